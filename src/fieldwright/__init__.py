@@ -1,0 +1,109 @@
+"""Write the formula for one site once; run it as a named, measured kernel on CPUs and GPUs.
+
+The names in `__all__` are the public core. docs/kernels.md explains them.
+"""
+
+from fieldwright.algebra.complex import Complex, norm2
+from fieldwright.algebra.element import COMPLEX, INTEGER, REAL, Element
+from fieldwright.algebra.matrix import Matrix, Vector
+from fieldwright.backends.base import Backend
+from fieldwright.backends.registry import current_backend, use
+from fieldwright.errors import FieldwrightError, KernelError
+from fieldwright.files import atomic_write
+from fieldwright.ir.control import fold, pick, sum_over, where, while_loop
+from fieldwright.ir.functions import (
+    acos,
+    asin,
+    atan,
+    atan2,
+    cos,
+    cosh,
+    exp,
+    expm1,
+    floor,
+    integer,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    sin,
+    sinh,
+    sqrt,
+    tan,
+    tanh,
+)
+from fieldwright.ir.memory import Local
+from fieldwright.ir.outline import function
+from fieldwright.ir.values import Scalar
+from fieldwright.layout.directions import Direction
+from fieldwright.layout.lattice import ONCE, Domain, Lattice
+from fieldwright.layout.site import Site
+from fieldwright.profiling.profile import Profile, profile
+from fieldwright.runtime.buffer import Buffer
+from fieldwright.runtime.field import Field
+from fieldwright.runtime.kernel import BoundKernel, Kernel, kernel
+from fieldwright.runtime.random import Random
+from fieldwright.runtime.sequence import Recording, record
+from fieldwright.runtime.timing import region
+from fieldwright.version import __version__
+
+__all__ = [
+    "Backend",
+    "BoundKernel",
+    "Buffer",
+    "COMPLEX",
+    "Complex",
+    "Direction",
+    "Domain",
+    "Element",
+    "Field",
+    "FieldwrightError",
+    "INTEGER",
+    "Kernel",
+    "KernelError",
+    "Lattice",
+    "Local",
+    "Matrix",
+    "ONCE",
+    "Profile",
+    "REAL",
+    "Random",
+    "Recording",
+    "Scalar",
+    "Site",
+    "Vector",
+    "__version__",
+    "acos",
+    "asin",
+    "atan",
+    "atan2",
+    "atomic_write",
+    "cos",
+    "cosh",
+    "current_backend",
+    "exp",
+    "expm1",
+    "floor",
+    "fold",
+    "function",
+    "integer",
+    "kernel",
+    "log",
+    "log1p",
+    "maximum",
+    "minimum",
+    "norm2",
+    "pick",
+    "profile",
+    "record",
+    "region",
+    "sin",
+    "sinh",
+    "sqrt",
+    "sum_over",
+    "tan",
+    "tanh",
+    "use",
+    "where",
+    "while_loop",
+]

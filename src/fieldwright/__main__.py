@@ -1,0 +1,3 @@
+from fieldwright.cli import main
+
+main()

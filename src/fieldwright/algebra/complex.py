@@ -1,0 +1,137 @@
+"""Complex numbers as pairs of real scalars."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fieldwright.ir.functions import sqrt
+from fieldwright.ir.graph import kernel_error
+from fieldwright.ir.packing import ONE_SCALAR, Packing, packing_of
+from fieldwright.ir.values import Scalar, Value, integer_power
+
+
+class Complex:
+    """`real + i imag`. It mixes with real scalars and with Python's complex numbers."""
+
+    __slots__ = ("imag", "real")
+    __array_ufunc__ = None
+
+    def __init__(self, real: Scalar, imag: Scalar = 0.0) -> None:
+        self.real = real
+        self.imag = imag
+
+    @property
+    def packing(self) -> Packing:
+        return _Pair()
+
+    def conjugate(self) -> Complex:
+        return Complex(self.real, -self.imag)
+
+    def __neg__(self) -> Complex:
+        return Complex(-self.real, -self.imag)
+
+    def __add__(self, other: Any) -> Any:
+        if not is_number(other):
+            return NotImplemented
+        return Complex(self.real + other.real, self.imag + other.imag)
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -other
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+    def __mul__(self, other: Any) -> Any:
+        return dot([self], [other]) if is_number(other) else NotImplemented
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __truediv__(self, other: Any) -> Any:
+        if is_complex(other):
+            return self * other.conjugate() / norm2(other)
+        return Complex(self.real / other, self.imag / other)
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return other * self.conjugate() / norm2(self)
+
+    def __pow__(self, exponent: int) -> Any:
+        if not isinstance(exponent, int):
+            raise kernel_error("a complex number takes only constant integer powers")
+        return integer_power(self, exponent)
+
+    def __abs__(self) -> Scalar:
+        return sqrt(norm2(self))
+
+    def __eq__(self, other: Any) -> Any:
+        if not is_number(other):
+            return NotImplemented
+        return (self.real == other.real) & (self.imag == other.imag)
+
+    def __ne__(self, other: Any) -> Any:
+        return (self == other) ^ True
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def __complex__(self) -> complex:
+        return complex(self.real, self.imag)
+
+    def __repr__(self) -> str:
+        return f"Complex({self.real!r}, {self.imag!r})"
+
+
+Value.as_complex = Complex
+
+
+@dataclass(frozen=True)
+class _Pair:
+    size = 2
+
+    def split(self, value: Any) -> list[Scalar]:
+        if not is_number(value):
+            raise kernel_error(f"expected a complex number, got {type(value).__name__}")
+        return [value.real, value.imag]
+
+    def assemble(self, parts: Sequence[Scalar]) -> Complex:
+        return Complex(*parts)
+
+    def join(self, other: Any) -> Packing | None:
+        return self if other in (self, ONE_SCALAR) else None
+
+
+COMPLEX_PACKING = packing_of(0j)
+
+
+def is_number(x: Any) -> bool:
+    return isinstance(x, Value | Complex | int | float | complex | np.number)
+
+
+def is_complex(x: Any) -> bool:
+    return isinstance(x, Complex | complex | np.complexfloating)
+
+
+def is_exact_zero(x: Any) -> bool:
+    return isinstance(x, int | float) and x == 0
+
+
+def dot(left: Iterable[Any], right: Iterable[Any]) -> Any:
+    """The sum of products, term by real term, so that it compiles to chains of multiply-adds."""
+    real: Scalar = 0
+    imag: Scalar = 0
+    any_complex = False
+    for a, b in zip(left, right, strict=True):
+        any_complex = any_complex or is_complex(a) or is_complex(b)
+        real = real + a.real * b.real - a.imag * b.imag
+        imag = imag + a.real * b.imag + a.imag * b.real
+    return Complex(real, imag) if any_complex else real
+
+
+def norm2(x: Any) -> Scalar:
+    """The sum of |entry|^2 of a number, vector or matrix."""
+    if not is_number(x):
+        return x.norm2()
+    return x.real * x.real + x.imag * x.imag

@@ -1,0 +1,347 @@
+"""Small vectors and matrices. A matrix with a structure computes only its independent entries."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from fieldwright.algebra.complex import (
+    COMPLEX_PACKING,
+    Complex,
+    dot,
+    is_complex,
+    is_exact_zero,
+    is_number,
+)
+from fieldwright.algebra.structure import (
+    COMPLEX_LINEAR,
+    Slot,
+    Structure,
+    checked_structure,
+    sources,
+)
+from fieldwright.ir.graph import kernel_error
+from fieldwright.ir.outline import function
+from fieldwright.ir.packing import ONE_SCALAR, Packing
+from fieldwright.ir.values import Scalar, Value
+
+#: A dense product with more multiply-adds than this becomes a function, to keep kernels small.
+OUTLINE_ABOVE = 300
+
+
+def _entry(x: Any) -> Any:
+    if isinstance(x, np.number):
+        x = x.item()
+    return Complex(x.real, x.imag) if isinstance(x, complex) else x
+
+
+class _Linear:
+    """What vectors and matrices share: the operations that act entry by entry."""
+
+    __array_ufunc__ = None
+    shape: tuple[int, ...]
+    entries: tuple[Any, ...]
+    structure: Structure = frozenset()
+
+    def _map(self, rule: Callable[[int], Any], structure: Structure) -> Any:
+        raise NotImplementedError
+
+    @property
+    def packing(self) -> Packing:
+        return ArrayPacking(self.shape, any(map(is_complex, self.entries)), self.structure)
+
+    def conjugate(self) -> Any:
+        return self._map(lambda k: self.entries[k].conjugate(), self.structure)
+
+    def __neg__(self) -> Any:
+        return self._map(lambda k: -self.entries[k], self.structure)
+
+    def __add__(self, other: Any) -> Any:
+        if is_exact_zero(other):
+            return self
+        if is_number(other) and len(self.shape) == 2:
+            other = other * Matrix.identity(self.shape[0])
+        if not isinstance(other, _Linear) or other.shape != self.shape:
+            raise kernel_error(f"cannot add {_describe(self)} and {_describe(other)}")
+        structure = self.structure & other.structure
+        return self._map(lambda k: self.entries[k] + other.entries[k], structure)
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -other
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+    def __mul__(self, factor: Any) -> Any:
+        if not is_number(factor):
+            raise kernel_error("* scales by a number; use @ for the matrix product")
+        return self._map(lambda k: factor * self.entries[k], self._structure_times(factor))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __truediv__(self, divisor: Any) -> Any:
+        return self * (1 / divisor)
+
+    def _structure_times(self, factor: Any) -> Structure:
+        return self.structure if is_exact_zero(factor.imag) else self.structure & COMPLEX_LINEAR
+
+    def norm2(self) -> Scalar:
+        return self.inner(self).real
+
+    def inner(self, other: Any) -> Any:
+        """The sum of conj(entry) times the other's entry: a^H b, or tr(A^H B)."""
+        if other.shape != self.shape:
+            raise kernel_error(f"no inner product of {_describe(self)} and {_describe(other)}")
+        if "quaternionic" in self.structure & other.structure:
+            top = len(self.entries) // 2
+            return 2 * dot((x.conjugate() for x in self.entries[:top]), other.entries[:top]).real
+        return dot((x.conjugate() for x in self.entries), other.entries)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        numbers = [complex(x) if is_complex(x) else x for x in self.entries]
+        return np.array(numbers, dtype=dtype).reshape(self.shape)
+
+    def __repr__(self) -> str:
+        return f"<{_describe(self)}: {self.entries}>"
+
+
+class Vector(_Linear):
+    """A column of real or complex scalars."""
+
+    def __init__(self, entries: Iterable[Any]) -> None:
+        self.entries = tuple(map(_entry, entries))
+        self.shape = (len(self.entries),)
+
+    def _map(self, rule: Callable[[int], Any], structure: Structure) -> Vector:
+        return Vector(map(rule, range(len(self))))
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.entries)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.entries[index]
+
+    def outer(self, other: Vector) -> Matrix:
+        """a b^H"""
+        return Matrix([[a * b.conjugate() for b in other] for a in self])
+
+
+class Matrix(_Linear):
+    """A matrix of real or complex scalars, given by its rows. A number added to it is diagonal."""
+
+    def __init__(self, rows: Iterable[Iterable[Any]]) -> None:
+        table = [tuple(map(_entry, row)) for row in rows]
+        if len({len(row) for row in table}) != 1:
+            raise kernel_error("the rows of a matrix must have the same length")
+        self.shape = (len(table), len(table[0]))
+        self.entries = sum(table, ())
+
+    @staticmethod
+    def build(
+        shape: tuple[int, ...], entry: Callable[[int, int], Any], structure: Iterable[str] = ()
+    ) -> Matrix:
+        """The matrix of `entry(i, j)`, which is asked only for the independent entries."""
+        rows, columns = shape
+        structure = checked_structure(shape, structure)
+        table, independent = sources(rows, columns, structure), cache(entry)
+
+        def complete(i: int, j: int) -> Any:
+            (real_sign, (k, m, _)), (imag_sign, _) = table[i, j, 0], table[i, j, 1]
+            x = independent(k, m)
+            real = _signed(real_sign, x.real)
+            return Complex(real, _signed(imag_sign, x.imag)) if is_complex(x) else real
+
+        matrix = Matrix([[complete(i, j) for j in range(columns)] for i in range(rows)])
+        matrix.structure = structure
+        return matrix
+
+    @staticmethod
+    def identity(size: int) -> Matrix:
+        structure = ["symmetric", "hermitian"] + ["quaternionic"] * (size % 2 == 0)
+        return Matrix.build((size, size), lambda i, j: float(i == j), structure)
+
+    def _map(self, rule: Callable[[int], Any], structure: Structure) -> Matrix:
+        return Matrix.build(self.shape, lambda i, j: rule(i * self.shape[1] + j), structure)
+
+    def assume(self, *structure: str) -> Matrix:
+        """Promise a structure. Only the independent entries are kept; nothing is checked."""
+        return self._map(self.entries.__getitem__, self.structure.union(structure))
+
+    def __getitem__(self, index: tuple[int, int]) -> Any:
+        rows, columns = self.shape
+        return self.entries[range(rows)[index[0]] * columns + range(columns)[index[1]]]
+
+    def row(self, i: int) -> Vector:
+        return Vector(self[i, j] for j in range(self.shape[1]))
+
+    def column(self, j: int) -> Vector:
+        return Vector(self[i, j] for i in range(self.shape[0]))
+
+    @property
+    def T(self) -> Matrix:
+        return Matrix.build(self.shape[::-1], lambda i, j: self[j, i], self.structure)
+
+    @property
+    def H(self) -> Matrix:
+        return Matrix.build(self.shape[::-1], lambda i, j: self[j, i].conjugate(), self.structure)
+
+    def __matmul__(self, other: Any) -> Any:
+        if not isinstance(other, _Linear) or other.shape[0] != self.shape[1]:
+            raise kernel_error(f"cannot multiply {_describe(self)} by {_describe(other)}")
+        if isinstance(other, Vector):
+            return Vector(dot(self.row(i), other) for i in range(self.shape[0]))
+        assert isinstance(other, Matrix)
+        shared = self.structure & other.structure & {"quaternionic"}
+        cost = 4 * len(self.entries) * other.shape[1] // (2 if shared else 1)
+        if cost > OUTLINE_ABOVE and all(map(_is_dense, (self, other))):
+            # One function serves all structures that give the same kind of product.
+            return _outlined_product(
+                *(m._map(m.entries.__getitem__, shared) for m in (self, other))
+            )
+        return matrix_product(self, other)
+
+    def trace(self) -> Any:
+        diagonal = [self[i, i] for i in range(self.shape[0])]
+        if "traceless" in self.structure:
+            return 0.0
+        if "quaternionic" in self.structure:
+            return 2 * sum(x.real for x in diagonal[: len(diagonal) // 2])
+        return sum(diagonal)
+
+    def traceless(self) -> Matrix:
+        """The matrix minus the multiple of the identity that has its trace."""
+        mean = self.trace() * (1 / self.shape[0])
+        structure = self.structure | {"traceless"}
+        return Matrix.build(self.shape, lambda i, j: self[i, j] - mean * (i == j), structure)
+
+    def antihermitian_part(self) -> Matrix:
+        """(M - M^H) / 2"""
+
+        def entry(i: int, j: int) -> Any:
+            if i == j:
+                return self[i, i] - self[i, i].real
+            return 0.5 * (self[i, j] - self[j, i].conjugate())
+
+        return Matrix.build(self.shape, entry, self.structure | {"antihermitian"})
+
+    def determinant(self) -> Any:
+        """By expansion in minors, which needs no pivot and so no branch."""
+
+        @cache
+        def minor(columns: tuple[int, ...]) -> Any:
+            if not columns:
+                return 1.0
+            row = self.shape[0] - len(columns)
+            return dot(
+                (_signed((-1) ** k, self[row, j]) for k, j in enumerate(columns)),
+                (minor(columns[:k] + columns[k + 1 :]) for k in range(len(columns))),
+            )
+
+        return minor(tuple(range(self.shape[1])))
+
+
+def matrix_product(a: Matrix, b: Matrix) -> Matrix:
+    rows = [a.row(i) for i in range(a.shape[0])]
+    columns = [b.column(j) for j in range(b.shape[1])]
+    structure = a.structure & b.structure & {"quaternionic"}
+    shape = (len(rows), len(columns))
+    return Matrix.build(shape, lambda i, j: dot(rows[i], columns[j]), structure)
+
+
+_outlined_product = function(matrix_product)
+
+
+def _is_dense(matrix: Matrix) -> bool:
+    traced = sum(isinstance(x, Value) for z in matrix.entries for x in (z.real, z.imag))
+    return traced > 1.5 * len(matrix.entries)
+
+
+def _signed(sign: int, x: Any) -> Any:
+    return x if sign > 0 else -x if sign else 0.0
+
+
+def _describe(x: Any) -> str:
+    if not isinstance(x, _Linear):
+        return "a number" if is_number(x) else f"a {type(x).__name__}"
+    return _name(x.shape, x.structure)
+
+
+def _name(shape: tuple[int, ...], structure: Structure) -> str:
+    kind = "matrix" if len(shape) == 2 else "vector"
+    return " ".join(["a", "x".join(map(str, shape)), *sorted(structure), kind])
+
+
+@dataclass(frozen=True)
+class ArrayPacking:
+    """A vector or matrix as its independent real numbers, row by row."""
+
+    shape: tuple[int, ...]
+    is_complex: bool
+    structure: Structure
+
+    @cached_property
+    def _columns(self) -> int:
+        return math.prod(self.shape[1:])
+
+    @cached_property
+    def _slots(self) -> list[Slot]:
+        table = sources(self.shape[0], self._columns, self.structure)
+        slots = [s for s in sorted(table) if table[s] == (1, s) and s[2] <= self.is_complex]
+        return [s for s in slots if not (self._drops_last and s[:2] == (self._columns - 1,) * 2)]
+
+    @property
+    def _drops_last(self) -> bool:
+        """The last diagonal entry of a traceless matrix follows from the others."""
+        return "traceless" in self.structure and "quaternionic" not in self.structure
+
+    @property
+    def size(self) -> int:
+        return len(self._slots)
+
+    def split(self, value: Any) -> list[Scalar]:
+        if is_exact_zero(value):
+            return [0.0] * self.size
+        wanted = _name(self.shape, self.structure)
+        if not isinstance(value, _Linear) or value.shape != self.shape:
+            raise kernel_error(f"expected {wanted}, got {_describe(value)}")
+        if missing := sorted(self.structure - value.structure):
+            raise kernel_error(
+                f"expected {wanted}, got {_describe(value)}; "
+                f"if it is {missing[0]} all the same, say so with .assume({missing[0]!r})"
+            )
+        if not self.is_complex and not all(is_exact_zero(x.imag) for x in value.entries):
+            raise kernel_error(f"expected {wanted} of real numbers, got complex ones")
+        entries = [(value.entries[i * self._columns + j], part) for i, j, part in self._slots]
+        return [x.imag if part else x.real for x, part in entries]
+
+    def assemble(self, parts: Sequence[Scalar]) -> Any:
+        known = dict(zip(self._slots, parts, strict=True))
+
+        def part(i: int, j: int, k: int) -> Scalar:
+            if self._drops_last and i == j == self._columns - 1:
+                return -sum(part(d, d, k) for d in range(i))
+            return known.get((i, j, k), 0.0)
+
+        def entry(i: int, j: int) -> Any:
+            return Complex(part(i, j, 0), part(i, j, 1)) if self.is_complex else part(i, j, 0)
+
+        if len(self.shape) == 1:
+            return Vector(entry(i, 0) for i in range(self.shape[0]))
+        return Matrix.build(self.shape, entry, self.structure)
+
+    def join(self, other: Any) -> Packing | None:
+        if other in (ONE_SCALAR, COMPLEX_PACKING):
+            return self  # Splitting accepts the number 0 and refuses any other.
+        if not isinstance(other, ArrayPacking) or other.shape != self.shape:
+            return None
+        return ArrayPacking(
+            self.shape, self.is_complex or other.is_complex, self.structure & other.structure
+        )

@@ -1,0 +1,119 @@
+"""What every back end provides."""
+
+from __future__ import annotations
+
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fieldwright.errors import FieldwrightError
+from fieldwright.ir.graph import DType, Graph, Memory, Node
+from fieldwright.layout.layouts import Layout
+
+
+class BackendUnavailable(FieldwrightError):
+    """This machine lacks something that the back end needs."""
+
+
+@dataclass
+class Tally:
+    """Calls of one kernel and the time they took. A device adds the time once it is known."""
+
+    calls: int = 0
+    seconds: float = 0.0
+
+
+class Launch(ABC):
+    """A compiled kernel with all of its arguments in place."""
+
+    @abstractmethod
+    def start(self) -> None: ...
+
+    def run(self, tally: Tally) -> None:
+        begin = time.perf_counter()
+        self.start()
+        tally.seconds += time.perf_counter() - begin
+
+
+#: Runs several launches, and hands the seconds of each to its argument, now or later.
+Replay = Callable[[Callable[[np.ndarray], None]], None]
+
+
+class Executable(ABC):
+    """A compiled kernel."""
+
+    source: str
+    #: Registers and bytes of local memory for each thread, where the device tells.
+    registers: int | None = None
+    local_bytes: int | None = None
+
+    @abstractmethod
+    def bind(
+        self, parameters: Mapping[Node, Any], arrays: Mapping[Memory, Any], tasks: int
+    ) -> Launch: ...
+
+
+class Backend(ABC):
+    """A place where fields live and kernels run. Get one from `fw.use`."""
+
+    name: str
+    threads = 1
+    #: The array module that holds this back end's memory.
+    _xp: Any = np
+    #: Whether lanes are the elements of explicit vectors, so that loads should be whole vectors.
+    _simd = False
+    #: A field of this size does not fit any cache.
+    _streaming_bytes = 160 * 2**20
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """The device and the compiler."""
+
+    @abstractmethod
+    def _width(self, real: DType) -> int:
+        """The number of lanes of a task."""
+
+    @abstractmethod
+    def _build(self, graph: Graph) -> Executable: ...
+
+    def _native_layout(self, real: DType, itemsize: int, size: int) -> Layout:
+        """The fastest layout for elements of `size` numbers of `itemsize` bytes."""
+        return Layout(self._width(real))
+
+    def _zeros(self, count: int, dtype: Any) -> Any:
+        size = count * np.dtype(dtype).itemsize
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if size > memory:
+            raise FieldwrightError(
+                f"a field needs {size / 1e9:.1f} GB, and this machine has {memory / 1e9:.1f} GB"
+            )
+        raw = np.zeros(size + 128, np.uint8)
+        start = -raw.ctypes.data % 128
+        return raw[start : start + size].view(dtype)
+
+    def _to_host(self, array: Any) -> np.ndarray:
+        return array  # type: ignore[no-any-return]
+
+    def _from_anywhere(self, array: Any) -> Any:
+        """A NumPy or CuPy array as one of this back end."""
+        return array.get() if hasattr(array, "__cuda_array_interface__") else np.asarray(array)
+
+    def _sequence(self, launches: Sequence[Launch]) -> Replay:
+        def replay(report: Callable[[np.ndarray], None]) -> None:
+            tallies = [Tally() for _ in launches]
+            for launch, tally in zip(launches, tallies, strict=True):
+                launch.run(tally)
+            report(np.array([tally.seconds for tally in tallies]))
+
+        return replay
+
+    def synchronise(self) -> None:  # noqa: B027
+        """Wait until everything launched has finished."""
+
+    def __repr__(self) -> str:
+        return f"<{self.name} back end>"

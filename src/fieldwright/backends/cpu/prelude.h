@@ -1,0 +1,100 @@
+/* Vectors of FW_LANES lanes. A mask lane is all ones or all zeros, as wide as FW_MASK. */
+typedef _Bool bool;
+#define FW_VECTOR(T) __attribute__((vector_size(FW_LANES * sizeof(T))))
+#define FW_INLINE static inline __attribute__((always_inline, unused))
+#define FW_EACH_LANE for (int l = 0; l < FW_LANES; l++)
+typedef i32 i32v FW_VECTOR(i32);
+typedef u32 u32v FW_VECTOR(u32);
+typedef i64 i64v FW_VECTOR(i64);
+typedef f32 f32v FW_VECTOR(f32);
+typedef f64 f64v FW_VECTOR(f64);
+typedef FW_MASK boolv FW_VECTOR(FW_MASK);
+
+#define fw_fma __builtin_fma
+#define fw_fmaf __builtin_fmaf
+#define fw_math(name) __builtin_##name
+#define fw_convert(T, x) __builtin_convertvector(x, T)
+#define fw_splat(T, x) ((T)(x) - (T##v){0})
+#define fw_splat_mask(x) (-(FW_MASK)(x) - (boolv){0})
+#define fw_per_lane(T, value) ({ T##v r; FW_EACH_LANE r[l] = value; r; })
+#define fw_select(T, BITS, mask, a, b) \
+  ({ BITS m = fw_convert(BITS, mask); (T)((m & (BITS)(a)) | (~m & (BITS)(b))); })
+
+FW_INLINE f64 fw_bits_as_f64(i64 x) { f64 y; __builtin_memcpy(&y, &x, 8); return y; }
+FW_INLINE i64 fw_bits_as_i64(f64 x) { i64 y; __builtin_memcpy(&y, &x, 8); return y; }
+FW_INLINE bool fw_any(boolv mask) { FW_MASK any = 0; FW_EACH_LANE any |= mask[l]; return any; }
+
+/* fw_fused(T, signs, a, b, c) is a * b + c, a * b - c or -a * b + c with one rounding.
+   The builtins spare us <immintrin.h>, which takes longer to compile than most kernels. */
+#if defined(__clang__) && (defined(__FMA__) || defined(__aarch64__))
+#define FW_FUSED(T) FW_INLINE T##v fw_fma_##T(T##v a, T##v b, T##v c) { \
+  _Pragma("clang fp contract(on)") return a * b + c; }
+FW_FUSED(f64) FW_FUSED(f32)
+#else
+#if defined(__AVX512F__) && FW_LANES == 8
+#define fw_fma_f64(a, b, c) __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, 4)
+#define fw_fms_f64(a, b, c) __builtin_ia32_vfmsubpd512_mask(a, b, c, -1, 4)
+#define fw_fnma_f64(a, b, c) __builtin_ia32_vfnmaddpd512_mask(a, b, c, -1, 4)
+#elif defined(__FMA__) && FW_LANES == 4
+#define fw_fma_f64 __builtin_ia32_vfmaddpd256
+#define fw_fms_f64 __builtin_ia32_vfmsubpd256
+#define fw_fnma_f64 __builtin_ia32_vfnmaddpd256
+#elif defined(__aarch64__) && FW_LANES == 2
+#define fw_fma_f64 __builtin_aarch64_fmav2df
+#else
+FW_INLINE f64v fw_fma_f64(f64v a, f64v b, f64v c) { return fw_per_lane(f64, fw_fma(a[l], b[l], c[l])); }
+#endif
+#if defined(__AVX512F__) && FW_LANES == 16
+#define fw_fma_f32(a, b, c) __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4)
+#define fw_fms_f32(a, b, c) __builtin_ia32_vfmsubps512_mask(a, b, c, -1, 4)
+#define fw_fnma_f32(a, b, c) __builtin_ia32_vfnmaddps512_mask(a, b, c, -1, 4)
+#elif defined(__FMA__) && FW_LANES == 8
+#define fw_fma_f32 __builtin_ia32_vfmaddps256
+#define fw_fms_f32 __builtin_ia32_vfmsubps256
+#define fw_fnma_f32 __builtin_ia32_vfnmaddps256
+#elif defined(__aarch64__) && FW_LANES == 4
+#define fw_fma_f32 __builtin_aarch64_fmav4sf
+#else
+FW_INLINE f32v fw_fma_f32(f32v a, f32v b, f32v c) { return fw_per_lane(f32, fw_fmaf(a[l], b[l], c[l])); }
+#endif
+#endif
+#ifndef fw_fms_f64
+#define fw_fms_f64(a, b, c) fw_fma_f64(a, b, -(c))
+#define fw_fnma_f64(a, b, c) fw_fma_f64(-(a), b, c)
+#endif
+#ifndef fw_fms_f32
+#define fw_fms_f32(a, b, c) fw_fma_f32(a, b, -(c))
+#define fw_fnma_f32(a, b, c) fw_fma_f32(-(a), b, c)
+#endif
+
+#if !defined(__clang__)
+#define fw_shuffle(T, BITS, x, lanes) __builtin_shuffle(x, fw_convert(BITS, lanes))
+#else
+#define fw_shuffle(T, BITS, x, lanes) __builtin_shufflevector(x, fw_convert(BITS, lanes))
+#endif
+
+/* An element that is not a plain vector in memory is first copied to `to`, so that the formula
+   itself is one piece of code without branches. */
+#define FW_MOVES(T, BITS) \
+  FW_INLINE void fw_rotate_##T(T##v *to, const T *from, i64 stride, int size, i32v lanes) { \
+    _Pragma("GCC unroll 4") for (int k = 0; k < size; k++) \
+      to[k] = fw_shuffle(T, BITS, *(const T##v *)(from + k * stride), lanes); } \
+  FW_INLINE void fw_gather_##T(T##v *to, const T *from, i64v offset, i64 stride, int size) { \
+    for (int k = 0; k < size; k++, from += stride) { \
+      T##v r; _Pragma("GCC unroll 16") FW_EACH_LANE r[l] = from[offset[l]]; to[k] = r; } } \
+  FW_INLINE void fw_scatter_##T(T *to, const T##v *from, i64v offset, i64 stride, int size, boolv mask) { \
+    FW_EACH_LANE if (mask[l]) for (int k = 0; k < size; k++) to[offset[l] + k * stride] = from[k][l]; }
+FW_MOVES(f64, i64v) FW_MOVES(f32, i32v) FW_MOVES(i32, i32v) FW_MOVES(u32, i32v) FW_MOVES(i64, i64v)
+
+/* Chunks, then lanes, always in the same order. The partial sums are left at zero. */
+FW_INLINE void fw_total(f64 *total, f64v *partial, i64 slots, int chunks) {
+  for (i64 slot = 0; slot < slots; slot++) {
+    f64v lanes = {0};
+    for (int chunk = 0; chunk < chunks; chunk++) {
+      lanes += partial[chunk * slots + slot];
+      partial[chunk * slots + slot] = (f64v){0};
+    }
+    total[slot] = 0;
+    FW_EACH_LANE total[slot] += lanes[l];
+  }
+}

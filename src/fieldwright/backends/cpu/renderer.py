@@ -1,0 +1,142 @@
+"""C in which every value that differs between sites is an explicit vector."""
+
+from importlib.resources import files
+
+from fieldwright.backends.cfamily import FUSED, OPERATORS, Renderer
+from fieldwright.ir.graph import Graph, Node
+
+_PRELUDE = files(__package__).joinpath("prelude.h").read_text()
+_COMPARISONS = ("lt", "le", "eq", "ne")
+
+
+class CpuRenderer(Renderer):
+    function_qualifiers = "static __attribute__((noinline))"
+
+    def __init__(self, graph: Graph, lanes: int) -> None:
+        super().__init__(graph)
+        self.lanes = lanes
+
+    def prelude(self) -> str:
+        mask = "i64" if self.graph.real == "f64" else "i32"
+        return f"#define FW_LANES {self.lanes}\n#define FW_MASK {mask}\n{_PRELUDE}"
+
+    def entry_point(self) -> None:
+        # The work is in a function of its own, since OpenMP would rename the one it outlines.
+        head = "static void fw_chunk(const fw_parameters *parameters, i32 chunk)"
+        here = self.graph.location
+        self.write(
+            f'{head} __asm__("{self.symbol}") __attribute__((noinline, noclone, used));', here
+        )
+        with self.braces(head, location=here):
+            self.write("const fw_parameters p = *parameters;")
+            self.write(f"const i32v lane = {{{', '.join(map(str, range(self.lanes)))}}};")
+            self.write("const i32 end = (i64)p.tasks * (chunk + 1) / p.chunks;")
+            head = "for (i32 task = (i64)p.tasks * chunk / p.chunks; task < end; task++)"
+            with self.braces(head, location=here):
+                self.body(self.graph)
+        each_chunk = "for (i32 chunk = 0; chunk < p->chunks; chunk++) fw_chunk(p, chunk);"
+        with self.braces("void fw_launch(const fw_parameters *p)"):
+            with self.braces("if (p->threads > 1)"):
+                self.write("#pragma omp parallel for schedule(static) num_threads(p->threads)")
+                self.write(each_chunk)
+            self.write(f"else {each_chunk}")
+            for name in (self.names[memory] for memory in self.sums):
+                partial = f"(f64v *)p->{name}_partial, p->{name}_slots"
+                self.write(f"fw_total(p->{name}, {partial}, p->chunks);")
+
+    def type(self, dtype: str, varying: bool) -> str:
+        return f"{dtype}v" if varying else dtype
+
+    def any_lane(self, mask: Node) -> str:
+        return f"fw_any({self.name(mask)})"
+
+    def in_lanes(self, node: Node) -> str:
+        if node.varying:
+            return self.name(node)
+        if node.dtype == "bool":
+            return f"fw_splat_mask({self.name(node)})"
+        return f"fw_splat({node.dtype}, {self.name(node)})"
+
+    def _blend(self, dtype: str, mask: Node, a: str, b: str) -> str:
+        if not mask.varying:
+            return f"{self.name(mask)} ? {a} : {b}" if mask.op != "const" or not mask.attr else a
+        bits = "boolv" if dtype == "bool" else f"i{dtype[1:]}v"
+        return f"fw_select({dtype}v, {bits}, {self.name(mask)}, {a}, {b})"
+
+    def expression(self, node: Node) -> str:
+        if not node.varying or node.op in ("part", "neg"):
+            return super().expression(node)
+        op, dtype, args = node.op, node.dtype, [self.in_lanes(arg) for arg in node.args]
+        if op in FUSED:
+            return f"fw_{op}_{dtype}({', '.join(args)})"
+        if op in OPERATORS:
+            if op in ("shl", "shr") and not node.args[1].varying:
+                args[1] = self.name(node.args[1])
+            text = f"{args[0]} {OPERATORS[op]} {args[1]}"
+            return f"fw_convert(boolv, {text})" if op in _COMPARISONS else text
+        if op == "select":
+            return self._blend(dtype, node.args[0], args[1], args[2])
+        if op == "cast":
+            return f"fw_convert({dtype}v, {'-' * (node.args[0].dtype == 'bool')}{args[0]})"
+        if op == "bitcast":
+            return f"({dtype}v){args[0]}"
+        function = f"fw_math({node.attr}{'f' * (dtype == 'f32')})"
+        return f"fw_per_lane({dtype}, {function}({', '.join(f'{arg}[l]' for arg in args)}))"
+
+    def _place(self, node: Node) -> tuple[str, str, str]:
+        """The array, offset and stride of a load or store, counted in scalars."""
+        memory, (offset, stride) = node.attr.memory, node.args[:2]
+        if memory.kind != "local":
+            return self.array(memory), self.name(offset), self.name(stride)
+        lane = " + fw_convert(i64v, lane)" if offset.varying else ""
+        return (
+            f"({memory.dtype} *){memory.name}",
+            f"{self.name(offset)} * FW_LANES{lane}",
+            "FW_LANES",
+        )
+
+    def load(self, node: Node) -> None:
+        array, offset, stride = self._place(node)
+        name, dtype, size = f"v{node.id}", node.attr.memory.dtype, node.attr.memory.size
+        copy = f"{name}_copy"
+        if node.args[0].varying:
+            self.write(f"{dtype}v {copy}[{size}];")
+            self.write(f"fw_gather_{dtype}({copy}, {array}, {offset}, {stride}, {size});")
+            array, offset, stride = f"({dtype} *){copy}", "0", "FW_LANES"
+        self.write(f"const {dtype} *{name} = {array} + {offset}; i64 {name}_stride = {stride};")
+        if len(node.args) > 2 and not node.args[0].varying:
+            turn, lanes = self.name(node.args[2]), self.in_lanes(node.args[3])
+            self.write(f"{dtype}v {copy}[{size}];")
+            with self.braces(f"if ({turn})"):
+                self.write(f"fw_rotate_{dtype}({copy}, {name}, {stride}, {size}, {lanes});")
+                self.write(f"{name} = ({dtype} *){copy}; {name}_stride = FW_LANES;")
+
+    def loaded(self, load: Node, k: int) -> str:
+        ctype = self.type(load.attr.memory.dtype, load.varying)
+        return f"*(const {ctype} *)(v{load.id} + {k} * v{load.id}_stride)"
+
+    def store(self, node: Node) -> None:
+        array, offset, stride = self._place(node)
+        memory, mask, values = node.attr.memory, node.args[2], node.args[3:]
+        dtype = memory.dtype
+        if node.args[0].varying or memory.kind == "buffer":
+            offset = offset if node.args[0].varying else self.in_lanes(node.args[0])
+            source = f"({dtype}v[]){{{self.each(values)}}}"
+            place = f"{offset}, {stride}, {memory.size}, {self.in_lanes(mask)}"
+            self.write(f"fw_scatter_{dtype}({array}, {source}, {place});")
+            return
+        for k, value in enumerate(values):
+            target = f"*({dtype}v *)({array} + {offset} + {k} * {stride})"
+            self.write(f"{target} = {self._blend(dtype, mask, self.in_lanes(value), target)};")
+
+    def sum(self, node: Node) -> None:
+        offset, mask, *values = node.args
+        array = self.array(node.attr.memory)
+        partial = f"((f64v *){array}_partial + chunk * {array}_slots)"
+        for k, value in enumerate(values):
+            term = self._blend("f64", mask, self.in_lanes(value), "(f64v){0}")
+            if offset.varying:
+                slot = f"{partial}[{self.name(offset)}[l] + {k}][l]"
+                self.write(f"{{ const f64v term = {term}; FW_EACH_LANE {slot} += term[l]; }}")
+            else:
+                self.write(f"{partial}[{self.name(offset)} + {k}] += {term};")

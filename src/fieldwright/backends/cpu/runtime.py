@@ -1,0 +1,140 @@
+"""Loading and launching compiled C."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import platform
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fieldwright.backends.base import Backend, Executable, Launch, Replay
+from fieldwright.backends.cpu.compiler import system_compiler
+from fieldwright.backends.cpu.renderer import CpuRenderer
+from fieldwright.errors import FieldwrightError
+from fieldwright.ir.graph import DType, Graph, Memory, Node
+
+# Tasks are dealt to threads in chunks that depend only on the domain. Each chunk has its own
+# partial sums, so no total depends on the number of threads.
+_TASKS_PER_CHUNK = 32
+_MAX_CHUNKS = 1024
+_MAX_PARTIAL_SUMS = 2**19
+
+_REPLAY = """\
+#include <time.h>
+#ifdef _OPENMP
+#include <omp.h>
+int fw_threads(void) { return omp_get_max_threads(); }
+#endif
+static double now(void) {
+  struct timespec t;
+  clock_gettime(CLOCK_MONOTONIC, &t);
+  return t.tv_sec + 1e-9 * t.tv_nsec;
+}
+void fw_replay(int count, void (**kernels)(void *), void **parameters, double *seconds) {
+  double before = now();
+  for (int i = 0; i < count; i++) {
+    kernels[i](parameters[i]);
+    double after = now();
+    seconds[i] = after - before;
+    before = after;
+  }
+}
+"""
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+    _simd = True
+
+    def __init__(self, threads: int | None) -> None:
+        self._compiler = system_compiler()
+        try:
+            self._library = self._compiler.load("fw_replay", _REPLAY, openmp=True)
+            self._openmp = True
+        except FieldwrightError:
+            self._library = self._compiler.load("fw_replay", _REPLAY, openmp=False)
+            self._openmp = False
+        self.threads = threads or (self._library.fw_threads() if self._openmp else 1)
+        if self.threads > 1 and not self._openmp:
+            raise FieldwrightError(
+                f"{self.threads} threads need OpenMP, which {self._compiler.version} lacks here; "
+                "install its OpenMP library or use one thread"
+            )
+
+    def describe(self) -> dict[str, Any]:
+        cpuinfo = Path("/proc/cpuinfo")
+        model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+        return {
+            "device": model[1] if model else platform.machine(),
+            "cores": os.cpu_count(),
+            "threads": self.threads,
+            "openmp": self._openmp,
+            "vector_bits": 8 * self._compiler.vector_bytes,
+            "compiler": self._compiler.version,
+            "flags": " ".join(self._compiler.flags),
+        }
+
+    def _width(self, real: DType) -> int:
+        return self._compiler.vector_bytes // (8 if real == "f64" else 4)
+
+    def _build(self, graph: Graph) -> Executable:
+        return _CpuExecutable(self, CpuRenderer(graph, self._width(graph.real)))
+
+    def _sequence(self, launches: Sequence[Any]) -> Replay:
+        pointers = ctypes.c_void_p * len(launches)
+        kernels = pointers(*(ctypes.cast(launch.function, ctypes.c_void_p) for launch in launches))
+        parameters = pointers(*(launch.parameters for launch in launches))
+        seconds = np.zeros(len(launches))
+        arguments = len(launches), kernels, parameters, ctypes.c_void_p(seconds.ctypes.data)
+
+        def replay(report: Callable[[np.ndarray], None]) -> None:
+            self._library.fw_replay(*arguments)
+            report(seconds)
+
+        return replay
+
+
+class _CpuExecutable(Executable):
+    def __init__(self, backend: CpuBackend, renderer: CpuRenderer) -> None:
+        self._backend, self._renderer = backend, renderer
+        self.source = renderer.render()
+        self._function = backend._compiler.load(
+            renderer.symbol, self.source, backend._openmp
+        ).fw_launch
+        self._function.restype = None
+
+    def bind(
+        self, parameters: Mapping[Node, Any], arrays: Mapping[Memory, Any], tasks: int
+    ) -> Launch:
+        renderer = self._renderer
+        slots = max((arrays[memory].size for memory in renderer.sums), default=1)
+        chunks = min(-(-tasks // _TASKS_PER_CHUNK), _MAX_CHUNKS, -(-_MAX_PARTIAL_SUMS // slots))
+        partials = {
+            memory: self._backend._zeros(chunks * arrays[memory].size * renderer.lanes, np.float64)
+            for memory in renderer.sums
+        }
+        block = renderer.parameter_block(
+            {**parameters, **{memory: array.ctypes.data for memory, array in arrays.items()}},
+            {
+                memory: (array.ctypes.data, arrays[memory].size)
+                for memory, array in partials.items()
+            },
+            tasks=tasks,
+            chunks=chunks,
+            threads=self._backend.threads if chunks > 1 else 1,
+        )
+        return _CpuLaunch(self._function, block, keep_alive=(arrays, partials))
+
+
+class _CpuLaunch(Launch):
+    def __init__(self, function: Any, block: np.ndarray, keep_alive: Any) -> None:
+        self.function, self.parameters = function, ctypes.c_void_p(block.ctypes.data)
+        self._keep_alive = block, keep_alive
+
+    def start(self) -> None:
+        self.function(self.parameters)

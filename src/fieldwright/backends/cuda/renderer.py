@@ -1,0 +1,80 @@
+"""CUDA C++ with one thread for each site and one warp for each task."""
+
+from importlib.resources import files
+
+from fieldwright.backends.cfamily import Renderer
+from fieldwright.ir.graph import Graph, Node
+
+_PRELUDE = files(__package__).joinpath("prelude.h").read_text()
+WARPS_PER_BLOCK = 4
+
+
+class CudaRenderer(Renderer):
+    function_qualifiers = "static __device__ __noinline__"
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self._packs: set[tuple[Node, int]] = set()
+        # C++ linkage lets a kernel share its name with one of CUDA's functions, such as `norm`.
+        self.mangled_symbol = f"_Z{len(self.symbol)}{self.symbol}13fw_parameters"
+        self.total_symbol = f"{self.symbol}_total"
+
+    def prelude(self) -> str:
+        return _PRELUDE
+
+    def entry_point(self) -> None:
+        here = self.graph.location
+        bounds = f"__launch_bounds__({32 * WARPS_PER_BLOCK})"
+        with self.braces(
+            f"__global__ void {bounds} {self.symbol}(const fw_parameters p)", "", here
+        ):
+            self.write("const i32 lane = threadIdx.x % 32;")
+            self.write(f"const i32 chunk = blockIdx.x * {WARPS_PER_BLOCK} + threadIdx.x / 32;")
+            self.write("if (chunk >= p.chunks) return;")
+            # With sums, a warp owns one set of partial sums and may take several tasks.
+            several = "for (i64 next = chunk; next < p.tasks; next += p.chunks)"
+            with self.braces(several if self.sums else "", location=here):
+                self.write(f"const i32 task = {'next' if self.sums else 'chunk'};")
+                self.body(self.graph)
+        if self.sums:
+            head = f'extern "C" __global__ void {self.total_symbol}'
+            self.write(
+                f"{head}(f64 *total, f64 *partial, i32 n) {{ fw_total(total, partial, n); }}"
+            )
+
+    def load(self, node: Node) -> None:
+        memory = node.attr.memory
+        start = f"{self.array(memory)} + {self.name(node.args[0])}"
+        self.write(f"const {memory.dtype} *v{node.id} = {start};")
+
+    def loaded(self, load: Node, k: int) -> str:
+        memory = load.attr.memory
+        pack, within = divmod(k, memory.pack)
+        address = f"v{load.id} + {pack} * {self.name(load.args[1])}"
+        read = "*" if memory.written else "__ldg"
+        if memory.pack == 1:
+            return f"{read}({address})"
+        name, ctype = f"v{load.id}_{pack}", f"{memory.dtype}x{memory.pack}"
+        if (load, pack) not in self._packs:
+            self._packs.add((load, pack))
+            self.write(f"const {ctype} {name} = {read}((const {ctype} *)({address}));")
+        return f"{name}.{'xyzw'[within]}"
+
+    def store(self, node: Node) -> None:
+        memory, (offset, stride, mask, *values) = node.attr.memory, node.args
+        ctype = memory.dtype if memory.pack == 1 else f"{memory.dtype}x{memory.pack}"
+        with self.braces(f"if ({self.name(mask)})"):
+            for pack, first in enumerate(range(0, memory.size, memory.pack)):
+                address = (
+                    f"{self.array(memory)} + {self.name(offset)} + {pack} * {self.name(stride)}"
+                )
+                numbers = self.each(values[first : first + memory.pack])
+                self.write(f"*({ctype} *)({address}) = {ctype}{{{numbers}}};")
+
+    def sum(self, node: Node) -> None:
+        offset, mask, *values = node.args
+        partial = f"{self.array(node.attr.memory)}_partial + chunk"
+        for k, value in enumerate(values):
+            slot = f"({self.name(offset)} + {k}) * p.chunks"
+            head = f"fw_keyed_sum({partial}," if offset.varying else f"fw_sum({partial} +"
+            self.write(f"{head} {slot}, {self.name(mask)}, {self.name(value)});")

@@ -1,0 +1,173 @@
+"""Loading, launching and timing CUDA kernels."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fieldwright.backends.base import Backend, BackendUnavailable, Executable, Launch, Replay, Tally
+from fieldwright.backends.cuda import compiler
+from fieldwright.backends.cuda.renderer import WARPS_PER_BLOCK, CudaRenderer
+from fieldwright.errors import FieldwrightError
+from fieldwright.ir.graph import DType, Graph, Memory, Node
+from fieldwright.layout.layouts import Layout
+
+# The number of partial sums depends only on the domain, so totals are the same on any launch.
+_MAX_CHUNKS = 2**15
+_MAX_PARTIAL_SUMS = 2**22
+_MAX_PENDING_TIMINGS = 256
+#: One replay in this many runs kernel by kernel, to learn how the time of the graph divides.
+_SAMPLE_EVERY = 64
+
+
+class CudaBackend(Backend):
+    name = "cuda"
+    _streaming_bytes = 2**30
+
+    def __init__(self, threads: int | None) -> None:
+        try:
+            import cupy
+
+            self._architecture = f"sm_{cupy.cuda.Device().compute_capability}"
+            self._compiler_version = compiler.version()
+        except ImportError as error:
+            raise BackendUnavailable(
+                "the cuda back end needs an NVIDIA GPU and the package's `cuda` extra; "
+                f"{error.name or 'cupy'} cannot be imported"
+            ) from error
+        except RuntimeError as error:
+            raise BackendUnavailable(f"the cuda back end found no usable GPU: {error}") from error
+        self._xp = cupy
+        self._pending: deque[tuple[list[Any], Callable[[np.ndarray], None]]] = deque()
+
+    def describe(self) -> dict[str, Any]:
+        cuda = self._xp.cuda
+        properties = cuda.runtime.getDeviceProperties(cuda.Device().id)
+        return {
+            "device": properties["name"].decode(),
+            "architecture": self._architecture,
+            "memory_gb": round(properties["totalGlobalMem"] / 1e9, 1),
+            "compiler": self._compiler_version,
+        }
+
+    def _width(self, real: DType) -> int:
+        return 32
+
+    def _native_layout(self, real: DType, itemsize: int, size: int) -> Layout:
+        return Layout(32, pack=math.gcd(16 // itemsize, size))
+
+    def _zeros(self, count: int, dtype: Any) -> Any:
+        try:
+            return self._xp.zeros(count, dtype)
+        except MemoryError as error:
+            raise FieldwrightError(f"the GPU has no room for another field: {error}") from error
+
+    def _to_host(self, array: Any) -> np.ndarray:
+        return array.get()  # type: ignore[no-any-return]
+
+    def _from_anywhere(self, array: Any) -> Any:
+        return self._xp.asarray(array)
+
+    def _build(self, graph: Graph) -> Executable:
+        return _CudaExecutable(self, CudaRenderer(graph))
+
+    def _timed(
+        self, steps: Sequence[Callable[[], None]], report: Callable[[np.ndarray], None]
+    ) -> None:
+        """Start the steps between events. Their seconds are reported when someone next waits."""
+        events = [self._xp.cuda.Event() for _ in range(len(steps) + 1)]
+        events[0].record()
+        for step, event in zip(steps, events[1:], strict=True):
+            step()
+            event.record()
+        self._pending.append((events, report))
+        if len(self._pending) > _MAX_PENDING_TIMINGS:
+            self._report_oldest()
+
+    def _report_oldest(self) -> None:
+        events, report = self._pending.popleft()
+        events[-1].synchronize()
+        report(1e-3 * np.array(list(map(self._xp.cuda.get_elapsed_time, events, events[1:]))))
+
+    def synchronise(self) -> None:
+        while self._pending:
+            self._report_oldest()
+        self._xp.cuda.get_current_stream().synchronize()
+
+    def _sequence(self, launches: Sequence[Launch]) -> Replay:
+        return _GraphReplay(self, launches)
+
+
+class _GraphReplay:
+    def __init__(self, backend: CudaBackend, launches: Sequence[Launch]) -> None:
+        self._backend, self._steps = backend, [launch.start for launch in launches]
+        with backend._xp.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            for step in self._steps:
+                step()
+            self._graph = stream.end_capture()
+        self._replays = 0
+
+    def __call__(self, report: Callable[[np.ndarray], None]) -> None:
+        def sampled(seconds: np.ndarray) -> None:
+            self._shares = seconds / seconds.sum()
+            report(seconds)
+
+        # The first launch of a kernel also loads it, so the second replay is a sample too.
+        if self._replays == 1 or self._replays % _SAMPLE_EVERY == 0:
+            self._backend._timed(self._steps, sampled)
+        else:
+            self._backend._timed([self._graph.launch], lambda total: report(total * self._shares))
+        self._replays += 1
+
+
+class _CudaExecutable(Executable):
+    def __init__(self, backend: CudaBackend, renderer: CudaRenderer) -> None:
+        self._backend, self._renderer = backend, renderer
+        self.source = renderer.render()
+        path = compiler.cached_cubin(renderer.symbol, self.source, backend._architecture)
+        module = backend._xp.RawModule(path=str(path))
+        self._kernel = module.get_function(renderer.mangled_symbol)
+        self._total: Any = module.get_function(renderer.total_symbol) if renderer.sums else None
+        self.registers, self.local_bytes = self._kernel.num_regs, self._kernel.local_size_bytes
+
+    def bind(
+        self, parameters: Mapping[Node, Any], arrays: Mapping[Memory, Any], tasks: int
+    ) -> Launch:
+        sums = {memory: arrays[memory] for memory in self._renderer.sums}
+        chunks = tasks
+        for total in sums.values():
+            chunks = min(chunks, _MAX_CHUNKS, -(-_MAX_PARTIAL_SUMS // total.size))
+        partials = {m: self._backend._zeros(chunks * sums[m].size, np.float64) for m in sums}
+        block = self._renderer.parameter_block(
+            {**parameters, **{memory: array.data.ptr for memory, array in arrays.items()}},
+            {memory: (array.data.ptr, sums[memory].size) for memory, array in partials.items()},
+            tasks=tasks,
+            chunks=chunks,
+        )
+        grid = -(-chunks // WARPS_PER_BLOCK)
+        steps = [partial(self._kernel, (grid,), (32 * WARPS_PER_BLOCK,), (block,))]
+        for memory, total in sums.items():
+            arguments = total, partials[memory], np.int32(chunks)
+            steps.append(partial(self._total, (total.size,), (1024,), arguments))
+        return _CudaLaunch(self._backend, steps, keep_alive=arrays)
+
+
+class _CudaLaunch(Launch):
+    def __init__(self, backend: CudaBackend, steps: Sequence[Any], keep_alive: Any) -> None:
+        self._backend, self._steps, self._keep_alive = backend, steps, keep_alive
+
+    def start(self) -> None:
+        for step in self._steps:
+            step()
+
+    def run(self, tally: Tally) -> None:
+        def report(seconds: np.ndarray) -> None:
+            tally.seconds += float(seconds[0])
+
+        self._backend._timed([self.start], report)

@@ -1,0 +1,102 @@
+"""The commands that belong to no single application."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import fieldwright as fw
+from fieldwright import commands
+from fieldwright.cli import lattice
+from fieldwright.cli.shared import (
+    BackendOption,
+    JsonOption,
+    OutOption,
+    ResumeOption,
+    ThreadsOption,
+    new_app,
+    show,
+    show_run,
+)
+from fieldwright.profiling.table import duration, text_table
+
+app = new_app("Computational field theory on SIMD CPUs and GPUs.")
+app.add_typer(lattice.app, name="lattice")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(fw.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    input_file: Annotated[Path, typer.Argument(metavar="INPUT.toml")],
+    out: OutOption,
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key.")
+    ] = None,
+    resume: ResumeOption = False,
+    backend: BackendOption = "auto",
+    threads: ThreadsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run the simulation that an input file describes."""
+    fw.use(backend, threads)
+    show_run(commands.run(input_file, out, overrides=overrides or (), resume=resume), out, as_json)
+
+
+@app.command()
+def doctor(
+    backend: BackendOption = "auto", threads: ThreadsOption = None, as_json: JsonOption = False
+) -> None:
+    """List the back ends, why any are missing, and their measured bandwidth and peak flops."""
+    report = commands.doctor(backend, threads)
+    if not as_json:
+        report |= {found.pop("name"): found for found in report.pop("backends")}
+    show(report, as_json)
+
+
+@app.command()
+def bench(
+    names: Annotated[list[str] | None, typer.Argument(help="Parts of benchmark names.")] = None,
+    shape: Annotated[
+        str | None, typer.Option(help="Default: 16x16x16x16, and 32x32x32x32 on a GPU.")
+    ] = None,
+    precision: Annotated[str, typer.Option(help="double or single.")] = "double",
+    backend: BackendOption = "auto",
+    threads: ThreadsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Time kernels on random data, and check what they computed."""
+    fw.use(backend, threads)
+    results = []
+    for result in commands.bench(names or (), shape=shape, precision=precision):
+        print(f"{result['name']}: {duration(result['seconds'])}", file=sys.stderr)
+        results.append(result)
+    if as_json:
+        return show(results, as_json)
+    resources = ["registers", "local_bytes"] * (results[0]["registers"] is not None)
+    header = ["Benchmark", "Back end", "Precision", "Size", "Time", "GFlop/s", "GB/s", "Roofline"]
+    rows = [
+        [
+            *(result[key] for key in ("name", "backend", "precision", "size")),
+            duration(result["seconds"]),
+            *(f"{result[key]:.1f}" for key in ("gflops", "gb_s")),
+            f"{result['roofline_fraction']:.0%}",
+            *(str(result[key]) for key in resources),
+        ]
+        for result in results
+    ]
+    return print(text_table(header + ["Registers", "Local B"][: len(resources)], rows))

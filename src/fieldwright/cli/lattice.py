@@ -1,0 +1,70 @@
+"""`fieldwright lattice ...`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import fieldwright as fw
+from fieldwright import commands
+from fieldwright.cli.shared import (
+    BackendOption,
+    JsonOption,
+    OutOption,
+    ResumeOption,
+    ThreadsOption,
+    new_app,
+    show,
+    show_run,
+)
+
+app = new_app("Lattice gauge theory.")
+
+
+@app.command()
+def measure(
+    file: Annotated[Path, typer.Argument(help="A NERSC configuration.")],
+    group: Annotated[str | None, typer.Option(help="Default: recognised from the links.")] = None,
+    flow_time: Annotated[float, typer.Option(help="Also measure after a Wilson flow.")] = 0.0,
+    flow_step: float = 0.02,
+    backend: BackendOption = "auto",
+    threads: ThreadsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure the gauge observables of a configuration."""
+    fw.use(backend, threads)
+    show(
+        commands.measure_file(file, group=group, flow_time=flow_time, flow_step=flow_step), as_json
+    )
+
+
+@app.command()
+def hmc(
+    group: Annotated[str, typer.Option(help='Such as "SU(3)" or "Sp(4)".')],
+    shape: Annotated[str, typer.Option(help="x, y, z and t, such as 8x8x8x16.")],
+    beta: Annotated[float, typer.Option()],
+    trajectories: Annotated[int, typer.Option(help="How many to measure.")],
+    out: OutOption,
+    thermalise: Annotated[int, typer.Option(help="Trajectories before those.")] = 0,
+    steps: Annotated[int, typer.Option(help="Second-order Omelyan steps in each.")] = 10,
+    seed: int = 1,
+    start: Annotated[str, typer.Option(help="hot, cold or a NERSC file.")] = "hot",
+    resume: ResumeOption = False,
+    backend: BackendOption = "auto",
+    threads: ThreadsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Hybrid Monte Carlo with the Wilson action: a short form of `run`."""
+    fw.use(backend, threads)
+    tables = {
+        "simulation": "gauge",
+        "lattice": {
+            "group": group,
+            "shape": shape,
+            "start" if start in ("hot", "cold") else "file": start,
+        },
+        "gauge": {"beta": beta},
+        "hmc": {"steps": steps},
+        "run": {"trajectories": trajectories, "thermalise": thermalise, "seed": seed},
+    }
+    show_run(commands.run(tables, out, resume=resume), out, as_json)

@@ -1,0 +1,55 @@
+"""Options and output that all commands share."""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fieldwright.profiling.table import profile_table
+
+BackendOption = Annotated[
+    str, typer.Option(envvar="FIELDWRIGHT_BACKEND", help="auto, numpy, cpu or cuda.")
+]
+ThreadsOption = Annotated[
+    int | None, typer.Option(help="CPU threads. Default: OMP_NUM_THREADS, or all cores.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+OutOption = Annotated[Path, typer.Option(help="The output folder, new or empty.")]
+ResumeOption = Annotated[bool, typer.Option("--resume", help="Continue the run in the folder.")]
+
+
+def new_app(description: str) -> typer.Typer:
+    return typer.Typer(
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+def _lines(results: Mapping[str, Any], indent: str = "") -> Iterator[str]:
+    for key, value in results.items():
+        label = f"{indent}{key}".ljust(30)
+        if isinstance(value, Mapping) and "mean" in value:
+            mean, error, tau = (value[part] for part in ("mean", "error", "tau_int"))
+            spread = "" if error is None else f" +- {error:.2g}  (tau_int {tau:.1f})"
+            yield f"{label} {'overflow' if mean is None else f'{mean:.7g}'}{spread}"
+        elif isinstance(value, Mapping):
+            yield label.rstrip()
+            yield from _lines(value, indent + "  ")
+        elif key not in ("format", "version"):
+            yield f"{label} {f'{value:.12g}' if isinstance(value, float) else value}"
+
+
+def show(results: Any, as_json: bool) -> None:
+    print(json.dumps(results, indent=1) if as_json else "\n".join(_lines(results)))
+
+
+def show_run(results: Mapping[str, Any], out: Path, as_json: bool) -> None:
+    show(results, as_json)
+    table = profile_table(json.loads((out / "profile.json").read_text()))
+    print(f"\n{table}", file=sys.stderr if as_json else sys.stdout)

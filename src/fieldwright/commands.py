@@ -1,0 +1,102 @@
+"""The functions behind the command line that span all applications."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import fieldwright as fw
+from fieldwright import lattice, runs
+from fieldwright.backends.cache import cache_folder
+from fieldwright.backends.registry import BACKENDS, get_backend
+from fieldwright.lattice import benchmarks as lattice_benchmarks
+from fieldwright.lattice.ensemble import generate
+from fieldwright.lattice.flow import flow_steps
+from fieldwright.lattice.inputs import GaugeInput, parse_shape
+from fieldwright.profiling import bench as timing
+from fieldwright.profiling.profile import versions
+from fieldwright.profiling.roofline import ceilings
+
+__all__ = ["bench", "doctor", "measure_file", "run"]
+
+#: For each value of the key `simulation`: its input and the function that runs it.
+_SIMULATIONS = {"gauge": (GaugeInput, generate)}
+_BENCHMARKS: dict[str, timing.SetUp] = {**timing.BENCHMARKS, **lattice_benchmarks.BENCHMARKS}
+_BENCHMARK_EXTENT = {"cuda": 32, "numpy": 4}
+
+
+def run(
+    source: str | Path | Mapping[str, Any],
+    out: str | Path,
+    *,
+    overrides: Sequence[str] = (),
+    resume: bool = False,
+) -> dict[str, Any]:
+    """Run the simulation of a TOML file, or of its tables, in `out`. Returns results.json."""
+    if isinstance(source, Mapping):
+        if overrides:
+            raise fw.FieldwrightError("overrides apply to a file; change the tables themselves")
+        file, table = None, source
+    else:
+        file, table = Path(source), runs.read_input(source, overrides)
+    kind = table.get("simulation")
+    if not isinstance(kind, str) or kind not in _SIMULATIONS:
+        found = "is missing" if kind is None else f"is {kind!r:.80}"
+        if kind is None and (misspelt := difflib.get_close_matches("simulation", table, n=1)):
+            found += f" (did you mean it by `{misspelt[0]}`?)"
+        choices = " or ".join(f'simulation = "{name}"' for name in _SIMULATIONS)
+        raise fw.FieldwrightError(f"{file or 'input'}: `simulation` {found}; begin with {choices}")
+    model, simulate = _SIMULATIONS[kind]
+    return simulate(model.from_dict(table, file), out, resume)
+
+
+def measure_file(
+    path: str | Path, *, group: str | None = None, flow_time: float = 0.0, flow_step: float = 0.02
+) -> dict[str, Any]:
+    """The gauge observables of a stored configuration, and under "flow" those after a flow."""
+    steps = flow_steps(flow_time, flow_step)
+    U = lattice.read_nersc(path, group)
+    results = lattice.measure(U)
+    if steps:
+        points = []
+        with runs.Progress("flow step", steps) as progress:
+            for done, point in enumerate(lattice.wilson_flow(U, flow_time, flow_step)):
+                points.append(point)
+                progress.update(done)
+        scales = lattice.flow_scales([p.time for p in points], [p.energy_density for p in points])
+        flowed = {key: x for key, x in lattice.measure(U).items() if key not in ("group", "shape")}
+        results["flow"] = {
+            "time": flow_time,
+            **flowed,
+            **{k: s and s.mean for k, s in scales.items()},
+        }
+    return results
+
+
+def bench(
+    names: Sequence[str] = (), *, shape: str | None = None, precision: str = "double"
+) -> Iterator[dict[str, Any]]:
+    """Time the benchmarks whose names contain one of `names`, or all, on the current back end."""
+    for name in names:
+        if not any(name in known for known in _BENCHMARKS):
+            raise fw.FieldwrightError(
+                f"no benchmark {name!r}; choose from {', '.join(_BENCHMARKS)}"
+            )
+    extents = parse_shape(shape or [_BENCHMARK_EXTENT.get(fw.current_backend().name, 16)] * 4)
+    for name, set_up in _BENCHMARKS.items():
+        if not names or any(wanted in name for wanted in names):
+            domain = fw.Lattice(timing.FIXED_SHAPES.get(name, extents))
+            yield timing.time_benchmark(name, set_up, domain, precision)
+
+
+def doctor(backend: str = "auto", threads: int | None = None) -> dict[str, Any]:
+    """Each back end's device and freshly measured limits, or why it is missing."""
+    found = []
+    for name in BACKENDS if backend == "auto" else [backend]:
+        try:
+            device = get_backend(name, threads)
+            limits = ceilings(device, measure_again=True)
+            found.append({"name": name, "available": True, **device.describe(), **limits})
+        except fw.FieldwrightError as error:
+            found.append({"name": name, "available": False, "reason": str(error)})
+    return {"versions": versions(), "cache": str(cache_folder()), "backends": found}

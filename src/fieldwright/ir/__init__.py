@@ -1,0 +1,1 @@
+"""The scalar graph: tracing, simplifying, scheduling and counting. See docs/architecture.md."""

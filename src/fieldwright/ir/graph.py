@@ -1,0 +1,205 @@
+"""The data structures of a traced program."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, Literal
+
+import numpy as np
+
+from fieldwright.errors import KernelError
+
+DType = Literal["bool", "i32", "u32", "i64", "f32", "f64"]
+Location = tuple[str, int]
+
+#: In order of promotion: mixing two types gives the later one.
+NUMPY_TYPES: dict[DType, Any] = {
+    "bool": np.bool_,
+    "i32": np.int32,
+    "u32": np.uint32,
+    "i64": np.int64,
+    "f32": np.float32,
+    "f64": np.float64,
+}
+FLOATS = ("f32", "f64")
+
+# What a value may change with. One that has none of these is constant through a launch.
+LANE, TASK, LOOP = 1, 2, 4
+
+#: Operations with no place in a block, because they are available everywhere.
+LEAVES = frozenset({"const", "parameter", "argument", "task", "lane", "index", "carry"})
+
+
+class Node:
+    """One operation. `dtype` is None for statements and for operations with several results."""
+
+    __slots__ = ("args", "attr", "block", "depends", "dtype", "id", "location", "op")
+
+    op: str
+    dtype: Any
+    args: tuple[Node, ...]
+    attr: Any
+    depends: int
+    location: Location
+    block: Block
+    id: int
+
+    @property
+    def varying(self) -> bool:
+        return bool(self.depends & LANE)
+
+
+@dataclass(eq=False)
+class Block:
+    """Straight-line code: the body of a kernel, a function or a loop."""
+
+    nodes: list[Node] = field(default_factory=list)
+    is_open: bool = True
+
+
+@dataclass(eq=False)
+class Carry:
+    """A variable that a loop hands from one iteration to the next."""
+
+    variable: Node
+    start: Node
+    update: Node
+
+
+@dataclass(eq=False)
+class Loop:
+    """A counted loop if it has an `index`; else it runs while its first carry, a mask, holds."""
+
+    body: Block
+    index: Node | None
+    carries: list[Carry]
+
+
+@dataclass(eq=False)
+class Memory:
+    """An array of elements of `size` numbers each, of which `pack` lie side by side."""
+
+    name: str
+    kind: Literal["field", "buffer", "local"]
+    dtype: DType
+    size: int
+    pack: int = 1
+    length: int = 0
+    written: bool = False
+    summed: bool = False
+
+
+@dataclass(eq=False)
+class Access:
+    """What a load, store or sum touches. `place` says where, in the terms of the formula."""
+
+    memory: Memory
+    place: Any = None
+
+
+class Graph:
+    """A kernel or an outlined function. `real` is the type that Python floats take in it."""
+
+    def __init__(self, name: str, real: DType, location: Location) -> None:
+        self.name = name
+        self.real = real
+        self.location = location
+        self.root = self.block = Block()
+        self.parameters: dict[Node, Any] = {}
+        self.memories: list[Memory] = []
+        self.arguments: list[Node] = []
+        self.results: list[Node] = []
+        self.shared: dict[tuple[Any, ...], Node] = {}
+        self.node_count = 0
+        #: The lanes on which stores take effect.
+        self.active: Any = True
+        self.in_while_loop = False
+        #: Loads are shared only within one epoch; stores and loop boundaries start a new one.
+        self.epoch = 0
+
+    @contextmanager
+    def tracing(self) -> Iterator[Graph]:
+        token = _current.set(self)
+        try:
+            yield self
+        finally:
+            _current.reset(token)
+            self.root.is_open = False
+            self.shared.clear()
+
+    @contextmanager
+    def nested_block(self) -> Iterator[Block]:
+        outer, self.block = self.block, Block()
+        self.epoch += 1
+        try:
+            yield self.block
+        finally:
+            self.block.is_open = False
+            self.block = outer
+            self.epoch += 1
+
+
+_current: ContextVar[Graph | None] = ContextVar("graph", default=None)
+
+
+def is_tracing() -> bool:
+    return _current.get() is not None
+
+
+def current_graph() -> Graph:
+    graph = _current.get()
+    if graph is None:
+        raise kernel_error("this works only inside a kernel, while it is being traced")
+    return graph
+
+
+def walk(block: Block) -> Iterator[Node]:
+    """Every node of a block and of the loops in it."""
+    for node in block.nodes:
+        yield node
+        if node.op == "loop":
+            yield from walk(node.attr.body)
+
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_MACHINERY = (
+    *(os.path.join(_PACKAGE, layer, "") for layer in ("ir", "algebra", "layout", "runtime")),
+    contextmanager.__code__.co_filename,
+)
+
+
+def formula_location() -> Location:
+    """The innermost Python line that belongs to a formula and not to the core."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        code = frame.f_code
+        if code.co_name == "_call_formula":
+            return current_graph().location  # The formula is one of the core's own.
+        if not code.co_filename.startswith(_MACHINERY):
+            return code.co_filename, frame.f_lineno or 0
+        frame = frame.f_back
+    return "<unknown>", 0
+
+
+def _call_formula(formula: Any, arguments: Any) -> Any:
+    return formula(*arguments)
+
+
+def call_formula(formula: Any, *arguments: Any) -> Any:
+    """Call the function being traced, marking the stack so that locations never lie outside it."""
+    return _call_formula(formula, arguments)
+
+
+def definition_location(formula: Any) -> Location:
+    return formula.__code__.co_filename, formula.__code__.co_firstlineno
+
+
+def kernel_error(message: str, location: Location | None = None) -> KernelError:
+    file, line = location or formula_location()
+    return KernelError(f"{file}:{line}: {message}")

@@ -1,0 +1,110 @@
+"""Recording loads, stores and sums, and the arrays that are local to one site."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+from fieldwright.ir.control import fold
+from fieldwright.ir.functions import clamp_index
+from fieldwright.ir.graph import LANE, Access, Memory, current_graph, kernel_error
+from fieldwright.ir.packing import join, packing_of
+from fieldwright.ir.values import Scalar, Value, cast, dtype_of, emit, wider
+
+MAX_LOCAL_NUMBERS = 2**14
+
+
+def load(
+    access: Access, offset: Scalar, stride: Scalar = 1, turn: tuple[Any, ...] = ()
+) -> list[Value]:
+    """The numbers of one element, which start at `offset`, with `stride` between packs.
+
+    `turn` is (flag, lanes): when the flag is set, lane l reads what lane lanes[l] would.
+    """
+    graph, memory = current_graph(), access.memory
+    _check_owner(memory)
+    args = (cast(offset, "i64"), cast(stride, "i64"), *(cast(x, "i32") for x in turn))
+    depends = 0 if memory.kind == "buffer" else LANE
+    node = emit("load", None, args, access, depends=depends, key=(memory, graph.epoch))
+    return [emit("part", memory.dtype, (node,), k) for k in range(memory.size)]
+
+
+def store(access: Access, parts: Sequence[Scalar], offset: Scalar, stride: Scalar = 1) -> None:
+    graph, memory = current_graph(), access.memory
+    _check_owner(memory)
+    values = (cast(part, memory.dtype) for part in parts)
+    args = (cast(offset, "i64"), cast(stride, "i64"), cast(graph.active, "bool"), *values)
+    emit("store", None, args, access, key=None)
+    memory.written = True
+    graph.epoch += 1
+
+
+def accumulate(access: Access, parts: Sequence[Scalar], offset: Scalar) -> None:
+    """Add to a sum over the whole launch."""
+    graph = current_graph()
+    _check_owner(access.memory)
+    if graph.in_while_loop:
+        raise kernel_error("cannot add to a sum inside a while loop; add the loop's result")
+    values = (cast(part, "f64") for part in parts)
+    args = (cast(offset, "i64"), cast(graph.active, "bool"), *values)
+    emit("sum", None, args, access, key=None)
+    access.memory.summed = True
+
+
+def _check_owner(memory: Memory) -> None:
+    if memory not in current_graph().memories:
+        raise kernel_error(f"an outlined function cannot reach `{memory.name}`; pass it the values")
+
+
+class Local:
+    """An array that belongs to one site or event, and may be indexed at run time.
+
+    It starts as `values`, repeated to fill `length` if that is given.
+    """
+
+    def __init__(self, values: Sequence[Any], length: int | None = None) -> None:
+        self._length = len(values) if length is None else length
+        self._packing = reduce(join, map(packing_of, values))
+        size = self._packing.size
+        if self._length % len(values):
+            raise kernel_error(f"{len(values)} values do not fill a length of {self._length}")
+        if self._length * size > MAX_LOCAL_NUMBERS:
+            raise kernel_error(f"a local array holds at most {MAX_LOCAL_NUMBERS} numbers")
+        dtypes = (dtype_of(part) for value in values for part in self._packing.split(value))
+        memories = current_graph().memories
+        name, dtype = f"local{len(memories)}", reduce(wider, dtypes, dtype_of(0))
+        self._access = Access(Memory(name, "local", dtype, size, length=self._length * size))
+        memories.append(self._access.memory)
+
+        def fill(repeat: Scalar, state: tuple[()]) -> tuple[()]:
+            for k, value in enumerate(values):
+                self[repeat * len(values) + k] = value
+            return state
+
+        if self._length == len(values):
+            fill(0, ())
+        else:
+            fold(self._length // len(values), fill, ())
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Any:
+        return (self[k] for k in range(self._length))
+
+    def _offset(self, index: Scalar) -> Scalar:
+        return clamp_index(index, self._length) * self._packing.size
+
+    def __getitem__(self, index: Scalar) -> Any:
+        return self._packing.assemble(load(self._access, self._offset(index)))
+
+    def __setitem__(self, index: Scalar, value: Any) -> None:
+        parts = self._packing.split(value)
+        check_storable(parts, self._access.memory, "; start it with floats such as 0.0")
+        store(self._access, parts, self._offset(index))
+
+
+def check_storable(parts: Sequence[Scalar], memory: Memory, remedy: str) -> None:
+    if memory.dtype[0] != "f" and any(dtype_of(part)[0] == "f" for part in parts):
+        raise kernel_error(f"this array holds integers and cannot take a float{remedy}")

@@ -1,0 +1,60 @@
+"""Functions that stay functions in the generated code."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, TypeVar
+
+from fieldwright.ir.graph import (
+    LANE,
+    DType,
+    Graph,
+    call_formula,
+    current_graph,
+    definition_location,
+    is_tracing,
+)
+from fieldwright.ir.packing import Packing, packing_of
+from fieldwright.ir.passes import finish
+from fieldwright.ir.values import Value, cast, dtype_of, emit
+
+Formula = TypeVar("Formula", bound=Callable[..., Any])
+
+
+def function(formula: Formula) -> Formula:
+    """Compile `formula` once and call it, instead of copying it into each place of use.
+
+    It takes and returns numbers, vectors, matrices and tuples of them, and sees nothing else of
+    the kernel that calls it.
+    """
+
+    @cache
+    def trace(
+        packing: Packing, dtypes: tuple[DType, ...], real: DType
+    ) -> tuple[Graph, Packing, list[Any]]:
+        with Graph(formula.__name__, real, definition_location(formula)).tracing() as graph:
+            graph.arguments = [
+                emit("argument", dtype, attr=k, depends=LANE) for k, dtype in enumerate(dtypes)
+            ]
+            graph.active = graph.arguments[-1]
+            result = call_formula(formula, *packing.assemble(graph.arguments))
+            result_packing = packing_of(result)
+            parts = result_packing.split(result)
+            graph.results = [part for part in parts if isinstance(part, Value)]
+        finish(graph)
+        return graph, result_packing, parts
+
+    @wraps(formula)
+    def call(*arguments: Any) -> Any:
+        if not is_tracing():
+            return formula(*arguments)
+        caller, packing = current_graph(), packing_of(arguments)
+        # The mask goes along so that a while loop in the function ignores idle lanes.
+        args = tuple(cast(x, dtype_of(x)) for x in [*packing.split(arguments), caller.active])
+        graph, result_packing, parts = trace(packing, tuple(x.dtype for x in args), caller.real)
+        node = emit("call", None, args, graph, depends=LANE)
+        results = (emit("part", x.dtype, (node,), k) for k, x in enumerate(graph.results))
+        return result_packing.assemble(
+            [next(results) if isinstance(part, Value) else part for part in parts]
+        )
+
+    return call  # type: ignore[return-value]

@@ -1,0 +1,352 @@
+"""Traced scalars, and the simplifications made as each operation is recorded.
+
+Exact constants stay Python numbers, so `0 * x` is 0 and costs nothing. Signs move outwards until
+an addition absorbs them, which makes conjugates and gamma matrices free.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from fieldwright.ir.graph import (
+    FLOATS,
+    LEAVES,
+    NUMPY_TYPES,
+    DType,
+    Node,
+    current_graph,
+    formula_location,
+    kernel_error,
+)
+
+#: A traced value, a Python or NumPy number, or a NumPy array of them.
+Scalar = Any
+
+MAX_OPERATIONS = 2_000_000
+_RANK = {dtype: rank for rank, dtype in enumerate(NUMPY_TYPES)}
+_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+_COMPLEX = (complex, np.complexfloating)
+
+
+def emit(
+    op: str,
+    dtype: DType | None,
+    args: tuple[Node, ...] = (),
+    attr: Any = None,
+    *,
+    depends: int = 0,
+    key: Any = (),
+) -> Value:
+    """Record an operation, or return its twin. `key` stands in for `attr`; None means no twins."""
+    graph = current_graph()
+    for arg in args:
+        depends |= arg.depends
+        if not arg.block.is_open:
+            raise kernel_error(
+                "a value is used outside the loop, function or kernel that computed it; "
+                "return it from there"
+            )
+    if key is not None:
+        key = (op, dtype, attr if key == () else key, *[id(arg) for arg in args])
+        twin = graph.shared.get(key)
+        if isinstance(twin, Value) and twin.block.is_open:
+            return twin
+    node = Value()
+    node.op, node.dtype, node.args, node.attr, node.depends = op, dtype, args, attr, depends
+    node.id = graph.node_count = graph.node_count + 1
+    if node.id > MAX_OPERATIONS:
+        raise kernel_error(f"over {MAX_OPERATIONS:,} operations: use run-time loops or functions")
+    if op in LEAVES:
+        node.location = graph.location
+        node.block = graph.block if op in ("index", "carry") else graph.root
+    else:
+        node.location, node.block = formula_location(), graph.block
+        graph.block.nodes.append(node)
+    if key is not None:
+        graph.shared[key] = node
+    return node
+
+
+def parameter(name: str, dtype: DType, value: Any = None, owner: Any = None) -> Value:
+    """A number handed over at launch, so that the code does not depend on it.
+
+    There is one for each name and owner. Its `attr` is the name; its value, where tracing knows
+    it, is kept in `Graph.parameters`.
+    """
+    graph = current_graph()
+    node = emit("parameter", dtype, attr=name, key=(name, owner))
+    graph.parameters[node] = value
+    return node
+
+
+def dtype_of(x: Scalar) -> DType:
+    if isinstance(x, Node):
+        return x.dtype  # type: ignore[no-any-return]
+    if isinstance(x, bool | np.bool_):
+        return "bool"
+    if isinstance(x, int | np.integer):
+        return "i32" if -(2**31) <= x < 2**31 else "i64"
+    if isinstance(x, float | np.floating):
+        return current_graph().real
+    raise kernel_error(f"expected a real number, got {type(x).__name__}")
+
+
+def wider(a: DType, b: DType) -> DType:
+    return a if _RANK[a] >= _RANK[b] else b
+
+
+def common_type(a: Scalar, b: Scalar) -> DType:
+    """Python numbers adopt the type of the traced operand where it can hold them."""
+    for traced, other in ((a, b), (b, a)):
+        if isinstance(traced, Node) and isinstance(other, _NUMBERS):
+            fits_unsigned = traced.dtype == "u32" and isinstance(other, int) and 0 <= other < 2**32
+            if traced.dtype in FLOATS or fits_unsigned:
+                return traced.dtype  # type: ignore[no-any-return]
+    return wider(dtype_of(a), dtype_of(b))
+
+
+def cast(x: Scalar, dtype: DType) -> Value:
+    """`x` as a node of the given type. Floats become integers by truncation."""
+    if isinstance(x, Value):
+        if x.dtype == dtype:
+            return x
+        return x != 0 if dtype == "bool" else emit("cast", dtype, (x,))
+    dtype_of(x)
+    number = NUMPY_TYPES[dtype](x).item()
+    return emit("const", dtype, attr=number, key=repr(number))
+
+
+def _arithmetic_type(a: Scalar, b: Scalar) -> DType:
+    if type(a) is Value and type(b) is Value and a.dtype == b.dtype != "bool":
+        return a.dtype  # type: ignore[no-any-return]
+    return wider(common_type(a, b), "i32")
+
+
+def _without_sign(x: Value) -> tuple[Value, bool]:
+    if x.op == "neg":
+        return x.args[0], True  # type: ignore[return-value]
+    if x.op == "const" and x.dtype in FLOATS and x.attr < 0:
+        return cast(-x.attr, x.dtype), True
+    return x, False
+
+
+def _commutative(op: str, a: Value, b: Value) -> Value:
+    return emit(op, a.dtype, (a, b) if a.id <= b.id else (b, a))
+
+
+def negate(x: Value) -> Value:
+    x = cast(x, wider(x.dtype, "i32"))
+    return x.args[0] if x.op == "neg" else emit("neg", x.dtype, (x,))  # type: ignore[return-value]
+
+
+def add(a: Scalar, b: Scalar, subtract: bool = False) -> Value:
+    dtype = _arithmetic_type(a, b)
+    if not isinstance(b, Value) and b == 0:
+        return cast(a, dtype)
+    if not isinstance(a, Value) and a == 0:
+        return negate(cast(b, dtype)) if subtract else cast(b, dtype)
+    (a, minus_a), (b, minus_b) = _without_sign(cast(a, dtype)), _without_sign(cast(b, dtype))
+    if minus_a == (minus_b != subtract):
+        total = _commutative("add", a, b)
+        return negate(total) if minus_a else total
+    return emit("sub", dtype, (b, a) if minus_a else (a, b))
+
+
+def multiply(a: Scalar, b: Scalar) -> Scalar:
+    dtype = _arithmetic_type(a, b)
+    if not isinstance(a, Value):
+        a, b = b, a
+    if not isinstance(b, Value):
+        if b == 0:
+            return 0.0 if dtype in FLOATS else 0
+        if b in (1, -1):
+            return cast(a, dtype) if b == 1 else negate(cast(a, dtype))
+    (a, minus_a), (b, minus_b) = _without_sign(cast(a, dtype)), _without_sign(cast(b, dtype))
+    product = _commutative("mul", a, b)
+    return negate(product) if minus_a != minus_b else product
+
+
+def float_type(dtype: DType) -> DType:
+    return dtype if dtype in FLOATS else current_graph().real
+
+
+def divide(a: Scalar, b: Scalar) -> Scalar:
+    dtype = float_type(common_type(a, b))
+    if not isinstance(a, Value) and a == 0:
+        return 0.0
+    if not isinstance(b, Value) and abs(math.frexp(b)[0]) == 0.5:
+        return multiply(cast(a, dtype), 1 / b)  # Exact for a power of two.
+    return emit("div", dtype, (cast(a, dtype), cast(b, dtype)))
+
+
+def _integer_type(a: Scalar, b: Scalar, what: str) -> DType:
+    dtype = common_type(a, b)
+    if dtype in FLOATS:
+        raise kernel_error(f"{what} needs integers; convert with fw.integer or use fw.floor")
+    return dtype
+
+
+def floor_divmod(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
+    """Python's divmod. A zero divisor counts as one, since an idle lane must not trap."""
+    dtype = wider(_integer_type(a, b, "// or %"), "i32")
+    if isinstance(b, int) and b > 0 and b & (b - 1) == 0:
+        return a >> (b.bit_length() - 1), a & (b - 1)
+    a, b = cast(a, dtype), cast(select(b == 0, 1, b), dtype)
+    quotient = emit("div", dtype, (a, b))
+    remainder = a - quotient * b
+    rounded_up = (remainder != 0) & ((remainder ^ b) < 0)
+    return select(rounded_up, quotient - 1, quotient), select(rounded_up, remainder + b, remainder)
+
+
+def bitwise(op: str, a: Scalar, b: Scalar) -> Scalar:
+    dtype = _integer_type(a, b, "a bitwise operation")
+    if op in ("shl", "shr"):
+        if not isinstance(b, Value) and b == 0:
+            return a
+        dtype = wider(dtype, "i32")
+        return emit(op, dtype, (cast(a, dtype), cast(b, dtype)))
+    if not isinstance(a, Value):
+        a, b = b, a
+    if not isinstance(b, Value):
+        if not b:
+            return b if op == "and" else cast(a, dtype)
+        if dtype == "bool" and op != "xor":
+            return a if op == "and" else True
+    return _commutative(op, cast(a, dtype), cast(b, dtype))
+
+
+def compare(op: str, a: Scalar, b: Scalar) -> Value:
+    dtype = _arithmetic_type(a, b)
+    return emit(op, "bool", (cast(a, dtype), cast(b, dtype)))
+
+
+def select(condition: Scalar, a: Scalar, b: Scalar) -> Scalar:
+    """`a` where the condition holds, else `b`. Nothing of the other one leaks, not even NaN."""
+    if isinstance(condition, np.ndarray):
+        return np.where(condition, a, b)
+    if not isinstance(condition, Value):
+        return a if condition else b
+    if a is b or (not isinstance(a, Value) and not isinstance(b, Value) and a == b):
+        return a
+    dtype = common_type(a, b)
+    return emit("select", dtype, (cast(condition, "bool"), cast(a, dtype), cast(b, dtype)))
+
+
+def power(base: Scalar, exponent: Scalar) -> Scalar:
+    if isinstance(exponent, int | np.integer):
+        return integer_power(base, int(exponent))
+    dtype = float_type(common_type(base, exponent))
+    if isinstance(exponent, float) and exponent == 0.5:
+        return emit("math", dtype, (cast(base, dtype),), "sqrt")
+    return emit("math", dtype, (cast(base, dtype), cast(exponent, dtype)), "pow")
+
+
+def integer_power(base: Any, exponent: int) -> Any:
+    if exponent < 0:
+        return 1 / integer_power(base, -exponent)
+    if exponent < 2:
+        return base if exponent else 1
+    root = integer_power(base, exponent // 2)
+    return root * root * base if exponent % 2 else root * root
+
+
+Operator = Callable[[Any, Any], Any]
+
+
+def _operators(name: str, rule: Operator) -> tuple[Operator, Operator]:
+    """The forward and reflected Python operators for a rule on real operands."""
+
+    def forward(self: Value, other: Any) -> Any:
+        if isinstance(other, _REAL_OPERANDS):
+            return rule(self, other)
+        return _with_complex(self, f"__{name}__", other)
+
+    def reflected(self: Value, other: Any) -> Any:
+        if isinstance(other, _REAL_OPERANDS):
+            return rule(other, self)
+        return _with_complex(self, f"__r{name}__", other)
+
+    return forward, reflected
+
+
+def _with_complex(value: Value, method: str, other: Any) -> Any:
+    if isinstance(other, _COMPLEX):
+        promoted = Value.as_complex(value, 0)
+        if hasattr(promoted, method):
+            return getattr(promoted, method)(other)
+    return NotImplemented
+
+
+class Value(Node):
+    """A number that is known only when the kernel runs."""
+
+    __slots__ = ()
+    __array_ufunc__ = None  # NumPy scalars defer to our operators.
+    __hash__ = object.__hash__
+
+    #: Builds `1j * x`. The algebra layer, which defines complex numbers, sets it.
+    as_complex: Any
+
+    __add__, __radd__ = _operators("add", add)
+    __sub__, __rsub__ = _operators("sub", lambda a, b: add(a, b, subtract=True))
+    __mul__, __rmul__ = _operators("mul", multiply)
+    __truediv__, __rtruediv__ = _operators("truediv", divide)
+    __divmod__, __rdivmod__ = _operators("divmod", floor_divmod)
+    __floordiv__, __rfloordiv__ = _operators("floordiv", lambda a, b: floor_divmod(a, b)[0])
+    __mod__, __rmod__ = _operators("mod", lambda a, b: floor_divmod(a, b)[1])
+    __pow__, __rpow__ = _operators("pow", power)
+    __and__, __rand__ = _operators("and", lambda a, b: bitwise("and", a, b))
+    __or__, __ror__ = _operators("or", lambda a, b: bitwise("or", a, b))
+    __xor__, __rxor__ = _operators("xor", lambda a, b: bitwise("xor", a, b))
+    __lshift__, __rlshift__ = _operators("lshift", lambda a, b: bitwise("shl", a, b))
+    __rshift__, __rrshift__ = _operators("rshift", lambda a, b: bitwise("shr", a, b))
+    __lt__, __gt__ = _operators("lt", lambda a, b: compare("lt", a, b))
+    __le__, __ge__ = _operators("le", lambda a, b: compare("le", a, b))
+    __eq__ = _operators("eq", lambda a, b: compare("eq", a, b))[0]
+    __ne__ = _operators("ne", lambda a, b: compare("ne", a, b))[0]
+
+    def __neg__(self) -> Value:
+        return negate(self)
+
+    def __pos__(self) -> Value:
+        return self
+
+    def __abs__(self) -> Scalar:
+        return select(self < 0, -self, self)
+
+    def __invert__(self) -> Scalar:
+        return self ^ {"bool": True, "u32": 2**32 - 1}.get(self.dtype, -1)
+
+    @property
+    def real(self) -> Value:
+        return self
+
+    @property
+    def imag(self) -> float:
+        return 0.0
+
+    def conjugate(self) -> Value:
+        return self
+
+    def __bool__(self) -> NoReturn:
+        raise kernel_error(
+            "a Python `if`, `while`, `and`, `or`, `min` or `max` cannot depend on a traced value; "
+            "use fw.where(condition, a, b), fw.while_loop, & and |, or fw.minimum and fw.maximum"
+        )
+
+    def __index__(self) -> NoReturn:
+        raise kernel_error(
+            "Python needs this number now, but it is known only when the kernel runs; use fw.fold "
+            "for a loop, fw.pick or fw.Local for an index, fw.sqrt and the like for math's "
+            "functions, or name the argument in @fw.kernel(static=...)"
+        )
+
+    def __repr__(self) -> str:
+        return f"<traced {self.dtype} from {self.location[0]}:{self.location[1]}>"
+
+
+_REAL_OPERANDS = (Value, *_NUMBERS)

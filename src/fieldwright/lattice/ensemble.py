@@ -1,0 +1,175 @@
+"""Generating a gauge ensemble from an input: updates, measurements and checkpoints."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import fieldwright as fw
+from fieldwright import runs
+from fieldwright.lattice import observables
+from fieldwright.lattice.actions import GaugeAction
+from fieldwright.lattice.analysis import summarise
+from fieldwright.lattice.flow import FlowPoint, wilson_flow
+from fieldwright.lattice.gauge_field import GaugeField
+from fieldwright.lattice.heatbath import HeatBath
+from fieldwright.lattice.hmc import HMC
+from fieldwright.lattice.inputs import GaugeInput, HmcSection, LevelSection
+from fieldwright.lattice.integrators import Level
+from fieldwright.lattice.nersc import read_nersc, write_nersc
+
+#: Far from equilibrium dH is large and of one sign, so the first trajectories skip the Metropolis
+#: step: half of the thermalisation, but no more than this many.
+MAX_WARM_UP = 20
+#: The rms distance of a starting file's links from the group. Rounding to 32 bits gives 1e-7.
+MAX_DISTANCE_FROM_GROUP = 1e-4
+
+
+def generate(settings: GaugeInput, out: str | Path, resume: bool = False) -> dict[str, Any]:
+    """Run the simulation in the folder `out`, and return what it writes to results.json."""
+    with runs.open_run(out, settings, resume) as run:
+        chain = _Chain(settings, run)
+        chain.advance()
+        with fw.region("analysis"):
+            results = summarise(settings, chain.history, chain.flow_history, run.path)
+        return run.write_results(results)
+
+
+def _levels(settings: GaugeInput, hmc: HmcSection) -> list[Level]:
+    gauge = settings.gauge
+    sections: list[HmcSection | LevelSection] = [hmc, *hmc.inner]
+    action = GaugeAction.named(gauge.action, gauge.beta)
+    level = len(hmc.inner) if gauge.level is None else gauge.level
+    actions = {level: [action]}
+    if action.rectangle and gauge.rectangle_level not in (None, level):
+        actions = {
+            level: [GaugeAction(action.plaquette)],
+            gauge.rectangle_level or 0: [GaugeAction(0.0, action.rectangle)],
+        }
+    return [Level(actions.get(k, []), s.steps, s.integrator) for k, s in enumerate(sections)]
+
+
+class _Chain:
+    """The Markov chain of one run. Its constructor refuses all that it can before writing a file."""
+
+    def __init__(self, settings: GaugeInput, run: runs.Run) -> None:
+        self.settings, self.run = settings, run
+        lattice, plan = settings.lattice, settings.run
+        self.total = plan.thermalise + plan.trajectories
+        options = {"precision": lattice.precision, "layout": lattice.layout}
+        self.U = GaugeField(fw.Lattice(lattice.shape), lattice.group, **options)
+        saved = run.restore({"links": self.U})
+        self.done: int = saved["trajectories"] if saved else 0
+        if self.done > self.total:
+            raise fw.FieldwrightError(
+                f"{run.path} has {self.done - plan.thermalise} measured trajectories already, "
+                f"more than the {plan.trajectories} asked for"
+            )
+        if not saved:
+            self._start(options)
+
+        self.algorithm: HMC | HeatBath
+        if hmc := settings.hmc:
+            self.algorithm = HMC(self.U, _levels(settings, hmc), length=hmc.length, seed=plan.seed)
+        else:
+            sweeps = settings.heatbath.overrelaxation if settings.heatbath else 0
+            self.algorithm = HeatBath(
+                self.U, settings.gauge.beta, overrelaxation=sweeps, seed=plan.seed
+            )
+        self.algorithm.random.counter = saved["random_counter"] if saved else 0
+        self.flowed = self.U.copy() if settings.flow else None
+
+        columns = ["trajectory", "plaquette"] + ["dh", "accepted"] * bool(hmc)
+        columns += ["rectangle"] * ("rectangle" in plan.observables)
+        columns += ["polyakov_re", "polyakov_im"] * ("polyakov" in plan.observables)
+        run.begin()
+        self.history = run.history("history", columns)
+        self.flow_history = settings.flow and run.history(
+            "flow", ["trajectory", *FlowPoint._fields]
+        )
+
+    def _start(self, options: dict[str, Any]) -> None:
+        lattice, plan = self.settings.lattice, self.settings.run
+        if lattice.file:
+            stored = read_nersc(lattice.file, lattice.group, **options)
+            if stored.lattice != self.U.lattice:
+                raise fw.FieldwrightError(
+                    f"{lattice.file} has shape {list(stored.lattice.shape)}, "
+                    f"but `lattice.shape` is {lattice.shape}"
+                )
+            self.U = stored
+            distance = stored.project() / (4 * stored.lattice.volume) ** 0.5
+            if not distance <= MAX_DISTANCE_FROM_GROUP:
+                raise fw.FieldwrightError(
+                    f"the links of {lattice.file} are not in {lattice.group}: off by {distance:.1g}"
+                )
+            return
+        if lattice.start == "hot":
+            self.U.randomise(plan.seed)
+        if not plan.thermalise:
+            warnings.warn(
+                f"measuring from a {lattice.start} start without thermalising, so the means are biased",
+                stacklevel=1,
+            )
+
+    def advance(self) -> None:
+        plan = self.settings.run
+        checkpoint_due = time.monotonic() + 60 * plan.checkpoint_minutes
+        with runs.Progress("trajectory", self.total, self.done) as progress:
+            while self.done < self.total:
+                row = self._update()
+                self.done += 1
+                self._measure(row)
+                shown = (f"{key} {row[key]:.6f}" for key in ("plaquette", "dh") if key in row)
+                progress.update(self.done, "  ".join(shown))
+                last, stop = self.done == self.total, self.run.stop_requested
+                if last or self._is_due(plan.save_every, self.done - plan.thermalise):
+                    self._save_configuration()
+                on_count = self._is_due(plan.checkpoint_every, self.done)
+                if last or stop or on_count or time.monotonic() > checkpoint_due:
+                    state = {
+                        "trajectories": self.done,
+                        "random_counter": self.algorithm.random.counter,
+                    }
+                    self.run.checkpoint(state, {"links": self.U})
+                    checkpoint_due = time.monotonic() + 60 * plan.checkpoint_minutes
+                if stop and not last:
+                    raise runs.Interrupted(
+                        f"stopped after trajectory {self.done} of {self.total}; continue with --resume"
+                    )
+
+    @staticmethod
+    def _is_due(every: int, count: int) -> bool:
+        return every > 0 and count > 0 and count % every == 0
+
+    def _update(self) -> dict[str, Any]:
+        if isinstance(self.algorithm, HeatBath):
+            self.algorithm.sweep()
+            return {}
+        warm_up = min(self.settings.run.thermalise // 2, MAX_WARM_UP)
+        dh, accepted = self.algorithm.trajectory(metropolis=self.done >= warm_up)
+        return {"dh": dh, "accepted": int(accepted)}
+
+    def _measure(self, row: dict[str, Any]) -> None:
+        plan, flow = self.settings.run, self.settings.flow
+        with fw.region("measurements"):
+            row |= {"trajectory": self.done, "plaquette": observables.plaquette(self.U)}
+            if "rectangle" in plan.observables:
+                row["rectangle"] = observables.rectangle(self.U)
+            if "polyakov" in plan.observables:
+                loop = observables.polyakov_loop(self.U)
+                row |= {"polyakov_re": loop.real, "polyakov_im": loop.imag}
+            self.history.append([row[column] for column in self.history.columns])
+            if flow and self._is_due(flow.every, self.done - plan.thermalise):
+                assert self.flowed and self.flow_history
+                points = wilson_flow(self.flowed.assign(self.U), flow.time, flow.step)
+                self.flow_history.append(*[(self.done, *point) for point in points])
+
+    def _save_configuration(self) -> None:
+        folder = self.run.path / "configurations"
+        folder.mkdir(exist_ok=True)
+        # A resumed run may write again what it had saved after its last checkpoint.
+        path = folder / f"{self.done:06d}.nersc"
+        write_nersc(self.U, path, sequence_number=self.done, overwrite=True)

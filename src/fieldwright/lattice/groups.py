@@ -1,0 +1,115 @@
+"""SU(N) and Sp(2N), and their algebras of anti-Hermitian matrices."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from functools import cached_property
+from typing import Any
+
+import fieldwright as fw
+
+_SIZES = {"SU": (2, 3, 4, 5, 6), "Sp": (2, 4, 6, 8)}
+
+#: 1 and i times the Pauli matrices.
+QUATERNION_UNITS = ([[1, 0], [0, 1]], [[0, 1j], [1j, 0]], [[0, 1], [-1, 0]], [[1j, 0], [0, -1j]])
+
+
+class Group(fw.Element):
+    """A gauge group such as "SU(3)" or "Sp(4)", as the element of a field of links.
+
+    Sp(2N) matrices are [[A, B], [-B*, A*]], so only the top half is stored and computed. SU(2) is
+    Sp(2), and gets the same saving.
+    """
+
+    def __init__(self, name: str) -> None:
+        match = re.fullmatch(r"\s*(su|sp)\s*(?:\(\s*(\d)\s*\)|(\d))\s*", name, re.IGNORECASE)
+        self.family = "SU" if match and match[1].upper() == "SU" else "Sp"
+        #: The size of the matrices.
+        self.n = int(match[2] or match[3]) if match else 0
+        if self.n not in _SIZES[self.family]:
+            raise fw.FieldwrightError(
+                f"unknown group {name!r}; choose SU(2) to SU(6), Sp(2), Sp(4), Sp(6) or Sp(8)"
+            )
+        self.name = f"{self.family}({self.n})"
+        self.is_symplectic = self.family == "Sp" or self.n == 2
+        super().__init__((self.n, self.n), "complex", ["quaternionic"] * self.is_symplectic)
+        #: The element of momenta and forces.
+        self.algebra = fw.Element(
+            self.shape, "complex", {"antihermitian", "traceless", *self.structure}
+        )
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def algebra_part(self, matrix: fw.Matrix) -> fw.Matrix:
+        """The orthogonal projection onto the algebra."""
+        if self.is_symplectic and "quaternionic" not in matrix.structure:
+            J = self.symplectic_form
+            matrix = (0.5 * (matrix + J @ matrix.conjugate() @ J.T)).assume("quaternionic")
+        return matrix.antihermitian_part().traceless()
+
+    @property
+    def symplectic_form(self) -> fw.Matrix:
+        """J = [[0, 1], [-1, 0]] in blocks. U^T J U = J in Sp(2N)."""
+        return fw.Matrix.build(
+            self.shape, lambda i, j: float(j == i + self.n // 2), ["antisymmetric"]
+        )
+
+    @cached_property
+    def generators(self) -> list[fw.Matrix]:
+        """An orthogonal basis of the algebra, with tr(T_a T_b) = -delta_ab / 2."""
+        basis: list[fw.Matrix] = []
+        for row, column, unit in itertools.product(range(self.n), range(self.n), (1, 1j)):
+            single = [
+                [unit * ((i, j) == (row, column)) for j in range(self.n)] for i in range(self.n)
+            ]
+            T = self.algebra_part(fw.Matrix(single))
+            for earlier in basis:
+                if overlap := earlier.inner(T).real:
+                    T -= 2 * overlap * earlier
+            if fw.norm2(T) > 1e-12:
+                basis.append(T / math.sqrt(2 * fw.norm2(T)))
+        return basis
+
+    def gaussian(self, random: Any) -> fw.Matrix:
+        """In a kernel, sum_a p_a T_a with unit Gaussian p_a."""
+        weights = random.normal(len(self.generators))
+        return sum(p * T for p, T in zip(weights, self.generators, strict=True))  # type: ignore[no-any-return]
+
+    def project(self, matrix: fw.Matrix) -> fw.Matrix:
+        """A group element by Gram-Schmidt on the rows. It takes Gaussian matrices to Haar measure."""
+        J = self.symplectic_form if self.is_symplectic else None
+        rows: list[fw.Vector] = []
+        partners: list[fw.Vector] = []
+        for i in range(self.n // 2 if J else self.n):
+            row = matrix.row(i)
+            for done in rows + partners:
+                row -= done.inner(row) * done
+            rows.append(row / fw.sqrt(fw.norm2(row)))
+            if J:
+                partners.append(J.T @ rows[-1].conjugate())
+        if J:
+            return fw.Matrix(rows + partners).assume("quaternionic")
+        return fw.Matrix([*rows[:-1], rows[-1] * fw.Matrix(rows).determinant().conjugate()])
+
+    @cached_property
+    def su2_subgroups(self) -> list[list[fw.Matrix]]:
+        """For each positive root, the four quaternion units embedded along it."""
+        half = self.n // 2
+        planes = list(itertools.combinations(range(self.n), 2))
+        if self.is_symplectic:
+            # (i, j) and its mirror image in the other half belong to one subgroup.
+            planes = [(i, j) for i, j in planes if j < half or i <= j - half]
+
+        def embed(unit: Any, plane: tuple[int, int]) -> fw.Matrix:
+            rows: list[list[Any]] = [[0j] * self.n for _ in range(self.n)]
+            for (a, i), (b, j) in itertools.product(enumerate(plane), repeat=2):
+                rows[i][j] = unit[a][b]
+                if self.is_symplectic:
+                    sign = 1 if (i < half) == (j < half) else -1
+                    rows[(i + half) % self.n][(j + half) % self.n] = sign * unit[a][b].conjugate()
+            return fw.Matrix(rows).assume(*self.structure)
+
+        return [[embed(unit, plane) for unit in QUATERNION_UNITS] for plane in planes]

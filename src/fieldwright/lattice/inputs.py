@@ -1,0 +1,157 @@
+"""The input of a gauge ensemble. docs/inputs.md explains each key."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+import fieldwright as fw
+from fieldwright.lattice.flow import flow_steps
+from fieldwright.lattice.groups import Group
+from fieldwright.runs import Input, Section
+
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(ge=0, le=10**9)]
+PositiveCount = Annotated[int, Field(ge=1, le=10**9)]
+Integrator = Literal["leapfrog", "omelyan2", "omelyan4"]
+
+
+def parse_shape(shape: Any) -> list[int]:
+    """[8, 8, 8, 16] or "8x8x8x16"."""
+    if isinstance(shape, str) and re.fullmatch(r"\d{1,10}([xX.]\d{1,10})*", shape):
+        shape = list(map(int, re.findall(r"\d+", shape)))
+    if (
+        not isinstance(shape, list)
+        or len(shape) != 4
+        or not all(type(n) is int and n >= 2 for n in shape)
+    ):
+        raise fw.FieldwrightError(
+            f"a shape is four extents of at least 2, such as 8x8x8x16, not {shape!r:.80}"
+        )
+    return shape
+
+
+def _checked(check: Any, *arguments: Any) -> Any:
+    """Pydantic adds the place of an error only to a ValueError."""
+    try:
+        return check(*arguments)
+    except fw.FieldwrightError as error:
+        raise ValueError(error) from None
+
+
+class LatticeSection(Section):
+    group: str
+    shape: list[int]
+    start: Literal["hot", "cold", "file"] = "hot"
+    file: str | None = None
+    precision: Literal["double", "single"] = "double"
+    layout: Literal["aosoa", "soa", "aos"] = "aosoa"
+
+    @field_validator("group")
+    @classmethod
+    def _known_group(cls, name: str) -> Any:
+        return _checked(Group, name).name
+
+    @field_validator("shape", mode="before")
+    @classmethod
+    def _four_extents(cls, shape: Any) -> Any:
+        return list(_checked(fw.Lattice, _checked(parse_shape, shape)).shape)
+
+    @field_validator("file")
+    @classmethod
+    def _beside_the_input(cls, file: str, info: ValidationInfo) -> str:
+        return str(((info.context or {}).get("folder", Path()) / Path(file).expanduser()).resolve())
+
+    @model_validator(mode="after")
+    def _file_goes_with_start(self) -> Self:
+        if self.file and "start" not in self.model_fields_set:
+            self.start = "file"
+        if (self.start == "file") != bool(self.file):
+            raise ValueError('start = "file" and the key `file` go together')
+        return self
+
+
+class GaugeSection(Section):
+    action: Literal["wilson", "symanzik", "iwasaki", "dbw2"] = "wilson"
+    beta: Annotated[float, Field(ge=0, le=1e9)]
+    level: Count | None = None
+    rectangle_level: Count | None = None
+
+
+class LevelSection(Section):
+    integrator: Integrator = "omelyan2"
+    steps: PositiveCount = 1
+
+
+class HmcSection(Section):
+    length: Annotated[float, Field(gt=0, le=1e3)] = 1.0
+    integrator: Integrator = "omelyan2"
+    steps: PositiveCount = 10
+    inner: Annotated[list[LevelSection], Field(max_length=15)] = []
+
+
+class HeatBathSection(Section):
+    overrelaxation: Annotated[int, Field(ge=0, le=1000)] = 4
+
+
+class RunSection(Section):
+    trajectories: PositiveCount
+    thermalise: Count = 0
+    seed: int = 1
+    observables: list[Literal["rectangle", "polyakov"]] = []
+    save_every: Count = 0
+    checkpoint_every: Count = 0
+    checkpoint_minutes: Positive = 5.0
+
+
+class FlowSection(Section):
+    time: Positive
+    step: Positive = 0.02
+    every: PositiveCount = 1
+    reference: Positive = 0.3
+
+    @model_validator(mode="after")
+    def _not_too_many_steps(self) -> Self:
+        _checked(flow_steps, self.time, self.step)
+        return self
+
+
+class GaugeInput(Input):
+    simulation: Literal["gauge"] = "gauge"
+    lattice: LatticeSection
+    gauge: GaugeSection
+    hmc: HmcSection | None = None
+    heatbath: HeatBathSection | None = None
+    run: RunSection
+    flow: FlowSection | None = None
+
+    may_change = (
+        "run.trajectories",
+        "run.save_every",
+        "run.checkpoint_every",
+        "run.checkpoint_minutes",
+        "lattice.layout",
+        "flow.reference",
+    )
+
+    @model_validator(mode="after")
+    def _one_algorithm(self) -> Self:
+        gauge = self.gauge
+        if self.heatbath is None:
+            self.hmc = self.hmc or HmcSection()
+        elif self.hmc is not None:
+            raise ValueError("give either [hmc] or [heatbath], not both")
+        elif gauge.action != "wilson":
+            raise ValueError(
+                f"the heat bath is for the Wilson action, not {gauge.action}; use [hmc]"
+            )
+        elif any(n % 2 for n in self.lattice.shape):
+            raise ValueError(
+                f"the heat bath needs even extents, not {self.lattice.shape}; use [hmc]"
+            )
+        innermost = len(self.hmc.inner) if self.hmc else 0
+        for key in ("level", "rectangle_level"):
+            if (getattr(gauge, key) or 0) > innermost:
+                raise ValueError(f"`gauge.{key}` is past the innermost level, which is {innermost}")
+        return self

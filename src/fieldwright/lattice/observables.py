@@ -1,0 +1,103 @@
+"""Gauge observables. The loops are 1 on unit links."""
+
+import math
+from typing import Any
+
+import fieldwright as fw
+from fieldwright.lattice.gauge_field import GaugeField
+from fieldwright.lattice.paths import field_strength, loop_trace
+
+
+def _planes(x: fw.Site, k: fw.Direction) -> tuple[Any, Any]:
+    """(i, j) and (k, t), for i, j, k a cyclic order of x, y, z."""
+    space, t = x.directions[3].others, x.directions[3]
+    i, j = (space.at_run_time(fw.pick(k.index, order)) for order in ((1, 2, 0), (2, 0, 1)))
+    return (i, j), (k, t)
+
+
+@fw.kernel
+def plaquette_sum(x: fw.Site, U: Any) -> Any:
+    return fw.sum_over(
+        x.directions[3].others, lambda k: [loop_trace(U, x, *plane) for plane in _planes(x, k)]
+    )
+
+
+@fw.kernel
+def rectangle_sum(x: fw.Site, mu: fw.Direction, U: Any) -> fw.Scalar:
+    return fw.sum_over(mu.others, lambda nu: loop_trace(U, x, 2 * mu, nu))
+
+
+@fw.kernel
+def link_trace_sum(x: fw.Site, mu: fw.Direction, U: Any) -> fw.Scalar:
+    return U[mu, x].trace().real
+
+
+@fw.kernel
+def polyakov_sum(x: fw.Site, U: Any, extent: int) -> Any:
+    t = x.directions[3]
+    return fw.fold(extent - 1, lambda n, line: line @ U[t, x + (n + 1) * t], U[t, x]).trace()
+
+
+@fw.kernel
+def clover_sums(x: fw.Site, U: Any, traceless: bool) -> Any:
+    def terms(k: fw.Direction) -> tuple[fw.Scalar, fw.Scalar]:
+        B, E = (field_strength(U, x, *plane) for plane in _planes(x, k))
+        if traceless:
+            B, E = B.traceless(), E.traceless()
+        return fw.norm2(B) + fw.norm2(E), B.inner(E).real
+
+    return fw.sum_over(x.directions[3].others, terms)
+
+
+def _plaquettes(U: GaugeField) -> tuple[float, float]:
+    spatial, temporal = plaquette_sum(U.lattice, U)
+    return spatial / (3 * U.lattice.volume), temporal / (3 * U.lattice.volume)
+
+
+def plaquette(U: GaugeField) -> float:
+    """The mean of Re tr / N over sites and the six planes."""
+    return sum(_plaquettes(U)) / 2
+
+
+def rectangle(U: GaugeField) -> float:
+    """The mean of Re tr / N over sites and the twelve orientations of the 2x1 loop."""
+    return float(rectangle_sum(U.domain, U) / (12 * U.lattice.volume))
+
+
+def link_trace(U: GaugeField) -> float:
+    return float(link_trace_sum(U.domain, U) / (4 * U.group.n * U.lattice.volume))
+
+
+def polyakov_loop(U: GaugeField) -> complex:
+    """The mean over space of tr / N of the line around the time direction."""
+    *space, extent = U.lattice.shape
+    first_slice = U.lattice.box((0, 0, 0, 0), (*space, 1))
+    return complex(polyakov_sum(first_slice, U, extent) / (U.group.n * first_slice.volume))
+
+
+def energy_and_charge(U: GaugeField, traceless: bool = False) -> tuple[float, float]:
+    """The clover energy density E and topological charge Q.
+
+    Grid leaves the trace in the field strength; openQCD removes it, as `traceless` does.
+    """
+    energy, charge = clover_sums(U.lattice, U, traceless)
+    return energy / U.lattice.volume, charge / (4 * math.pi**2)
+
+
+def measure(U: GaugeField) -> dict[str, Any]:
+    """All the gauge observables of one configuration."""
+    spatial, temporal = _plaquettes(U)
+    polyakov, (energy, charge) = polyakov_loop(U), energy_and_charge(U)
+    return {
+        "group": U.group.name,
+        "shape": list(U.lattice.shape),
+        "plaquette": (spatial + temporal) / 2,
+        "plaquette_spatial": spatial,
+        "plaquette_temporal": temporal,
+        "link_trace": link_trace(U),
+        "rectangle": rectangle(U),
+        "polyakov_re": polyakov.real,
+        "polyakov_im": polyakov.imag,
+        "energy_density": energy,
+        "topological_charge": charge,
+    }

@@ -1,0 +1,1 @@
+"""Geometry, and the way from a site to its address in memory."""

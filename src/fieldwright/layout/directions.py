@@ -1,0 +1,112 @@
+"""Directions on a lattice, known when a kernel is traced or only when it runs."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from fieldwright.ir.values import Scalar, Value, select
+
+
+class Direction:
+    """One axis. `x + mu`, `x - 2 * mu` are sites, and `U[mu, x]` is a link."""
+
+    def __init__(
+        self, index: Scalar, ndim: int, after: Direction | None = None, shift: int | None = None
+    ) -> None:
+        #: The number of the axis, from 0. It may be traced.
+        self.index = index
+        self._ndim = ndim
+        self._after, self._shift = after, shift
+
+    @property
+    def others(self) -> Directions:
+        """All the other directions, in cyclic order from the next one."""
+        return Directions(self._ndim, after=self)
+
+    @property
+    def _key(self) -> Any:
+        return ("traced", self.index.id) if isinstance(self.index, Value) else self.index
+
+    def _differs_from(self, other: Direction) -> bool:
+        """Whether the two are different whatever the run-time values."""
+        if not isinstance(self.index, Value) and not isinstance(other.index, Value):
+            return bool(self.index != other.index)
+        mine, theirs = (d._after and d._after._key for d in (self, other))
+        if mine == other._key or theirs == self._key:
+            return True
+        shifts = {self._shift, other._shift}
+        return mine == theirs and len(shifts) == 2 and None not in shifts
+
+    def __index__(self) -> int:
+        return operator.index(self.index)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __eq__(self, other: Any) -> Any:
+        return self.index == getattr(other, "index", other)
+
+    def __ne__(self, other: Any) -> Any:
+        return self.index != getattr(other, "index", other)
+
+    def __lt__(self, other: Any) -> Any:
+        return self.index < getattr(other, "index", other)
+
+    def __gt__(self, other: Any) -> Any:
+        return self.index > getattr(other, "index", other)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __mul__(self, distance: Scalar) -> Step:
+        return Step(self, distance)
+
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Step:
+        return Step(self, -1)
+
+    def __repr__(self) -> str:
+        return f"Direction({self.index!r})"
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A whole number of sites along one direction."""
+
+    direction: Direction
+    distance: Scalar
+
+    def __mul__(self, factor: Scalar) -> Step:
+        return Step(self.direction, self.distance * factor)
+
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Step:
+        return self * -1
+
+
+class Directions:
+    """A Python `for` over these unrolls; `fw.fold` and `fw.sum_over` loop at run time."""
+
+    def __init__(self, ndim: int, after: Direction | None = None) -> None:
+        self._ndim, self._after = ndim, after
+
+    def __len__(self) -> int:
+        return self._ndim - (self._after is not None)
+
+    def __iter__(self) -> Iterator[Direction]:
+        return map(self.at_run_time, range(len(self)))
+
+    def __getitem__(self, k: int) -> Direction:
+        return self.at_run_time(range(len(self))[k])
+
+    def at_run_time(self, k: Scalar) -> Direction:
+        if self._after is None:
+            return Direction(k, self._ndim)
+        index = self._after.index + (k + 1)
+        index = select(index < self._ndim, index, index - self._ndim)
+        return Direction(index, self._ndim, self._after, None if isinstance(k, Value) else k)

@@ -1,0 +1,126 @@
+"""The site that a formula is written for, and the sites reached from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from fieldwright.ir.graph import FLOATS, kernel_error
+from fieldwright.ir.values import Scalar, Value, dtype_of, parameter, select
+from fieldwright.layout.directions import Direction, Directions, Step
+
+#: The least and greatest value of a distance, or None if it is not known.
+Bounds = tuple[int, int] | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Site:
+    """A site of a periodic lattice. `x + mu` and `x - 2 * nu` are sites too."""
+
+    #: The extents of the lattice.
+    shape: tuple[int, ...]
+    _origin: tuple[Scalar, ...]
+    #: Gives the batch member that the kernel is working on. Only the kernel's own site has it.
+    _own_member: Callable[[str], Scalar] | None = None
+    _steps: tuple[Step, ...] = ()
+    _members: Mapping[str, Scalar] = field(default_factory=dict)
+
+    @property
+    def directions(self) -> Directions:
+        return Directions(len(self.shape))
+
+    @property
+    def coordinates(self) -> tuple[Scalar, ...]:
+        """The global coordinates, each from 0."""
+        coordinates = []
+        for axis, origin in enumerate(self._origin):
+            steps = [s for s in self._steps if not s.direction._differs_from(self.directions[axis])]
+            moved = origin + sum(select(s.direction.index == axis, s.distance, 0) for s in steps)
+            coordinates.append(wrap(moved, extent(self.shape, axis), reach(steps))[0])
+        return tuple(coordinates)
+
+    @property
+    def parity(self) -> Scalar:
+        """0 on even sites and 1 on odd ones."""
+        return sum(self.coordinates) & 1
+
+    def member(self, axis: str) -> Scalar:
+        """The position along a named batch axis."""
+        if axis in self._members:
+            return self._members[axis]
+        if self._own_member is None:
+            raise kernel_error("ask the kernel's own site for the batch member")
+        return self._own_member(axis)
+
+    def at(self, **members: Scalar) -> Site:
+        """This site in other members of the batch, as in `psi[x.at(s=0)]`."""
+        return replace(self, _members={**self._members, **members})
+
+    def __add__(self, step: Any) -> Site:
+        if isinstance(step, Direction):
+            step = step * 1
+        if not isinstance(step, Step) or dtype_of(step.distance) in FLOATS:
+            raise kernel_error("a site moves by a whole multiple of one of x.directions")
+        steps = {s.direction._key: s for s in self._steps}
+        if earlier := steps.get(step.direction._key):
+            step = Step(step.direction, earlier.distance + step.distance)
+        steps[step.direction._key] = step
+        moving = (s for s in steps.values() if isinstance(s.distance, Value) or s.distance)
+        return replace(self, _steps=tuple(moving))
+
+    def __sub__(self, step: Any) -> Site:
+        return self + -step
+
+    @property
+    def _is_own(self) -> bool:
+        return self._own_member is not None and not self._steps
+
+    @property
+    def _parity_change(self) -> int | None:
+        """Relative to the kernel's own site, if that is known while tracing."""
+        hops = sum(step.distance for step in self._steps)
+        return None if self._own_member is None or isinstance(hops, Value) else int(hops) % 2
+
+    def _separate_steps(self) -> list[tuple[Scalar, Scalar, Bounds]]:
+        """Axis, distance and its bounds for each step, such that no two move along one axis."""
+        steps = self._steps
+        distances = [step.distance for step in steps]
+        merged = [[step] for step in steps]
+        for later, step in enumerate(steps):
+            for earlier in range(later):
+                if not step.direction._differs_from(steps[earlier].direction):
+                    same = step.direction == steps[earlier].direction
+                    distances[earlier] += select(same, distances[later], 0)
+                    distances[later] = select(same, 0, distances[later])
+                    merged[earlier].append(step)
+        return [
+            (step.direction.index, distance, reach(group))
+            for step, distance, group in zip(steps, distances, merged, strict=True)
+        ]
+
+
+def extent(shape: tuple[int, ...], axis: int) -> Scalar:
+    return parameter(f"extent{axis}", "i32", shape[axis], owner=shape)
+
+
+def reach(steps: list[Step]) -> Bounds:
+    distances = [step.distance for step in steps]
+    if any(isinstance(distance, Value) for distance in distances):
+        return None
+    return sum(min(d, 0) for d in distances), sum(max(d, 0) for d in distances)
+
+
+def wrap(coordinate: Scalar, period: Scalar, moved_by: Bounds) -> tuple[Scalar, Scalar]:
+    """Bring a coordinate that has moved back into range. Also gives the number of laps."""
+    if moved_by is None or moved_by[1] - moved_by[0] > 6:
+        laps, coordinate = divmod(coordinate, period)
+        return coordinate, laps
+    laps = 0
+    for _ in range(moved_by[1]):
+        beyond = coordinate >= period
+        coordinate, laps = select(beyond, coordinate - period, coordinate), laps + beyond
+    for _ in range(-moved_by[0]):
+        before = coordinate < 0
+        coordinate, laps = select(before, coordinate + period, coordinate), laps - before
+    return coordinate, laps

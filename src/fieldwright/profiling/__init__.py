@@ -1,0 +1,1 @@
+"""Profiles of named kernels, set against the measured limits of the machine."""

@@ -1,0 +1,94 @@
+"""Timing a benchmark, and the benchmarks of the core itself."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fieldwright.backends.registry import current_backend
+from fieldwright.errors import FieldwrightError
+from fieldwright.layout.lattice import Lattice
+from fieldwright.profiling.roofline import fill_with_noise, rates
+from fieldwright.runtime.field import Field
+from fieldwright.runtime.kernel import kernel
+from fieldwright.runtime.random import Random
+from fieldwright.runtime.timing import KernelFacts, Region, timed
+
+#: Given a lattice and a precision: the work, and its relative error after a number of calls.
+SetUp = Callable[[Lattice, str], tuple[Callable[[], Any], Callable[[int], float]]]
+
+_TOLERANCE = {"double": 1e-7, "single": 1e-2}
+_BATCHES = 5
+_BATCH_SECONDS = 0.1
+
+
+@kernel
+def axpy(x: Any, y: Any, a: float, v: Any) -> None:
+    for k in range(y.indices[0]):
+        y[k, x] += a * v[k, x]
+
+
+def _axpy(lattice: Lattice, precision: str) -> Any:
+    v = Field(lattice, indices=24, precision=precision)
+    fill_with_noise(lattice, v, Random(1))
+    y = v.like()
+
+    def error(calls: int) -> float:
+        pieces = ((y.read_sites(*piece), v.read_sites(*piece)) for piece in v.pieces())
+        return max(float(np.abs(got / (0.5 * calls) - want).max()) for got, want in pieces)
+
+    return axpy.bind(lattice, y, 0.5, v), error
+
+
+#: "launch" is the same kernel on so few sites that only the cost of launching it is left.
+BENCHMARKS: dict[str, SetUp] = {"axpy": _axpy, "launch": _axpy}
+FIXED_SHAPES = {"launch": (2, 2, 2, 2)}
+
+
+def _launches(region: Region) -> Iterator[tuple[KernelFacts, int]]:
+    yield from ((facts, tally.calls) for facts, tally in region.kernels.items())
+    for inner in region.children.values():
+        yield from _launches(inner)
+
+
+def time_benchmark(name: str, set_up: SetUp, lattice: Lattice, precision: str) -> dict[str, Any]:
+    """The median wall time of five warmed-up batches. The output is checked afterwards."""
+    backend, region = current_backend(), Region()
+
+    def batch(calls: int) -> float:
+        begin = time.perf_counter()
+        for _ in range(calls):
+            work()
+        backend.synchronise()
+        return (time.perf_counter() - begin) / calls
+
+    with timed(Region()):
+        work, error_after = set_up(lattice, precision)
+        batch(1)
+        calls = min(2000, max(1, round(_BATCH_SECONDS / batch(1))))
+        with timed(region):
+            times = [batch(calls) for _ in range(_BATCHES)]
+        error = error_after(2 + _BATCHES * calls)
+    if not error <= _TOLERANCE[precision]:
+        raise FieldwrightError(
+            f"benchmark {name} computed a wrong result: relative error {error:.2g}"
+        )
+    launches, seconds = list(_launches(region)), statistics.median(times)
+    flops = sum(facts.flops * n for facts, n in launches) / (_BATCHES * calls)
+    traffic = sum(facts.bytes * n for facts, n in launches) / (_BATCHES * calls)
+    on_gpu = [facts for facts, _ in launches if facts.registers is not None]
+    return {
+        "name": name,
+        "backend": backend.name,
+        "threads": backend.threads,
+        "precision": precision,
+        "size": "x".join(map(str, lattice.shape)),
+        "seconds": seconds,
+        "spread": (max(times) - min(times)) / seconds,
+        **rates(backend, precision, flops, traffic, seconds),
+        "registers": max((facts.registers or 0 for facts in on_gpu), default=None),
+        "local_bytes": max((facts.local_bytes or 0 for facts in on_gpu), default=None),
+        "error": error,
+    }

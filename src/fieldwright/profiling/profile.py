@@ -1,0 +1,102 @@
+"""Collecting a profile, and the format of profile.json."""
+
+from __future__ import annotations
+
+import json
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fieldwright.files import atomic_write
+from fieldwright.profiling.roofline import ceilings, rates
+from fieldwright.profiling.table import profile_table
+from fieldwright.runtime.timing import KernelFacts, Region, state, timed
+from fieldwright.version import __version__
+
+FORMAT, VERSION = "fieldwright-profile", 1
+
+
+def versions() -> dict[str, str]:
+    numpy = np.__version__
+    return {"fieldwright": __version__, "python": platform.python_version(), "numpy": numpy}
+
+
+class Profile:
+    """The regions and kernels of a `with fw.profile()` block."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._root = name, Region()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of profile.json, which docs/profiling.md describes."""
+        rows: dict[tuple[Any, ...], dict[str, Any]] = {}
+        backends = {}
+
+        def row_of(facts: KernelFacts) -> dict[str, Any]:
+            """One row for a formula, whatever the sizes that it ran on."""
+            backends[facts.backend] = None
+            key = facts.name, facts.location, facts.backend, facts.precision, facts.registers
+            first = {
+                "id": len(rows),
+                "name": facts.name,
+                "file": facts.location[0],
+                "line": facts.location[1],
+                "backend": facts.backend.name,
+                "precision": facts.precision,
+                "registers": facts.registers,
+                "local_bytes": facts.local_bytes,
+            }
+            return rows.setdefault(
+                key, first | dict.fromkeys(("calls", "seconds", "flops", "bytes"), 0)
+            )
+
+        def describe(name: str, region: Region) -> dict[str, Any]:
+            kernels = []
+            for facts, tally in region.kernels.items():
+                row = row_of(facts)
+                row["calls"] += tally.calls
+                row["seconds"] += tally.seconds
+                row["flops"] += tally.calls * facts.flops
+                row["bytes"] += tally.calls * facts.bytes
+                kernels.append({"id": row["id"], "calls": tally.calls, "seconds": tally.seconds})
+            return {
+                "name": name,
+                "calls": region.calls,
+                "seconds": region.seconds,
+                "kernels": kernels,
+                "regions": [describe(*child) for child in region.children.items()],
+            }
+
+        root = describe(self._name, self._root)
+        for (_, _, backend, precision, _), row in rows.items():
+            row["share"] = row["seconds"] / root["seconds"] if root["seconds"] else 0.0
+            row |= rates(backend, precision, row["flops"], row["bytes"], row["seconds"])
+        return {
+            "format": FORMAT,
+            "version": VERSION,
+            "versions": versions(),
+            "backends": [{"name": b.name, **b.describe(), **ceilings(b)} for b in backends],
+            "root": root,
+            "kernels": sorted(rows.values(), key=lambda row: -row["seconds"]),
+        }
+
+    def save(self, path: str | Path) -> None:
+        content = json.dumps(self.to_dict(), indent=1)
+        with atomic_write(path) as file:
+            file.write(content.encode())
+
+    def __str__(self) -> str:
+        return profile_table(self.to_dict())
+
+
+@contextmanager
+def profile(name: str = "total") -> Iterator[Profile]:
+    """Collect what runs in this block. Print or save the profile after the block has ended."""
+    state.refuse_while_recording("start a profile")
+    collected = Profile(name)
+    with timed(collected._root):
+        yield collected

@@ -1,0 +1,22 @@
+"""What every simulation shares: inputs, output folders, checkpoints, statistics and plots."""
+
+from fieldwright.runs.folder import Interrupted, Run, open_run
+from fieldwright.runs.history import History
+from fieldwright.runs.inputs import Input, Section, read_input
+from fieldwright.runs.plots import plot_curves
+from fieldwright.runs.progress import Progress
+from fieldwright.runs.statistics import Estimate, estimate
+
+__all__ = [
+    "Estimate",
+    "History",
+    "Input",
+    "Interrupted",
+    "Progress",
+    "Run",
+    "Section",
+    "estimate",
+    "open_run",
+    "plot_curves",
+    "read_input",
+]

@@ -1,0 +1,173 @@
+"""The output folder of a run: who may write it, what it holds, and how a run stops and resumes."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import math
+import os
+import signal
+import threading
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from fieldwright.errors import FieldwrightError
+from fieldwright.files import PARTIAL_SUFFIX, atomic_write
+from fieldwright.profiling.profile import profile, versions
+from fieldwright.runs import checkpoint
+from fieldwright.runs.history import History
+from fieldwright.runs.inputs import Input, read_input
+from fieldwright.runtime.field import Field
+from fieldwright.runtime.timing import region
+
+RESULTS_FORMAT, RESULTS_VERSION = "fieldwright-results", 1
+
+
+class Interrupted(FieldwrightError):
+    """The run was asked to stop, and has written a checkpoint."""
+
+
+class Run:
+    """An open output folder. Get one from `open_run`."""
+
+    def __init__(self, path: Path, settings: Input) -> None:
+        self.path, self._settings = path, settings
+        #: Set by Ctrl-C or SIGTERM. The run should then write a checkpoint and raise Interrupted.
+        self.stop_requested = False
+        self._checkpoint = path / "checkpoint.zip"
+        self._histories: dict[str, History] = {}
+        self._history_lengths: dict[str, int] = {}
+
+    def restore(self, fields: Mapping[str, Field]) -> dict[str, Any] | None:
+        """Fill the fields from the checkpoint and return its state, or None if there is none."""
+        if not self._checkpoint.exists():
+            return None
+        with region("checkpoint"):
+            saved = checkpoint.load(self._checkpoint, fields)
+        self._check_unchanged(saved["input"])
+        self._history_lengths = saved["histories"]
+        return dict(saved["simulation"])
+
+    def begin(self) -> None:
+        """Write the resolved input. Call it once nothing more can be wrong with the set-up."""
+        table = self._settings.model_dump(exclude_none=True) | {"versions": versions()}
+        with atomic_write(self.path / "input.toml") as file:
+            tomli_w.dump(table, file)
+
+    def history(self, name: str, columns: Sequence[str]) -> History:
+        """The table `name`.csv, as it was at the restored checkpoint."""
+        length = self._history_lengths.get(name)
+        self._histories[name] = History(self.path / f"{name}.csv", columns, length)
+        return self._histories[name]
+
+    def checkpoint(self, state: Mapping[str, Any], fields: Mapping[str, Field]) -> None:
+        with region("checkpoint"):
+            saved = {
+                "input": self._settings.model_dump(exclude_none=True),
+                "histories": {name: history._commit() for name, history in self._histories.items()},
+                "simulation": state,
+            }
+            checkpoint.save(self._checkpoint, saved, fields)
+
+    def write_results(self, results: Mapping[str, Any]) -> dict[str, Any]:
+        """Write results.json and return its content. Numbers that are not finite become null."""
+        content = {"format": RESULTS_FORMAT, "version": RESULTS_VERSION, **_finite(results)}
+        with atomic_write(self.path / "results.json") as file:
+            file.write(json.dumps(content, indent=1).encode())
+        return content
+
+    def _check_unchanged(self, earlier: Mapping[str, Any]) -> None:
+        before = _flatten(type(self._settings).from_dict(earlier).model_dump())
+        now = _flatten(self._settings.model_dump())
+        for key in sorted(before.keys() | now.keys(), reverse=True):
+            if before.get(key) != now.get(key) and key not in self._settings.may_change:
+                raise FieldwrightError(
+                    f"cannot resume {self.path}: `{key}` was {before.get(key)!r} and is now "
+                    f"{now.get(key)!r}; only {', '.join(self._settings.may_change)} may change"
+                )
+
+
+def _flatten(table: Mapping[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{inner}": x for inner, x in _flatten(value).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _finite(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@contextmanager
+def open_run(path: str | Path, settings: Input, resume: bool = False) -> Iterator[Run]:
+    """Claim a folder for a run, and profile the run into its profile.json."""
+    run = Run(Path(path), settings)
+    with _claimed(run, resume), _stop_on_signals(run):
+        interruption = None
+        with profile("run") as collected:
+            try:
+                yield run
+            except Interrupted as stopped:
+                interruption = stopped
+        collected.save(run.path / "profile.json")
+        if interruption:
+            raise interruption
+
+
+@contextmanager
+def _claimed(run: Run, resume: bool) -> Iterator[None]:
+    with ExitStack() as cleanup:
+        try:
+            run.path.mkdir(parents=True, exist_ok=True)
+            folder = os.open(run.path, os.O_RDONLY)
+        except OSError as error:
+            raise FieldwrightError(f"cannot use the folder {run.path}: {error.strerror}") from error
+        cleanup.callback(os.close, folder)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FieldwrightError(f"another process is running in {run.path}") from None
+        except OSError:
+            pass  # Some cluster file systems have no locks.
+        partials = f".*{PARTIAL_SUFFIX}"
+        if all(entry.match(partials) for entry in run.path.iterdir()):
+            if resume:
+                warnings.warn(f"nothing to resume in {run.path}; starting a new run", stacklevel=1)
+        elif not resume:
+            raise FieldwrightError(
+                f"{run.path} is not empty; give another folder, or --resume to continue its run"
+            )
+        elif not run._checkpoint.exists():
+            if (run.path / "results.json").exists() or not (run.path / "input.toml").exists():
+                raise FieldwrightError(f"cannot resume {run.path}: it has no checkpoint.zip")
+            # Killed before its first checkpoint: the same input will do the same again.
+            run._check_unchanged(read_input(run.path / "input.toml"))
+        for leftover in run.path.rglob(partials):
+            leftover.unlink()
+        yield
+
+
+@contextmanager
+def _stop_on_signals(run: Run) -> Iterator[None]:
+    def request_stop(number: int, frame: Any) -> None:
+        if run.stop_requested and number == signal.SIGINT:
+            raise KeyboardInterrupt  # The second Ctrl-C does not wait.
+        run.stop_requested = True
+
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                restore.callback(signal.signal, number, signal.signal(number, request_stop))
+        yield

@@ -1,0 +1,52 @@
+"""Measurements that grow row by row, as CSV."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from fieldwright.errors import FieldwrightError
+
+
+class History:
+    """A table on disk with numbers at full precision. Get one from `Run.history`."""
+
+    def __init__(self, path: Path, columns: Sequence[str], length: int | None) -> None:
+        """`length` is the size in bytes at the checkpoint; later rows are about to be redone."""
+        self.path, self.columns = path, tuple(columns)
+        if length is not None and (not path.exists() or path.stat().st_size < length):
+            raise FieldwrightError(f"{path} is missing rows that the checkpoint relies on")
+        with self._open() as file:
+            file.truncate(length or 0)
+            if length is None:
+                file.write((",".join(columns) + "\n").encode())
+
+    @contextmanager
+    def _open(self) -> Iterator[BinaryIO]:
+        try:
+            with self.path.open("ab") as file:
+                yield file
+        except OSError as error:
+            raise FieldwrightError(f"cannot write {self.path}: {error.strerror}") from error
+
+    def append(self, *rows: Sequence[float]) -> None:
+        with self._open() as file:
+            file.writelines((",".join(map(str, row)) + "\n").encode() for row in rows)
+
+    def column(self, name: str) -> np.ndarray:
+        with self.path.open() as file:
+            next(file)
+            index = self.columns.index(name)
+            try:
+                return np.fromiter((float(line.split(",")[index]) for line in file), float)
+            except (ValueError, IndexError) as error:
+                raise FieldwrightError(f"{self.path} has been altered: {error}") from error
+
+    def _commit(self) -> int:
+        """Force the rows to disk, and give their size for a checkpoint."""
+        with self._open() as file:
+            os.fsync(file.fileno())
+            return file.tell()

@@ -1,0 +1,133 @@
+"""TOML inputs: reading them, overriding keys, and saying what is wrong with them and where."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import tomllib
+import typing
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from fieldwright.errors import FieldwrightError
+
+MAX_INPUT_BYTES = 2**20
+
+
+class Section(BaseModel):
+    """A table of an input. Unknown keys, wrong types and infinities are errors."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
+
+
+class Input(Section):
+    """A whole input. Each kind of simulation has a subclass."""
+
+    format: Literal[1] = 1
+    simulation: str
+
+    #: The dotted keys that may change when a run is resumed.
+    may_change: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def from_dict(cls, table: Mapping[str, Any], file: Path | None = None) -> Self:
+        """Validate. `file` is named in errors, and relative paths start from its folder."""
+        # A resolved input records the versions that made it; they do not bind a new run.
+        table = {key: value for key, value in table.items() if key != "versions"}
+        try:
+            return cls.model_validate(table, context={"folder": file.parent if file else Path()})
+        except ValidationError as error:
+            # A misspelt key also leaves a required one missing, so it is reported first.
+            first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+            place = f"{file}{_line_of(file, first['loc'])}: " if file else ""
+            raise FieldwrightError(place + _explain(cls, first)) from None
+
+
+def read_input(path: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """The tables of a TOML file, with each `dotted.key=value` of `overrides` applied."""
+    try:
+        table = tomllib.loads(_text(Path(path)))
+    except OSError as error:
+        raise FieldwrightError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise FieldwrightError(
+            f"{path}: byte {error.start} is not UTF-8; save it as UTF-8"
+        ) from None
+    except ValueError as error:
+        raise FieldwrightError(f"{path}: not valid TOML: {error}") from None
+    except RecursionError:
+        raise FieldwrightError(f"{path}: arrays or tables are nested too deeply") from None
+    for override in overrides:
+        _apply(table, override)
+    return table
+
+
+def _text(path: Path) -> str:
+    with path.open("rb") as file:
+        content = file.read(MAX_INPUT_BYTES + 1)
+    if len(content) > MAX_INPUT_BYTES:
+        raise FieldwrightError(f"{path}: an input has at most {MAX_INPUT_BYTES:,} bytes")
+    return content.decode("utf-8-sig")
+
+
+def _apply(table: Any, override: str) -> None:
+    key, equals, text = (part.strip() for part in override.partition("="))
+    if not equals or not key:
+        raise FieldwrightError(f"--set takes key=value, such as gauge.beta=6.0, not {override!r}")
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except (ValueError, RecursionError):
+        value = text  # The shell has usually eaten the quotes of a string.
+    *parents, last = key.split(".")
+    try:
+        for name in parents:
+            table = table[int(name)] if isinstance(table, list) else table.setdefault(name, {})
+        table[int(last) if isinstance(table, list) else last] = value
+    except (AttributeError, IndexError, TypeError, ValueError):
+        raise FieldwrightError(f"--set {override}: the input has no place `{key}`") from None
+
+
+def _explain(model: type[Section], error: Any) -> str:
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        return f"unknown key `{key}`{_suggestion(model, error['loc'])}"
+    if error["type"] == "missing":
+        return f"the key `{key}` is missing"
+    if error["type"] == "value_error":
+        return f"`{key}`: " * bool(key) + str(error["ctx"]["error"])
+    wanted = "should be a table" if error["type"] == "model_type" else error["msg"]
+    return f"`{key}` {wanted.removeprefix('Input ')}, not {error['input']!r:.80}"
+
+
+def _keys(model: type[Section], prefix: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    for name, field in model.model_fields.items():
+        yield *prefix, name
+        for kind in (field.annotation, *typing.get_args(field.annotation)):
+            if not typing.get_args(kind) and isinstance(kind, type) and issubclass(kind, Section):
+                yield from _keys(kind, (*prefix, name))
+
+
+def _suggestion(model: type[Section], location: Sequence[Any]) -> str:
+    *table, wrong = (part for part in location if isinstance(part, str))
+    everywhere = list(_keys(model))
+    here = [key for key in everywhere if list(key[:-1]) == table]
+    misplaced = [key for key in everywhere if key[-1] == wrong]
+    for keys in (misplaced, here, everywhere):
+        if close := difflib.get_close_matches(wrong.lower(), [key[-1] for key in keys], n=1):
+            return f"; did you mean `{'.'.join(next(k for k in keys if k[-1] == close[0]))}`?"
+    return f"; the keys here are {', '.join(key[-1] for key in here)}"
+
+
+def _line_of(file: Path, location: Sequence[Any]) -> str:
+    """ ":12" if exactly one line sets the key or opens the table, since TOML readers do not say."""
+    wanted, table, found = ".".join(p for p in location if isinstance(p, str)), "", []
+    for number, line in enumerate(_text(file).split("\n"), 1):
+        if header := re.match(r"\s*\[+\s*([\w.-]+)\s*\]", line):
+            table = header[1] + "."
+            found += [number] * (header[1] == wanted)
+        elif (key := re.match(r"\s*([\w.-]+)\s*=", line)) and table + key[1] == wanted:
+            found.append(number)
+    return f":{found[0]}" if len(found) == 1 else ""

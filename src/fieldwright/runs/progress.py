@@ -1,0 +1,32 @@
+"""A line of progress on standard error."""
+
+import sys
+import time
+from datetime import timedelta
+from typing import Any, Self
+
+
+class Progress:
+    """Rewrites one line on a terminal, and adds one every few seconds to a log."""
+
+    def __init__(self, what: str, total: int, done: int = 0) -> None:
+        self._what, self._total, self._done_before = what, total, done
+        self._on_terminal = sys.stderr.isatty()
+        self._start, self._next_report = time.monotonic(), 0.0
+
+    def update(self, done: int, status: str = "") -> None:
+        now = time.monotonic()
+        if now < self._next_report and done < self._total:
+            return
+        self._next_report = now + (0.2 if self._on_terminal else 10)
+        left = (now - self._start) * (self._total - done) / max(1, done - self._done_before)
+        line = f"{self._what} {done}/{self._total}  {status}  {timedelta(seconds=round(left))} left"
+        sys.stderr.write(f"\r{line}\033[K" if self._on_terminal else f"{line}\n")
+        sys.stderr.flush()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        if self._on_terminal:
+            sys.stderr.write("\n")

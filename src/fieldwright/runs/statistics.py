@@ -1,0 +1,41 @@
+"""Means of Markov chains, by the Gamma method with automatic windowing (U. Wolff, 2004)."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+#: The assumed ratio of the slowest mode's time to the integrated one.
+_SLOWEST_MODE = 2.0
+
+
+class Estimate(NamedTuple):
+    mean: float
+    #: One standard deviation of the mean. NaN if there is only one sample.
+    error: float
+    #: The integrated autocorrelation time in samples: 0.5 if they are independent.
+    tau_int: float
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def estimate(samples: ArrayLike) -> Estimate:
+    """The mean of consecutive measurements, with an error that allows for their autocorrelation."""
+    values = np.asarray(samples, dtype=float)
+    count = len(values)
+    if count < 2:
+        return Estimate(float(values[0]) if count else math.nan, math.nan, math.nan)
+    mean = float(values.mean())
+    spectrum = np.abs(np.fft.rfft(values - mean, 2 * count)) ** 2
+    lags = np.arange(count // 2 + 1)
+    covariance = np.fft.irfft(spectrum)[lags] / (count - lags)
+    if covariance[0] == 0:
+        return Estimate(mean, 0.0, 0.5)
+    windows = lags[1:]
+    tau = np.maximum(0.5 + np.cumsum(covariance[1:]) / covariance[0], 0.5 + 1e-12)
+    # Stop where the bias from cutting off the tail falls below the noise of summing further.
+    decay = _SLOWEST_MODE / np.log((2 * tau + 1) / (2 * tau - 1))
+    enough = np.exp(-windows / decay) < decay / np.sqrt(windows * count)
+    k = int(np.argmax(enough)) if enough.any() else len(windows) - 1
+    tau_int = float(tau[k] * (1 + (2 * windows[k] + 1) / count))  # Corrects for the fitted mean.
+    return Estimate(mean, math.sqrt(2 * tau_int * covariance[0] / count), tau_int)

@@ -1,0 +1,1 @@
+"""Fields, kernels, reductions, random numbers, recorded sequences and timing regions."""

@@ -1,0 +1,246 @@
+"""Fields: an element at every site, in a layout that formulas never see."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from fieldwright.algebra.element import REAL, Element
+from fieldwright.backends.base import Backend
+from fieldwright.backends.registry import current_backend
+from fieldwright.errors import FieldwrightError
+from fieldwright.ir.graph import NUMPY_TYPES, DType
+from fieldwright.layout.lattice import Domain, Lattice
+from fieldwright.layout.layouts import Layout
+from fieldwright.layout.order import site_order
+from fieldwright.layout.walk import Walk
+from fieldwright.runtime.argument import KernelArgument, checked_sizes, precision_type
+from fieldwright.runtime.field_handle import FieldHandle
+from fieldwright.runtime.kernel import kernel
+from fieldwright.runtime.timing import state
+
+#: Transfers go in pieces of about this size, so that they need little memory beyond the field.
+_PIECE_BYTES = 2**22
+
+
+@kernel
+def copy_field(x: Any, target: Any, source: Any) -> None:
+    for indices in itertools.product(*map(range, source.indices)):
+        target[*indices, x] = source[*indices, x]
+
+
+class Field(KernelArgument):
+    """An `element` on each site or link of a lattice, or of one parity. It starts at zero.
+
+    `indices` gives each site an array of elements, and `batch` names axes of independent copies,
+    such as `{"rhs": 8}`. Arithmetic is in `precision`, while memory holds `storage` if that is
+    given. `layout` is "aosoa", "soa" or "aos".
+    """
+
+    def __init__(
+        self,
+        domain: Domain,
+        element: Element = REAL,
+        *,
+        indices: int | Sequence[int] = (),
+        batch: Mapping[str, int] | None = None,
+        precision: str = "double",
+        storage: str | None = None,
+        layout: str = "aosoa",
+        backend: Backend | None = None,
+    ) -> None:
+        if not isinstance(domain, Domain) or domain._box:
+            raise FieldwrightError(
+                f"a field lives on a lattice, its links or a parity, not {domain}"
+            )
+        backend = backend or current_backend()
+        self.domain, self.element = domain, element
+        self.precision, self.storage, self.layout = precision, storage or precision, layout
+        #: The ranges of the indices before the site, starting with the direction on links.
+        self.indices = (len(domain.shape),) * domain._has_links + checked_sizes(indices, "indices")
+        real = precision_type(precision)
+        self._real = None if element.kind == "integer" else real
+        self._dtype: DType = "i32" if element.kind == "integer" else precision_type(self.storage)
+        dtype = np.dtype(NUMPY_TYPES[self._dtype])
+        lanes = backend._width(real) if backend._simd else 1
+        self._order = site_order(domain.shape, lanes, domain.parity is not None)
+        self._layout = Layout.named(
+            layout, backend._native_layout(real, dtype.itemsize, element.size)
+        )
+        self._padded = self._layout.padded(domain.volume)
+        self._member_size = self._padded * math.prod(self.indices) * element.size
+        self._allocate(backend, batch, self._member_size, dtype)
+        # A view names its whole field and the members that it has picked from it.
+        self._whole, self._picked = object(), dict[str, int]()
+
+    @property
+    def lattice(self) -> Lattice:
+        return self.domain.lattice
+
+    @property
+    def nbytes(self) -> int:
+        return self._member_size * math.prod(self.batch.values()) * int(self._array.itemsize)
+
+    @property
+    def array_shape(self) -> tuple[int, ...]:
+        """The shape of its arrays: batch axes, coordinates (x first), indices, element."""
+        return (*self.batch.values(), *self.domain.shape, *self.indices, *self.element.shape)
+
+    def like(self, element: Element | None = None, **changes: Any) -> Field:
+        """A new, zero field that differs from this one only in the given arguments."""
+        arguments: dict[str, Any] = {
+            "domain": self.domain,
+            "indices": self.indices[self.domain._has_links :],
+            "batch": self.batch,
+            "precision": self.precision,
+            "storage": None if "precision" in changes else self.storage,
+            "layout": self.layout,
+            "backend": self.backend,
+        }
+        return Field(element=element or self.element, **(arguments | changes))
+
+    def member(self, **members: int) -> Self:
+        """A view of part of the batch, as in `psi.member(rhs=3)`. It shares this field's memory."""
+        for axis, index in members.items():
+            if not 0 <= index < self.batch.get(axis, 0):
+                raise FieldwrightError(f"a batch of {self.batch} has no member {axis}={index}")
+        view = copy.copy(self)
+        view.batch = {axis: n for axis, n in self.batch.items() if axis not in members}
+        view._strides = {axis: self._strides[axis] for axis in view.batch}
+        view._array = self._array[sum(self._strides[axis] * k for axis, k in members.items()) :]
+        view._picked = self._picked | members
+        return view
+
+    def assign(self, source: Any) -> Self:
+        """Copy another field, or a NumPy or CuPy array of shape `array_shape`, into this one.
+
+        A field on one parity takes its own sites from the source and ignores the others.
+        """
+        if isinstance(source, Field):
+            if source.array_shape != self.array_shape:
+                raise FieldwrightError(f"cannot copy {source} into {self}")
+            if source.backend is self.backend:
+                copy_field(Domain(self.domain.shape, self.domain.parity), self, source)
+            else:
+                for start, stop in self.pieces():
+                    self.write_sites(start, source.read_sites(start, stop))
+            return self
+        array = source if hasattr(source, "shape") else np.asarray(source)
+        if array.shape != self.array_shape:
+            raise FieldwrightError(
+                f"{self} takes an array of shape {self.array_shape}, not {array.shape}"
+            )
+        by_site = self._swap_coordinates(array).reshape(self._run_shape(-1))
+        for start, stop in self.pieces():
+            self.write_sites(
+                start, by_site[(slice(None),) * len(self.batch) + (slice(start, stop),)]
+            )
+        return self
+
+    def to_numpy(self) -> np.ndarray:
+        """A copy of shape `array_shape`. Sites of the other parity, if any, are zero."""
+        return self.backend._to_host(self._to_array())
+
+    def to_cupy(self) -> Any:
+        """As `to_numpy`. On the cuda back end the numbers never leave the device."""
+        import cupy
+
+        return cupy.asarray(self._to_array())
+
+    def _to_array(self) -> Any:
+        by_site = self._read(0, self.lattice.volume)
+        before, rest = len(self.batch), self.indices + self.element.shape
+        shape = by_site.shape[:before] + self.domain.shape[::-1] + rest
+        return self._swap_coordinates(by_site.reshape(shape))
+
+    def pieces(self) -> Iterator[tuple[int, int]]:
+        """Ranges of sites, a few megabytes each, for `read_sites` and `write_sites`."""
+        sites = self.lattice.volume
+        step = max(1, _PIECE_BYTES * self._padded // self.nbytes)
+        return ((start, min(start + step, sites)) for start in range(0, sites, step))
+
+    def read_sites(self, start: int, stop: int) -> np.ndarray:
+        """Consecutive sites in the order of files, x fastest: shape (*batch, sites, *indices, ...)."""
+        return self.backend._to_host(self._read(start, stop))
+
+    def write_sites(self, start: int, values: Any) -> None:
+        """The inverse of `read_sites`."""
+        values = self.backend._from_anywhere(values)
+        count = values.shape[len(self.batch)] if values.ndim > len(self.batch) else 0
+        if values.shape != self._run_shape(count):
+            raise FieldwrightError(
+                f"{self} takes sites as {self._run_shape(count)}, not {values.shape}"
+            )
+        stored = self.element._compress(values, self._array.dtype, self.backend._xp)
+        for member, blocks, present, block, within in self._slots(start, start + count):
+            blocks[block, :, within, :] = stored[member][present].reshape(-1, *blocks.shape[1::2])
+
+    def _read(self, start: int, stop: int) -> Any:
+        shape = (*self.batch.values(), stop - start, *self.indices, self.element.size)
+        stored = self.backend._xp.zeros(shape, self._array.dtype)
+        for member, blocks, present, block, within in self._slots(start, stop):
+            numbers = blocks[block, :, within, :]
+            stored[member][present] = numbers.reshape(-1, *self.indices, self.element.size)
+        return self.element._expand(stored, self.backend._xp)
+
+    def _slots(self, start: int, stop: int) -> Iterator[tuple[Any, ...]]:
+        """For each member: its memory by blocks, which sites of the range it has, and where."""
+        state.refuse_while_recording("move a field to or from an array")
+        if not 0 <= start <= stop <= self.lattice.volume:
+            raise FieldwrightError(f"{self.lattice} has no sites {start} to {stop}")
+        xp, parity = self.backend._xp, self.domain.parity
+        coordinates = xp.unravel_index(xp.arange(start, stop), self.domain.shape, order="F")
+        present = slice(None) if parity is None else sum(coordinates) % 2 == parity
+        numbers = self._order.number([c[present] for c in coordinates], parity is not None)
+        block_size = self._layout.block or self._padded
+        shape = (self._padded // block_size, -1, block_size, self._layout.pack)
+        for member in np.ndindex(*self.batch.values()):
+            first = sum(
+                k * stride for k, stride in zip(member, self._strides.values(), strict=True)
+            )
+            blocks = self._array[first : first + self._member_size].reshape(shape)
+            yield member, blocks, present, *divmod(numbers, block_size)
+
+    def _run_shape(self, sites: int) -> tuple[int, ...]:
+        return (*self.batch.values(), sites, *self.indices, *self.element.shape)
+
+    def _swap_coordinates(self, array: Any) -> Any:
+        axes = list(range(array.ndim))
+        coordinates = slice(len(self.batch), len(self.batch) + len(self.domain.shape))
+        axes[coordinates] = axes[coordinates][::-1]
+        return array.transpose(axes)
+
+    def _signature(self) -> Hashable:
+        batch = tuple(self.batch.items()), tuple(self._strides.values())
+        return (
+            self.domain,
+            self.element,
+            self.indices,
+            batch,
+            self._real,
+            self._dtype,
+            self._layout,
+            self._order,
+        )
+
+    def _handle(self, name: str, walk: Walk) -> FieldHandle:
+        return FieldHandle(self, name, walk)
+
+    def _identity(self) -> Hashable:
+        return self._whole, frozenset(self._picked.items())
+
+    def _overlaps(self, other: KernelArgument) -> bool:
+        return (
+            isinstance(other, Field)
+            and other._whole is self._whole
+            and all(other._picked.get(axis, k) == k for axis, k in self._picked.items())
+        )
+
+    def __repr__(self) -> str:
+        batch = f", batch={self.batch}" if self.batch else ""
+        return f"Field({self.domain}, {self.element}{batch})"

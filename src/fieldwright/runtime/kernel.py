@@ -1,0 +1,138 @@
+"""The `kernel` decorator."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+from collections.abc import Callable, Hashable, Sequence
+from functools import update_wrapper
+from typing import Any, overload
+
+from fieldwright.backends.base import Launch
+from fieldwright.errors import FieldwrightError
+from fieldwright.ir.graph import is_tracing, kernel_error
+from fieldwright.layout.lattice import Domain
+from fieldwright.runtime.buffer import Buffer
+from fieldwright.runtime.timing import KernelFacts, state, timed
+from fieldwright.runtime.tracing import Arguments, Specialisation
+
+
+class Kernel:
+    """A formula for one site, compiled when it is first called with arguments of a new kind.
+
+    Call it with a domain in place of the site. Whatever the formula returns is summed over the
+    domain. The plain function is still there as `formula`.
+    """
+
+    def __init__(self, formula: Callable[..., Any], static: Sequence[str] = ()) -> None:
+        self.formula = formula
+        update_wrapper(self, formula)
+        self._signature = inspect.signature(formula)
+        self._static = tuple(static)
+        self._compiled: dict[Hashable, Specialisation] = {}
+        parameters = self._signature.parameters
+        if any(
+            p.kind not in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters.values()
+        ):
+            raise kernel_error(f"kernel {formula.__name__} must take plain positional arguments")
+        if unknown := set(static) - set(parameters):
+            raise kernel_error(f"kernel {formula.__name__} has no argument `{min(unknown)}`")
+
+    def __call__(self, domain: Domain, /, *args: Any, **kwargs: Any) -> Any:
+        return self.bind(domain, *args, **kwargs)()
+
+    def bind(self, domain: Domain, /, *args: Any, **kwargs: Any) -> BoundKernel:
+        """Compile if need be and fix the arguments, for launches with almost no overhead."""
+        name = self.formula.__name__
+        if is_tracing():
+            raise kernel_error(f"a kernel cannot launch another; call {name}.formula instead")
+        if not isinstance(domain, Domain):
+            raise FieldwrightError(
+                f"{name}: the first argument is the domain to run over, such as a Lattice, "
+                f"not a {type(domain).__name__}"
+            )
+        point = [domain] * (1 + domain._has_links)
+        try:
+            given = self._signature.bind(*point, *args, **kwargs)
+        except TypeError as error:
+            supplied = "x and mu" if domain._has_links else "x"
+            raise FieldwrightError(
+                f"{name}{self._signature}: {error}; {domain} supplies {supplied}"
+            ) from None
+        given.apply_defaults()
+        arguments = Arguments(name, dict(list(given.arguments.items())[len(point) :]), self._static)
+        backend = arguments.backend()
+        key = (backend, domain, *arguments.signature)
+        if key not in self._compiled:
+            with timed(state.region.children["compile"]):
+                self._compiled[key] = Specialisation(self.formula, domain, arguments, backend)
+        return BoundKernel(self._compiled[key], arguments)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.formula.__name__}>"
+
+
+class BoundKernel:
+    """A kernel with its domain and arguments. Calling it launches it."""
+
+    def __init__(self, compiled: Specialisation, arguments: Arguments) -> None:
+        named = list(zip(arguments.arrays, compiled.memories, strict=False))
+        for ((name, array), memory), ((other_name, other), _) in itertools.permutations(named, 2):
+            if memory.written and array._overlaps(other):
+                raise FieldwrightError(
+                    f"{compiled.graph.name}: `{name}` is written and shares memory with `{other_name}`"
+                )
+        self._compiled = compiled
+        self._results: list[Buffer] = compiled.result_buffers()
+        arrays = [array for _, array in arguments.arrays] + self._results
+        numbers = zip(compiled.numbers, arguments.numbers, strict=True)
+        parameters = {**compiled.graph.parameters, **{node: x for node, (_, x) in numbers}}
+        memories = {m: array._array for m, array in zip(compiled.memories, arrays, strict=True)}
+        self._facts = compiled.facts(parameters)
+        launch = compiled.executable.bind(parameters, memories, compiled.tasks)
+        self._steps: list[tuple[KernelFacts, Launch]] = [(self._facts, launch)]
+        for array in arrays:
+            self._steps += [step for bound in array._after_launch() for step in bound._steps]
+
+    @property
+    def source(self) -> str:
+        """The generated code."""
+        return self._compiled.executable.source
+
+    @property
+    def flops(self) -> int:
+        """Floating-point operations in one launch."""
+        return self._facts.flops
+
+    @property
+    def bytes(self) -> int:
+        """The memory traffic that one launch cannot avoid."""
+        return self._facts.bytes
+
+    def __call__(self) -> Any:
+        if state.recording is not None:
+            if self._results:
+                state.refuse_while_recording(f"take the result of {self._facts.name}")
+            state.recording._append(self._steps)
+            return None
+        for facts, launch in self._steps:
+            tally = state.region.kernels[facts]
+            tally.calls += 1
+            launch.run(tally)
+        if not self._results:
+            return None
+        sums = [buffer.to_numpy() for buffer in self._results]
+        results = tuple(total if total.ndim else total.item() for total in sums)
+        return results if self._compiled.returns_tuple else results[0]
+
+
+@overload
+def kernel(formula: Callable[..., Any], /) -> Kernel: ...
+@overload
+def kernel(*, static: str | Sequence[str]) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(
+    formula: Callable[..., Any] | None = None, /, *, static: str | Sequence[str] = ()
+) -> Any:
+    """Make a formula a kernel. Numbers are run-time arguments, except those named in `static`."""
+    names = [static] if isinstance(static, str) else static
+    return Kernel(formula, names) if formula else lambda formula: Kernel(formula, names)

@@ -1,0 +1,84 @@
+"""Where the time goes: a tree of named regions, with the kernels that ran in each."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from fieldwright.backends.base import Backend, Tally
+from fieldwright.errors import FieldwrightError
+from fieldwright.ir.graph import Location
+
+
+@dataclass(frozen=True, eq=False)
+class KernelFacts:
+    """A compiled kernel on one domain. Flops and compulsory bytes are for one launch."""
+
+    name: str
+    location: Location
+    backend: Backend
+    precision: str
+    flops: int
+    bytes: int
+    registers: int | None
+    local_bytes: int | None
+
+
+class Region(Tally):
+    """Its size depends on how many different things ran in it, and not on how often."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.children: defaultdict[str, Region] = defaultdict(Region)
+        self.kernels: defaultdict[KernelFacts, Tally] = defaultdict(Tally)
+
+
+class _State:
+    def __init__(self) -> None:
+        self.region = Region()
+        #: The sequence being recorded, if any. Kernels are then listed and not launched.
+        self.recording: Any = None
+        self.backends: set[Backend] = set()
+
+    def synchronise(self) -> None:
+        for backend in self.backends:
+            backend.synchronise()
+
+    def refuse_while_recording(self, what: str) -> None:
+        if self.recording is not None:
+            raise FieldwrightError(
+                f"cannot {what} while a sequence is being recorded, since nothing has run yet; "
+                "keep the numbers in a Buffer and work on them in kernels"
+            )
+
+
+state = _State()
+
+
+@contextmanager
+def timed(inner: Region) -> Iterator[None]:
+    state.synchronise()
+    outer, state.region = state.region, inner
+    begin = time.perf_counter()
+    try:
+        yield
+    finally:
+        state.region = outer
+        state.synchronise()
+        inner.calls += 1
+        inner.seconds += time.perf_counter() - begin
+
+
+@contextmanager
+def region(name: str) -> Iterator[None]:
+    """Give a part of the work a name in the profile. Regions nest.
+
+    On a GPU both ends wait for the device, except within a recorded sequence.
+    """
+    recording = state.recording
+    with timed(state.region.children[name]) if recording is None else recording._region(name):
+        yield

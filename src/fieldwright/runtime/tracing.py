@@ -1,0 +1,189 @@
+"""From a formula and a sample of its arguments to a checked, counted and compiled kernel."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import types
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fieldwright.algebra.complex import Complex
+from fieldwright.algebra.element import REAL, Element
+from fieldwright.backends.base import Backend
+from fieldwright.backends.registry import current_backend
+from fieldwright.errors import FieldwrightError
+from fieldwright.ir.counts import count_flops
+from fieldwright.ir.graph import DType, Graph, Memory, Node, call_formula, definition_location
+from fieldwright.ir.packing import packing_of
+from fieldwright.ir.passes import finish
+from fieldwright.ir.values import parameter
+from fieldwright.layout.directions import Direction
+from fieldwright.layout.lattice import Domain
+from fieldwright.layout.walk import Walk
+from fieldwright.runtime.accesses import check_races, compulsory_bytes
+from fieldwright.runtime.argument import KernelArgument
+from fieldwright.runtime.buffer import Buffer
+from fieldwright.runtime.timing import KernelFacts
+
+_CONSTANTS = (str, bool, type(None), Element, Domain, enum.Enum, types.FunctionType)
+#: Builds an argument's traced form from the handles of the arrays and the nodes of the numbers.
+_Rebuild = Callable[[Sequence[Any], Sequence[Any]], Any]
+
+
+class Arguments:
+    """The arguments of one call, sorted into arrays, run-time numbers and constants."""
+
+    def __init__(self, kernel: str, named: Mapping[str, Any], static: Sequence[str]) -> None:
+        self._kernel = kernel
+        self.arrays: list[tuple[str, KernelArgument]] = []
+        self.numbers: list[tuple[str, Any]] = []
+        self.signature: list[Hashable] = []
+        self.rebuilds = [
+            self._constant(value) if name in static else self._sort(name, value)
+            for name, value in named.items()
+        ]
+
+    def _constant(self, value: Any) -> _Rebuild:
+        self.signature.append((type(value), value))
+        return lambda handles, nodes: value
+
+    def _sort(self, name: str, value: Any) -> _Rebuild:
+        frozen = dataclasses.is_dataclass(value) and value.__dataclass_params__.frozen  # type: ignore[union-attr]
+        if isinstance(value, _CONSTANTS) or frozen:
+            return self._constant(value)
+        if isinstance(value, KernelArgument):
+            # An array that is passed twice gets one handle, so that races through it are seen.
+            known = [array._identity() for _, array in self.arrays] + [value._identity()]
+            k = known.index(value._identity())
+            if k == len(self.arrays):
+                self.arrays.append((name, value))
+            self.signature.append((k, value._signature()))
+            return lambda handles, nodes: handles[k]
+        if isinstance(value, int | float | np.integer | np.floating):
+            n = len(self.numbers)
+            self.numbers.append((name, value))
+            self.signature.append(_number_type(value, "f64"))
+            return lambda handles, nodes: nodes[n]
+        if isinstance(value, Direction):
+            ndim = value._ndim
+            return self._composite(
+                name, (Direction, ndim), [value.index], lambda p: Direction(p[0], ndim)
+            )
+        if isinstance(value, complex | np.complexfloating):
+            return self._composite(name, complex, [value.real, value.imag], lambda p: Complex(*p))
+        if isinstance(value, tuple | list):
+            return self._composite(name, len(value), value, tuple)
+        raise FieldwrightError(
+            f"{self._kernel}: argument `{name}` is a {type(value).__name__}; a kernel takes fields, "
+            "buffers, random streams, numbers, directions, constants and tuples of them. "
+            "Put an array into a Field or a Buffer"
+        )
+
+    def _composite(
+        self, name: str, kind: Hashable, items: Sequence[Any], make: Callable[[list[Any]], Any]
+    ) -> _Rebuild:
+        self.signature.append(kind)
+        parts = [self._sort(f"{name}{k}", item) for k, item in enumerate(items)]
+        return lambda handles, nodes: make([part(handles, nodes) for part in parts])
+
+    def backend(self) -> Backend:
+        backends = {array.backend for _, array in self.arrays}
+        if len(backends) > 1:
+            places = ", ".join(
+                f"`{name}` on {array.backend.name} ({array.backend.threads} threads)"
+                for name, array in self.arrays
+            )
+            raise FieldwrightError(
+                f"{self._kernel}: arguments are on different back ends: {places}"
+            )
+        return backends.pop() if backends else current_backend()
+
+    def batch(self) -> dict[str, int]:
+        batch: dict[str, int] = {}
+        for name, array in self.arrays:
+            for axis, size in array.batch.items():
+                if batch.setdefault(axis, size) != size:
+                    raise FieldwrightError(
+                        f"{self._kernel}: `{name}` has {size} members along {axis!r}, "
+                        f"but an earlier argument has {batch[axis]}"
+                    )
+        return batch
+
+
+def _number_type(number: Any, real: DType) -> DType:
+    if isinstance(number, float | np.floating):
+        return real
+    return "i32" if -(2**31) <= number < 2**31 else "i64"
+
+
+class Specialisation:
+    """A formula compiled for one domain and one signature. It holds on to no field."""
+
+    def __init__(
+        self, formula: Any, domain: Domain, arguments: Arguments, backend: Backend
+    ) -> None:
+        reals = {array._real for _, array in arguments.arrays}
+        real: DType = "f32" if "f32" in reals and "f64" not in reals else "f64"
+        self.backend = backend
+        self.graph = Graph(formula.__name__, real, definition_location(formula))
+        #: The element and batch of each sum that the formula returns.
+        self.results: list[tuple[Element, dict[str, int]]] = []
+        with self.graph.tracing():
+            walk = Walk(domain, backend._width(real), backend._simd, arguments.batch())
+            handles = [array._handle(name, walk) for name, array in arguments.arrays]
+            self.numbers = [parameter(n, _number_type(x, real)) for n, x in arguments.numbers]
+            point = [walk.site] if walk.direction is None else [walk.site, walk.direction]
+            rest = [rebuild(handles, self.numbers) for rebuild in arguments.rebuilds]
+            returned = call_formula(formula, *point, *rest)
+            self.returns_tuple = isinstance(returned, tuple)
+            if returned is not None:
+                handles += self._sum(returned if self.returns_tuple else (returned,), walk)
+        self.memories: list[Memory] = [handle._memory for handle in handles]
+        finish(self.graph)
+        check_races(self.graph, walk)
+        self.tasks = walk.tasks
+        self._points = domain.volume * walk.repeats
+        self._flops, self._bytes = count_flops(self.graph.root), compulsory_bytes(self.graph, walk)
+        self._facts: dict[int, KernelFacts] = {}
+        self.executable = backend._build(self.graph)
+
+    def _sum(self, values: tuple[Any, ...], walk: Walk) -> list[Any]:
+        self.results = [(_element_of(value), dict(walk.used_batch)) for value in values]
+        handles = [buffer._handle("result", walk) for buffer in self.result_buffers()]
+        for handle, value in zip(handles, values, strict=True):
+            handle.add(value)
+        return handles
+
+    def result_buffers(self) -> list[Buffer]:
+        return [
+            Buffer((), element, batch=batch, backend=self.backend)
+            for element, batch in self.results
+        ]
+
+    def facts(self, parameters: Mapping[Node, Any]) -> KernelFacts:
+        flops = self._points * int(self._flops.total(parameters))
+        if flops not in self._facts:
+            graph, executable = self.graph, self.executable
+            self._facts[flops] = KernelFacts(
+                graph.name,
+                graph.location,
+                self.backend,
+                "single" if graph.real == "f32" else "double",
+                flops,
+                self._bytes,
+                executable.registers,
+                executable.local_bytes,
+            )
+        return self._facts[flops]
+
+
+def _element_of(value: Any) -> Element:
+    packing: Any = packing_of(value)
+    if hasattr(packing, "shape"):
+        return Element(
+            packing.shape, "complex" if packing.is_complex else "real", packing.structure
+        )
+    return REAL if packing.size == 1 else Element()
