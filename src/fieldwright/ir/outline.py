@@ -29,7 +29,7 @@ def function(formula: Formula) -> Formula:
 
     @cache
     def trace(
-        packing: Packing, dtypes: tuple[DType, ...], real: DType
+        packing: Any, dtypes: tuple[DType, ...], real: DType
     ) -> tuple[Graph, Packing, list[Any]]:
         with Graph(formula.__name__, real, definition_location(formula)).tracing() as graph:
             graph.arguments = [
@@ -47,7 +47,8 @@ def function(formula: Formula) -> Formula:
     def call(*arguments: Any) -> Any:
         if not is_tracing():
             return formula(*arguments)
-        caller, packing = current_graph(), packing_of(arguments)
+        caller = current_graph()
+        packing: Any = packing_of(arguments)
         # The mask goes along so that a while loop in the function ignores idle lanes.
         args = tuple(cast(x, dtype_of(x)) for x in [*packing.split(arguments), caller.active])
         graph, result_packing, parts = trace(packing, tuple(x.dtype for x in args), caller.real)

@@ -36,7 +36,7 @@ def summarise(
             results["exp_minus_dh"] = runs.estimate(np.exp(-measured["dh"]))._asdict()
         results["acceptance"] = float(accepted[plan.thermalise :].mean())
         if results["acceptance"] < 0.5:
-            message = f"only {results['acceptance']:.0%} of the trajectories were accepted; use more steps"
+            message = f"the acceptance is only {results['acceptance']:.0%}; use more steps"
             warnings.warn(message, stacklevel=1)
     tau = results["plaquette"]["tau_int"]
     if plan.trajectories < MIN_AUTOCORRELATION_TIMES * tau:

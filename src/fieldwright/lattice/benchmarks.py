@@ -4,6 +4,7 @@ Each takes a lattice and a precision. It gives the work to time, and a function 
 relative error of what that work has left behind, given how often it ran.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -28,7 +29,7 @@ def reverse_momenta(x: fw.Site, mu: fw.Direction, P: Any) -> None:
 
 
 def _distance(U: GaugeField, V: GaugeField) -> float:
-    return float(squared_distance(U.domain, U, V) / (4 * U.lattice.volume)) ** 0.5
+    return math.sqrt(squared_distance(U.domain, U, V) / (4 * U.lattice.volume))
 
 
 def _kick(U: GaugeField, action: GaugeAction) -> Benchmark:
@@ -37,7 +38,7 @@ def _kick(U: GaugeField, action: GaugeAction) -> Benchmark:
         action.kick(P, U, 1.0)
 
     def error(calls: int) -> float:
-        """The momenta are `calls` times the force, so the action falls along them at a known rate."""
+        """The momenta are `calls` times the force, so the action's slope along them is known."""
         h = (1e-5 if U.precision == "double" else 1e-2) / calls
         link_update(U.domain, U, P, h)
         ahead = action.value(U)

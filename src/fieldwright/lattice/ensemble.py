@@ -52,7 +52,7 @@ def _levels(settings: GaugeInput, hmc: HmcSection) -> list[Level]:
 
 
 class _Chain:
-    """The Markov chain of one run. Its constructor refuses all that it can before writing a file."""
+    """The Markov chain of one run. It refuses all that it can before it writes a file."""
 
     def __init__(self, settings: GaugeInput, run: runs.Run) -> None:
         self.settings, self.run = settings, run
@@ -86,8 +86,8 @@ class _Chain:
         columns += ["polyakov_re", "polyakov_im"] * ("polyakov" in plan.observables)
         run.begin()
         self.history = run.history("history", columns)
-        self.flow_history = settings.flow and run.history(
-            "flow", ["trajectory", *FlowPoint._fields]
+        self.flow_history = (
+            run.history("flow", ["trajectory", *FlowPoint._fields]) if settings.flow else None
         )
 
     def _start(self, options: dict[str, Any]) -> None:
@@ -110,7 +110,7 @@ class _Chain:
             self.U.randomise(plan.seed)
         if not plan.thermalise:
             warnings.warn(
-                f"measuring from a {lattice.start} start without thermalising, so the means are biased",
+                f"measuring from a {lattice.start} start without thermalising biases the means",
                 stacklevel=1,
             )
 
@@ -137,7 +137,7 @@ class _Chain:
                     checkpoint_due = time.monotonic() + 60 * plan.checkpoint_minutes
                 if stop and not last:
                     raise runs.Interrupted(
-                        f"stopped after trajectory {self.done} of {self.total}; continue with --resume"
+                        f"stopped at trajectory {self.done} of {self.total}; continue with --resume"
                     )
 
     @staticmethod

@@ -13,7 +13,7 @@ import fieldwright as fw
 _TAYLOR_ORDER = 18
 
 
-def exponential(X: fw.Matrix) -> fw.Matrix:
+def exponential(X: fw.Matrix) -> Any:
     norm2 = fw.norm2(X)
     scale = fw.while_loop(lambda s: s * s * norm2 > 1, lambda s: s / 2, 1.0)
     _, result = fw.while_loop(
@@ -24,7 +24,7 @@ def exponential(X: fw.Matrix) -> fw.Matrix:
     return result
 
 
-def _small_exponential(X: fw.Matrix) -> fw.Matrix:
+def _small_exponential(X: fw.Matrix) -> Any:
     n = X.shape[0]
     powers = [fw.Matrix.identity(n), X]
     for k in range(2, n + 1):
@@ -40,4 +40,4 @@ def _small_exponential(X: fw.Matrix) -> fw.Matrix:
     for order in range(_TAYLOR_ORDER, -1, -1):  # Horner's rule: c <- X c + 1 / order!
         shifted = [1 / math.factorial(order), *c[:-1]]
         c = [shifted[k] + a[n - k] * c[-1] for k in range(n)]
-    return sum(c[k] * powers[k] for k in reversed(range(n)))  # type: ignore[no-any-return]
+    return sum(c[k] * powers[k] for k in reversed(range(n)))

@@ -73,13 +73,13 @@ class Group(fw.Element):
                 basis.append(T / math.sqrt(2 * fw.norm2(T)))
         return basis
 
-    def gaussian(self, random: Any) -> fw.Matrix:
+    def gaussian(self, random: Any) -> Any:
         """In a kernel, sum_a p_a T_a with unit Gaussian p_a."""
         weights = random.normal(len(self.generators))
-        return sum(p * T for p, T in zip(weights, self.generators, strict=True))  # type: ignore[no-any-return]
+        return sum(p * T for p, T in zip(weights, self.generators, strict=True))
 
     def project(self, matrix: fw.Matrix) -> fw.Matrix:
-        """A group element by Gram-Schmidt on the rows. It takes Gaussian matrices to Haar measure."""
+        """Onto the group by Gram-Schmidt on the rows. Gaussian matrices go to the Haar measure."""
         J = self.symplectic_form if self.is_symplectic else None
         rows: list[fw.Vector] = []
         partners: list[fw.Vector] = []

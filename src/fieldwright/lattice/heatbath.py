@@ -1,4 +1,4 @@
-"""Heat bath and over-relaxation for the Wilson action, in SU(2) subgroups (Cabibbo and Marinari)."""
+"""Cabibbo and Marinari's heat bath and over-relaxation in SU(2) subgroups, for Wilson's action."""
 
 import math
 from collections.abc import Callable, Sequence

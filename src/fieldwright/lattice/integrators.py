@@ -57,7 +57,8 @@ def schedule(levels: Sequence[Level], length: float) -> Iterator[tuple[Level | N
         drifts *= level.steps * (len(SCHEMES[level.integrator]) // 2)
     if drifts > MAX_LINK_UPDATES:
         raise fw.FieldwrightError(
-            f"these levels make {drifts:,} link updates a trajectory; the limit is {MAX_LINK_UPDATES:,}"
+            f"these levels make {drifts:,} link updates a trajectory; "
+            f"the limit is {MAX_LINK_UPDATES:,}"
         )
     kicks: defaultdict[int, float] = defaultdict(float)
 

@@ -65,9 +65,9 @@ class _Reader:
         )
         if wanted != found:
             raise self._error(
-                f"the header describes {'x'.join(map(str, self.shape))} sites in {wanted:,} bytes, but "
-                f"{found:,} follow it; the file is {'truncated' if found < wanted else 'too long'} "
-                "or its header is wrong"
+                f"the header describes {'x'.join(map(str, self.shape))} sites in "
+                f"{wanted:,} bytes, but {found:,} follow it; the file is "
+                f"{'truncated' if found < wanted else 'too long'} or its header is wrong"
             )
 
     def _error(self, message: str) -> fw.FieldwrightError:

@@ -43,7 +43,7 @@ class Domain:
 
     @property
     def links(self) -> Domain:
-        """Every direction at each site. A kernel over links takes `x, mu` as its first arguments."""
+        """Every direction at each site. A kernel over links starts with the arguments `x, mu`."""
         return replace(Domain(*self._identity()), _has_links=True)
 
     def _identity(self) -> tuple:  # type: ignore[type-arg]

@@ -33,7 +33,7 @@ class Divisor:
             self._multiplier = parameter(f"{name}_inverse", "u32", -(-(1 << shift) // value), owner)
             self._shift = parameter(f"{name}_shift", "i32", shift, owner)
 
-    def divmod(self, n: Scalar) -> tuple[Scalar, Scalar]:
+    def divmod(self, n: Scalar) -> Any:
         if isinstance(self.value, int):
             return divmod(n, self.value)
         product = cast(cast(n, "u32"), "i64") * self._multiplier

@@ -70,7 +70,7 @@ class Site:
         return replace(self, _steps=tuple(moving))
 
     def __sub__(self, step: Any) -> Site:
-        return self + -step
+        return self.__add__(-step)
 
     @property
     def _is_own(self) -> bool:

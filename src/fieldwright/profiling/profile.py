@@ -34,7 +34,7 @@ class Profile:
     def to_dict(self) -> dict[str, Any]:
         """The content of profile.json, which docs/profiling.md describes."""
         rows: dict[tuple[Any, ...], dict[str, Any]] = {}
-        backends = {}
+        backends: dict[Any, None] = {}
 
         def row_of(facts: KernelFacts) -> dict[str, Any]:
             """One row for a formula, whatever the sizes that it ran on."""

@@ -1,4 +1,4 @@
-"""The memory bandwidth and the peak arithmetic rate of a back end, as its own kernels reach them."""
+"""The memory bandwidth and peak arithmetic rate of a back end, as its own kernels reach them."""
 
 import json
 from collections.abc import Callable

@@ -93,7 +93,7 @@ class Run:
 
 
 def _flatten(table: Mapping[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": x for inner, x in _flatten(value).items()}

@@ -165,7 +165,7 @@ class Field(KernelArgument):
         return ((start, min(start + step, sites)) for start in range(0, sites, step))
 
     def read_sites(self, start: int, stop: int) -> np.ndarray:
-        """Consecutive sites in the order of files, x fastest: shape (*batch, sites, *indices, ...)."""
+        """Consecutive sites, x fastest, as an array of shape (*batch, sites, *indices, ...)."""
         return self.backend._to_host(self._read(start, stop))
 
     def write_sites(self, start: int, values: Any) -> None:

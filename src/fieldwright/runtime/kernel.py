@@ -80,13 +80,15 @@ class BoundKernel:
         for ((name, array), memory), ((other_name, other), _) in itertools.permutations(named, 2):
             if memory.written and array._overlaps(other):
                 raise FieldwrightError(
-                    f"{compiled.graph.name}: `{name}` is written and shares memory with `{other_name}`"
+                    f"{compiled.graph.name}: `{name}` is written, "
+                    f"and shares memory with `{other_name}`"
                 )
         self._compiled = compiled
         self._results: list[Buffer] = compiled.result_buffers()
         arrays = [array for _, array in arguments.arrays] + self._results
         numbers = zip(compiled.numbers, arguments.numbers, strict=True)
-        parameters = {**compiled.graph.parameters, **{node: x for node, (_, x) in numbers}}
+        parameters = dict(compiled.graph.parameters)
+        parameters.update((node, x) for node, (_, x) in numbers)
         memories = {m: array._array for m, array in zip(compiled.memories, arrays, strict=True)}
         self._facts = compiled.facts(parameters)
         launch = compiled.executable.bind(parameters, memories, compiled.tasks)

@@ -40,7 +40,7 @@ class Arguments:
         self._kernel = kernel
         self.arrays: list[tuple[str, KernelArgument]] = []
         self.numbers: list[tuple[str, Any]] = []
-        self.signature: list[Hashable] = []
+        self.signature: list[Any] = []
         self.rebuilds = [
             self._constant(value) if name in static else self._sort(name, value)
             for name, value in named.items()
@@ -77,8 +77,8 @@ class Arguments:
         if isinstance(value, tuple | list):
             return self._composite(name, len(value), value, tuple)
         raise FieldwrightError(
-            f"{self._kernel}: argument `{name}` is a {type(value).__name__}; a kernel takes fields, "
-            "buffers, random streams, numbers, directions, constants and tuples of them. "
+            f"{self._kernel}: argument `{name}` is a {type(value).__name__}; a kernel takes "
+            "fields, buffers, random streams, numbers, directions, constants and tuples of them. "
             "Put an array into a Field or a Buffer"
         )
 

@@ -26,7 +26,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "fma": lambda a, b, c: a * b + c,
     "fms": lambda a, b, c: a * b - c,
     "fnma": lambda a, b, c: c - a * b,
-    "select": lambda condition, a, b: np.where(condition, a, b)[()],
+    "select": lambda condition, a, b: np.asarray(np.where(condition, a, b))[()],
 }
 
 
@@ -111,4 +111,5 @@ class Interpreter(dict[Node, Any]):
     def _sum(self, node: Node, offset: Any, mask: Any, *values: Any) -> None:
         total = self.arrays[node.attr.memory]
         for k, value in enumerate(values):
-            total += np.bincount(*self._active(mask, offset + k, value), minlength=total.size)
+            slots, terms = self._active(mask, offset + k, value)
+            total += np.bincount(slots, terms, minlength=total.size)
