@@ -16,7 +16,7 @@ class Progress:
 
     def update(self, done: int, status: str = "") -> None:
         now = time.monotonic()
-        if now < self._next_report and done < self._total:
+        if done == self._done_before or (now < self._next_report and done < self._total):
             return
         self._next_report = now + (0.2 if self._on_terminal else 10)
         left = (now - self._start) * (self._total - done) / max(1, done - self._done_before)

@@ -1,0 +1,32 @@
+import os
+
+import pytest
+
+import fieldwright as fw
+from fieldwright.backends.base import BackendUnavailable
+from fieldwright.backends.registry import get_backend
+
+# Tests that name no back end run on the CPU, and several test processes share the cores.
+os.environ.setdefault("FIELDWRIGHT_BACKEND", "cpu")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def _using(name):
+    try:
+        chosen = get_backend(name)
+    except BackendUnavailable as error:
+        pytest.skip(str(error))
+    with fw.use(chosen):
+        yield chosen
+
+
+@pytest.fixture(params=["numpy", "cpu", "cuda"])
+def backend(request):
+    """Runs the test on each back end."""
+    yield from _using(request.param)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def compiled(request):
+    """Runs the test on each back end that compiles."""
+    yield from _using(request.param)

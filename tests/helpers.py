@@ -1,0 +1,75 @@
+"""What several test modules need."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import fieldwright as fw
+
+DATA = Path(__file__).parent / "data"
+CONFIGURATIONS = DATA / "configurations"
+LATTICE_REFERENCE = json.loads((DATA / "lattice_reference.json").read_text())
+COMMAND = [sys.executable, "-m", "fieldwright"]
+GROUPS = ["SU(2)", "SU(3)", "SU(4)", "SU(5)", "SU(6)", "Sp(2)", "Sp(4)", "Sp(6)", "Sp(8)"]
+
+
+def noise(shape, seed=0, kind="complex"):
+    rng = np.random.default_rng(seed)
+    real = rng.normal(size=shape)
+    return real + 1j * rng.normal(size=shape) if kind == "complex" else real
+
+
+def noisy_field(domain, element=fw.REAL, seed=0, **options):
+    """A field of Gaussian numbers, and the same as an array."""
+    field = fw.Field(domain, element, **options)
+    field.assign(noise(field.array_shape, seed, element.kind))
+    return field, field.to_numpy()
+
+
+def dagger(matrices):
+    return matrices.conj().swapaxes(-1, -2)
+
+
+def assert_close(actual, expected, tolerance=1e-13):
+    """Equal to within `tolerance` times the largest expected number. NaN never passes."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert actual.shape == expected.shape
+    assert np.abs(actual - expected).max() <= tolerance * np.abs(expected).max()
+
+
+def command(*arguments, env=None, **options):
+    """Run `fieldwright ...` in a process of its own."""
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env={**os.environ, **(env or {})},
+        **options,
+    )
+
+
+def json_of(*arguments, **options):
+    done = command(*arguments, "--json", **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def error_of(*arguments, **options):
+    """The one message of a command that must fail."""
+    done = command(*arguments, **options)
+    assert done.returncode == 1
+    assert "Traceback" not in done.stderr
+    assert done.stderr.count("error: ") == 1
+    return done.stderr
+
+
+def gauge_transformed(U):
+    """g(x) U[mu, x] g(x + mu)^H for random g, and g."""
+    g, links = U.copy().randomise(99).to_numpy()[..., 0, :, :], U.to_numpy()
+    for mu in range(4):
+        links[..., mu, :, :] = g @ links[..., mu, :, :] @ dagger(np.roll(g, -1, mu))
+    return U.copy().assign(links), g

@@ -1,0 +1,31 @@
+"""Every kernel compiles for an H100, and the hot ones keep to registers. It needs no GPU."""
+
+import pytest
+from offline_cuda import OfflineCuda
+
+import fieldwright as fw
+from fieldwright import lattice
+
+
+@pytest.fixture
+def kernels():
+    with fw.use(OfflineCuda()) as backend:
+        yield backend.kernels
+
+
+@pytest.mark.parametrize(
+    ("group", "precision"), [("SU(3)", "double"), ("Sp(4)", "double"), ("SU(2)", "single")]
+)
+def test_gauge_kernels(kernels, group, precision):
+    U = lattice.GaugeField(fw.Lattice((4, 4, 4, 4)), group, precision=precision).randomise(1)
+    actions = [lattice.GaugeAction.named(name, 6.0) for name in ("wilson", "iwasaki")]
+    hmc = lattice.HMC(U, [lattice.Level(actions, 1)])
+    hmc.refresh_momenta()
+    hmc.energy()
+    lattice.HeatBath(U, 6.0).sweep()
+    lattice.measure(U.copy())
+    list(lattice.wilson_flow(U, 0.02))
+    assert {"heat_bath", "improved_gauge_kick", "clover_sums"} < kernels.keys()
+    for name in ("gauge_kick", "link_update", "flow_force"):
+        assert kernels[name].local_bytes == 0, name
+        assert name.encode() in kernels[name].cubin
