@@ -11,8 +11,8 @@ from fieldwright.backends.cuda.runtime import CudaBackend
 
 
 class Compiled(Executable, Launch):
-    def __init__(self, graph):
-        renderer = CudaRenderer(graph)
+    def __init__(self, graph, schedule):
+        renderer = CudaRenderer(graph, schedule.registers)
         self.source = renderer.render()
         self.cubin, log = compiler.compile_cubin(self.source, "sm_90")
         report = log[log.index(f"Function properties for {renderer.mangled_symbol}") :]
@@ -29,6 +29,7 @@ class Compiled(Executable, Launch):
 class OfflineCuda(Backend):
     name = "cuda"
     _width, _native_layout = CudaBackend._width, CudaBackend._native_layout
+    _schedule = CudaBackend._schedule
 
     def __init__(self):
         pytest.importorskip("cuda.bindings", reason="the `nvrtc` extra is not installed")
@@ -38,6 +39,6 @@ class OfflineCuda(Backend):
     def describe(self):
         return {"device": "none"}
 
-    def _build(self, graph):
-        self.kernels[graph.name] = Compiled(graph)
+    def _build(self, graph, schedule):
+        self.kernels[graph.name] = Compiled(graph, schedule)
         return self.kernels[graph.name]

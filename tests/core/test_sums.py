@@ -57,3 +57,21 @@ def test_a_sum_has_the_same_bits_on_any_number_of_threads():
         with fw.use("cpu", threads):
             sums.add(total(lattice, fw.Field(lattice).assign(noise(lattice.shape, kind="real"))))
     assert len(sums) == 1
+
+
+@pytest.mark.parametrize("scale", [1e-310, 1e-200, 2.0**-19, 1e290])
+def test_sums_of_any_magnitude(backend, scale):
+    lattice = fw.Lattice([5000])
+    values = scale * (noise(5000, kind="real") - 1)
+    assert_close(total(lattice, fw.Field(lattice).assign(values)), values.sum())
+
+
+@pytest.mark.parametrize("odd_ones", [(np.inf, 1), (np.inf, -np.inf), (np.nan, 1)])
+def test_infinity_and_nan_reach_the_sum_and_do_not_stay(backend, odd_ones):
+    lattice, values = fw.Lattice([5000]), np.ones(5000)
+    values[[7, 4000]] = odd_ones
+    f = fw.Field(lattice).assign(values)
+    bound = total.bind(lattice, f)
+    np.testing.assert_equal(bound(), sum(odd_ones))
+    f.assign(np.ones(5000))
+    assert bound() == 5000

@@ -13,7 +13,9 @@ import numpy as np
 
 from fieldwright.errors import FieldwrightError
 from fieldwright.ir.graph import DType, Graph, Memory, Node
+from fieldwright.layout.lattice import Domain
 from fieldwright.layout.layouts import Layout
+from fieldwright.layout.schedule import Schedule
 
 
 class BackendUnavailable(FieldwrightError):
@@ -79,7 +81,18 @@ class Backend(ABC):
         """The number of lanes of a task."""
 
     @abstractmethod
-    def _build(self, graph: Graph) -> Executable: ...
+    def _build(self, graph: Graph, schedule: Schedule) -> Executable: ...
+
+    def _schedule(self, domain: Domain) -> Schedule:
+        """The schedule of a kernel that is not tuned."""
+        return Schedule()
+
+    def _schedule_choices(self, batch: int) -> list[list[dict[str, Any]]]:
+        """Rounds of changes for the tuner to try. Each starts from the best schedule so far."""
+        return []
+
+    def _allows(self, schedule: Schedule) -> bool:
+        return True
 
     def _native_layout(self, real: DType, itemsize: int, size: int) -> Layout:
         """The fastest layout for elements of `size` numbers of `itemsize` bytes."""

@@ -33,7 +33,7 @@ FLOATS = ("f32", "f64")
 LANE, TASK, LOOP = 1, 2, 4
 
 #: Operations with no place in a block, because they are available everywhere.
-LEAVES = frozenset({"const", "parameter", "argument", "task", "lane", "index", "carry"})
+LEAVES = frozenset({"const", "parameter", "argument", "task", "lane", "copy", "index", "carry"})
 
 
 class Node:

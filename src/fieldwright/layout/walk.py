@@ -19,6 +19,7 @@ from fieldwright.ir.values import Scalar, emit, parameter, select
 from fieldwright.layout.directions import Direction
 from fieldwright.layout.lattice import MAX_SITES, Domain
 from fieldwright.layout.order import Divisor, SiteOrder, decode, encode, site_order
+from fieldwright.layout.schedule import Schedule, in_tiles
 from fieldwright.layout.site import Site, wrap
 
 
@@ -35,9 +36,14 @@ class SiteNumbers:
 class Walk:
     """The index arithmetic of one kernel, recorded in the graph being traced."""
 
-    def __init__(self, domain: Domain, width: int, simd: bool, batch: Mapping[str, int]) -> None:
+    def __init__(
+        self, domain: Domain, width: int, simd: bool, batch: Mapping[str, int], schedule: Schedule
+    ) -> None:
         self.domain, self.width, self.batch = domain, width, batch
         self._simd = simd
+        #: How many members of each axis a task takes, and the leaf that tells them apart.
+        self._copies = {axis: 1 if k else schedule.members for k, axis in enumerate(batch)}
+        self.copy = emit("copy", "i32", depends=TASK)
         self._one_parity = domain.parity is not None
         lanes = width if simd and not domain._box else 1
         self._order = site_order(domain.shape, lanes, self._one_parity)
@@ -56,8 +62,14 @@ class Walk:
         self._axes = {axis: Divisor(f"batch_{axis}", 1) for axis in batch}
         self._members = {}
         for axis, size in self._axes.items():
-            self._vector, self._members[axis] = size.divmod(self._vector)
+            self._vector, group = size.divmod(self._vector)
+            copies = self._copies[axis]
+            self._members[axis] = group if copies == 1 else group * copies + self.copy
 
+        if not domain._box:
+            extents = [n // cut for n, cut in zip(domain.shape, self._order.cuts, strict=True)]
+            sites = width // self._order.lanes << self._one_parity
+            self._vector = in_tiles(self._vector, extents, sites, schedule.tile)
         self._place, self._number = self._locate()
         pieces = zip(self._order.lane_strides, self._order.cuts, strict=True)
         origin = [
@@ -91,7 +103,7 @@ class Walk:
         if axis not in self.batch:
             raise kernel_error(f"no argument of this kernel has a batch axis named {axis!r}")
         self.used_batch[axis] = self.batch[axis]
-        self._axes[axis].set(self.batch[axis])
+        self._axes[axis].set(self.batch[axis] // self._copies[axis])
         return self._members[axis]
 
     @property
@@ -102,7 +114,9 @@ class Walk:
 
     @property
     def tasks(self) -> int:
-        tasks = -(-self.domain.volume // self.width) * self.repeats
+        tasks = (
+            -(-self.domain.volume // self.width) * self.repeats // math.prod(self._copies.values())
+        )
         if tasks > MAX_SITES:
             raise FieldwrightError(f"one launch has at most {MAX_SITES:,} vectors of sites")
         return tasks

@@ -20,7 +20,7 @@ from fieldwright.layout.walk import Walk
 from fieldwright.runtime.argument import Handle, KernelArgument, checked_sizes
 from fieldwright.runtime.timing import state
 
-MAX_SUM_SLOTS = 2**22
+MAX_SUM_SLOTS = 2**18
 
 
 class Buffer(KernelArgument):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 from collections.abc import Callable, Hashable, Sequence
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from typing import Any, overload
 
 from fieldwright.backends.base import Launch
@@ -15,6 +15,7 @@ from fieldwright.layout.lattice import Domain
 from fieldwright.runtime.buffer import Buffer
 from fieldwright.runtime.timing import KernelFacts, state, timed
 from fieldwright.runtime.tracing import Arguments, Specialisation
+from fieldwright.runtime.tuning import tuned
 
 
 class Kernel:
@@ -24,8 +25,10 @@ class Kernel:
     domain. The plain function is still there as `formula`.
     """
 
-    def __init__(self, formula: Callable[..., Any], static: Sequence[str] = ()) -> None:
-        self.formula = formula
+    def __init__(
+        self, formula: Callable[..., Any], static: Sequence[str] = (), tune: bool = False
+    ) -> None:
+        self.formula, self._tune = formula, tune
         update_wrapper(self, formula)
         self._signature = inspect.signature(formula)
         self._static = tuple(static)
@@ -65,7 +68,9 @@ class Kernel:
         key = (backend, domain, *arguments.signature)
         if key not in self._compiled:
             with timed(state.region.children["compile"]):
-                self._compiled[key] = Specialisation(self.formula, domain, arguments, backend)
+                build = partial(Specialisation, self.formula, domain, arguments, backend)
+                plain = build(backend._schedule(domain))
+                self._compiled[key] = tuned(plain, arguments, build) if self._tune else plain
         return BoundKernel(self._compiled[key], arguments)
 
     def __repr__(self) -> str:
@@ -85,15 +90,11 @@ class BoundKernel:
                 )
         self._compiled = compiled
         self._results: list[Buffer] = compiled.result_buffers()
-        arrays = [array for _, array in arguments.arrays] + self._results
-        numbers = zip(compiled.numbers, arguments.numbers, strict=True)
-        parameters = dict(compiled.graph.parameters)
-        parameters.update((node, x) for node, (_, x) in numbers)
-        memories = {m: array._array for m, array in zip(compiled.memories, arrays, strict=True)}
+        parameters, memories = compiled.inputs(arguments, self._results)
         self._facts = compiled.facts(parameters)
         launch = compiled.executable.bind(parameters, memories, compiled.tasks)
         self._steps: list[tuple[KernelFacts, Launch]] = [(self._facts, launch)]
-        for array in arrays:
+        for _, array in arguments.arrays:
             self._steps += [step for bound in array._after_launch() for step in bound._steps]
 
     @property
@@ -131,10 +132,19 @@ class BoundKernel:
 @overload
 def kernel(formula: Callable[..., Any], /) -> Kernel: ...
 @overload
-def kernel(*, static: str | Sequence[str]) -> Callable[[Callable[..., Any]], Kernel]: ...
 def kernel(
-    formula: Callable[..., Any] | None = None, /, *, static: str | Sequence[str] = ()
+    *, static: str | Sequence[str] = (), tune: bool = False
+) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(
+    formula: Callable[..., Any] | None = None,
+    /,
+    *,
+    static: str | Sequence[str] = (),
+    tune: bool = False,
 ) -> Any:
-    """Make a formula a kernel. Numbers are run-time arguments, except those named in `static`."""
+    """Make a formula a kernel. Numbers are run-time arguments, except those named in `static`.
+
+    With `tune`, schedules are tried when it first runs on a large domain, and the best is kept.
+    """
     names = [static] if isinstance(static, str) else static
-    return Kernel(formula, names) if formula else lambda formula: Kernel(formula, names)
+    return Kernel(formula, names, tune) if formula else partial(Kernel, static=names, tune=tune)

@@ -17,11 +17,13 @@ from fieldwright.backends.registry import current_backend
 from fieldwright.errors import FieldwrightError
 from fieldwright.ir.counts import count_flops
 from fieldwright.ir.graph import DType, Graph, Memory, Node, call_formula, definition_location
+from fieldwright.ir.jam import jam
 from fieldwright.ir.packing import packing_of
 from fieldwright.ir.passes import finish
 from fieldwright.ir.values import parameter
 from fieldwright.layout.directions import Direction
 from fieldwright.layout.lattice import Domain
+from fieldwright.layout.schedule import Schedule
 from fieldwright.layout.walk import Walk
 from fieldwright.runtime.accesses import check_races, compulsory_bytes
 from fieldwright.runtime.argument import KernelArgument
@@ -123,16 +125,21 @@ class Specialisation:
     """A formula compiled for one domain and one signature. It holds on to no field."""
 
     def __init__(
-        self, formula: Any, domain: Domain, arguments: Arguments, backend: Backend
+        self,
+        formula: Any,
+        domain: Domain,
+        arguments: Arguments,
+        backend: Backend,
+        schedule: Schedule,
     ) -> None:
         reals = {array._real for _, array in arguments.arrays}
         real: DType = "f32" if "f32" in reals and "f64" not in reals else "f64"
-        self.backend = backend
+        self.backend, self.schedule = backend, schedule
         self.graph = Graph(formula.__name__, real, definition_location(formula))
         #: The element and batch of each sum that the formula returns.
         self.results: list[tuple[Element, dict[str, int]]] = []
         with self.graph.tracing():
-            walk = Walk(domain, backend._width(real), backend._simd, arguments.batch())
+            walk = Walk(domain, backend._width(real), backend._simd, arguments.batch(), schedule)
             handles = [array._handle(name, walk) for name, array in arguments.arrays]
             self.numbers = [parameter(n, _number_type(x, real)) for n, x in arguments.numbers]
             point = [walk.site] if walk.direction is None else [walk.site, walk.direction]
@@ -145,10 +152,13 @@ class Specialisation:
         finish(self.graph)
         check_races(self.graph, walk)
         self.tasks = walk.tasks
-        self._points = domain.volume * walk.repeats
+        self.points = domain.volume * walk.repeats
+        self.first_batch_size = walk.used_batch.get(next(iter(walk.batch), ""), 1)
         self._flops, self._bytes = count_flops(self.graph.root), compulsory_bytes(self.graph, walk)
         self._facts: dict[int, KernelFacts] = {}
-        self.executable = backend._build(self.graph)
+        if schedule.members > 1:
+            jam(self.graph, walk.copy, schedule.members)
+        self.executable = backend._build(self.graph, schedule)
 
     def _sum(self, values: tuple[Any, ...], walk: Walk) -> list[Any]:
         self.results = [(_element_of(value), dict(walk.used_batch)) for value in values]
@@ -163,8 +173,16 @@ class Specialisation:
             for element, batch in self.results
         ]
 
+    def inputs(
+        self, arguments: Arguments, results: list[Buffer]
+    ) -> tuple[dict[Node, Any], dict[Memory, Any]]:
+        """The value of each parameter and the array behind each memory."""
+        numbers = zip(self.numbers, (x for _, x in arguments.numbers), strict=True)
+        arrays = (array._array for array in [*(a for _, a in arguments.arrays), *results])
+        return self.graph.parameters | dict(numbers), dict(zip(self.memories, arrays, strict=True))
+
     def facts(self, parameters: Mapping[Node, Any]) -> KernelFacts:
-        flops = self._points * int(self._flops.total(parameters))
+        flops = self.points * int(self._flops.total(parameters))
         if flops not in self._facts:
             graph, executable = self.graph, self.executable
             self._facts[flops] = KernelFacts(

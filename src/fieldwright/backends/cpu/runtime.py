@@ -17,6 +17,7 @@ from fieldwright.backends.cpu.compiler import system_compiler
 from fieldwright.backends.cpu.renderer import CpuRenderer
 from fieldwright.errors import FieldwrightError
 from fieldwright.ir.graph import DType, Graph, Memory, Node
+from fieldwright.layout.schedule import Schedule
 
 # Tasks are dealt to threads in chunks that depend only on the domain. Each chunk has its own
 # partial sums, so no total depends on the number of threads.
@@ -82,7 +83,7 @@ class CpuBackend(Backend):
     def _width(self, real: DType) -> int:
         return self._compiler.vector_bytes // (8 if real == "f64" else 4)
 
-    def _build(self, graph: Graph) -> Executable:
+    def _build(self, graph: Graph, schedule: Schedule) -> Executable:
         return _CpuExecutable(self, CpuRenderer(graph, self._width(graph.real)))
 
     def _sequence(self, launches: Sequence[Any]) -> Replay:

@@ -6,40 +6,36 @@ from fieldwright.backends.cfamily import Renderer
 from fieldwright.ir.graph import Graph, Node
 
 _PRELUDE = files(__package__).joinpath("prelude.h").read_text()
-WARPS_PER_BLOCK = 4
+#: The 64-bit words of one exact accumulator, in whole warps.
+SUM_WORDS = 96
 
 
 class CudaRenderer(Renderer):
     function_qualifiers = "static __device__ __noinline__"
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, registers: int) -> None:
         super().__init__(graph)
+        self._registers = registers
         self._packs: set[tuple[Node, int]] = set()
         # C++ linkage lets a kernel share its name with one of CUDA's functions, such as `norm`.
         self.mangled_symbol = f"_Z{len(self.symbol)}{self.symbol}13fw_parameters"
         self.total_symbol = f"{self.symbol}_total"
 
     def prelude(self) -> str:
-        return _PRELUDE
+        return f"#define FW_WORDS {SUM_WORDS}\n{_PRELUDE}"
 
     def entry_point(self) -> None:
-        here = self.graph.location
-        bounds = f"__launch_bounds__({32 * WARPS_PER_BLOCK})"
-        with self.braces(
-            f"__global__ void {bounds} {self.symbol}(const fw_parameters p)", "", here
-        ):
+        limit = f"__maxnreg__({self._registers}) " if self._registers else ""
+        head = f"__global__ void {limit}{self.symbol}(const fw_parameters p)"
+        with self.braces(head, location=self.graph.location):
             self.write("const i32 lane = threadIdx.x % 32;")
-            self.write(f"const i32 chunk = blockIdx.x * {WARPS_PER_BLOCK} + threadIdx.x / 32;")
-            self.write("if (chunk >= p.chunks) return;")
-            # With sums, a warp owns one set of partial sums and may take several tasks.
-            several = "for (i64 next = chunk; next < p.tasks; next += p.chunks)"
-            with self.braces(several if self.sums else "", location=here):
-                self.write(f"const i32 task = {'next' if self.sums else 'chunk'};")
-                self.body(self.graph)
+            self.write("const i32 task = blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;")
+            self.write("if (task >= p.tasks) return;")
+            self.body(self.graph)
         if self.sums:
             head = f'extern "C" __global__ void {self.total_symbol}'
             self.write(
-                f"{head}(f64 *total, f64 *partial, i32 n) {{ fw_total(total, partial, n); }}"
+                f"{head}(f64 *total, i64 *partial, i32 n) {{ fw_total(total, partial, n); }}"
             )
 
     def load(self, node: Node) -> None:
@@ -73,8 +69,8 @@ class CudaRenderer(Renderer):
 
     def sum(self, node: Node) -> None:
         offset, mask, *values = node.args
-        partial = f"{self.array(node.attr.memory)}_partial + chunk"
+        partial = f"(i64 *){self.array(node.attr.memory)}_partial"
         for k, value in enumerate(values):
-            slot = f"({self.name(offset)} + {k}) * p.chunks"
+            slot = f"(({self.name(offset)} + {k}) * p.chunks + (task & (p.chunks - 1))) * FW_WORDS"
             head = f"fw_keyed_sum({partial}," if offset.varying else f"fw_sum({partial} +"
             self.write(f"{head} {slot}, {self.name(mask)}, {self.name(value)});")

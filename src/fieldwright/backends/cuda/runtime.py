@@ -12,14 +12,18 @@ import numpy as np
 
 from fieldwright.backends.base import Backend, BackendUnavailable, Executable, Launch, Replay, Tally
 from fieldwright.backends.cuda import compiler
-from fieldwright.backends.cuda.renderer import WARPS_PER_BLOCK, CudaRenderer
+from fieldwright.backends.cuda.renderer import SUM_WORDS, CudaRenderer
 from fieldwright.errors import FieldwrightError
 from fieldwright.ir.graph import DType, Graph, Memory, Node
+from fieldwright.layout.lattice import Domain
 from fieldwright.layout.layouts import Layout
+from fieldwright.layout.schedule import Schedule
 
-# The number of partial sums depends only on the domain, so totals are the same on any launch.
-_MAX_CHUNKS = 2**15
-_MAX_PARTIAL_SUMS = 2**22
+_REGISTERS_PER_BLOCK = 2**16
+_TILES = ((2, 2, 2), (4, 4, 4), (4, 8, 8), (8, 8, 1024), (1024, 4, 1024), (1024, 1, 1))
+# Each sum has up to this many accumulators, so that warps seldom wait for the same one.
+_MAX_CHUNKS = 32
+_MAX_ACCUMULATORS = 2**12
 _MAX_PENDING_TIMINGS = 256
 #: One replay in this many runs kernel by kernel, to learn how the time of the graph divides.
 _SAMPLE_EVERY = 64
@@ -73,8 +77,21 @@ class CudaBackend(Backend):
     def _from_anywhere(self, array: Any) -> Any:
         return self._xp.asarray(array)
 
-    def _build(self, graph: Graph) -> Executable:
-        return _CudaExecutable(self, CudaRenderer(graph))
+    def _build(self, graph: Graph, schedule: Schedule) -> Executable:
+        return _CudaExecutable(self, CudaRenderer(graph, schedule.registers), schedule.warps)
+
+    def _schedule(self, domain: Domain) -> Schedule:
+        return Schedule(tile=(4, 4, 4))
+
+    def _schedule_choices(self, batch: int) -> list[list[dict[str, Any]]]:
+        walks = [{"tile": tile} for tile in _TILES]
+        blocks = [{"warps": warps} for warps in (2, 4, 8, 12, 16)]
+        members = [{"members": n} for n in (2, 3, 4) if batch % n == 0]
+        registers = [{"registers": n} for n in (255, 168, 128, 96)]
+        return [members, registers, walks, blocks]
+
+    def _allows(self, schedule: Schedule) -> bool:
+        return 32 * schedule.warps * (schedule.registers or 255) <= _REGISTERS_PER_BLOCK
 
     def _timed(
         self, steps: Sequence[Callable[[], None]], report: Callable[[np.ndarray], None]
@@ -127,8 +144,8 @@ class _GraphReplay:
 
 
 class _CudaExecutable(Executable):
-    def __init__(self, backend: CudaBackend, renderer: CudaRenderer) -> None:
-        self._backend, self._renderer = backend, renderer
+    def __init__(self, backend: CudaBackend, renderer: CudaRenderer, warps: int) -> None:
+        self._backend, self._renderer, self._warps = backend, renderer, warps
         self.source = renderer.render()
         path = compiler.cached_cubin(renderer.symbol, self.source, backend._architecture)
         module = backend._xp.RawModule(path=str(path))
@@ -140,21 +157,21 @@ class _CudaExecutable(Executable):
         self, parameters: Mapping[Node, Any], arrays: Mapping[Memory, Any], tasks: int
     ) -> Launch:
         sums = {memory: arrays[memory] for memory in self._renderer.sums}
-        chunks = tasks
-        for total in sums.values():
-            chunks = min(chunks, _MAX_CHUNKS, -(-_MAX_PARTIAL_SUMS // total.size))
-        partials = {m: self._backend._zeros(chunks * sums[m].size, np.float64) for m in sums}
+        slots = max((total.size for total in sums.values()), default=1)
+        chunks = min(_MAX_CHUNKS, 1 << (_MAX_ACCUMULATORS // slots).bit_length())
+        partials = {
+            m: self._backend._zeros(chunks * sums[m].size * SUM_WORDS, np.int64) for m in sums
+        }
         block = self._renderer.parameter_block(
             {**parameters, **{memory: array.data.ptr for memory, array in arrays.items()}},
             {memory: (array.data.ptr, sums[memory].size) for memory, array in partials.items()},
             tasks=tasks,
             chunks=chunks,
         )
-        grid = -(-chunks // WARPS_PER_BLOCK)
-        steps = [partial(self._kernel, (grid,), (32 * WARPS_PER_BLOCK,), (block,))]
+        steps = [partial(self._kernel, (-(-tasks // self._warps),), (32 * self._warps,), (block,))]
         for memory, total in sums.items():
             arguments = total, partials[memory], np.int32(chunks)
-            steps.append(partial(self._total, (total.size,), (1024,), arguments))
+            steps.append(partial(self._total, (total.size,), (SUM_WORDS,), arguments))
         return _CudaLaunch(self._backend, steps, keep_alive=arrays)
 
 

@@ -10,6 +10,7 @@ from fieldwright.backends.base import Backend, Executable, Launch
 from fieldwright.backends.numpy.interpreter import Interpreter
 from fieldwright.ir.graph import LEAVES, Block, DType, Graph, Memory, Node, walk
 from fieldwright.layout.layouts import Layout
+from fieldwright.layout.schedule import Schedule
 
 #: The interpreter keeps every intermediate value; this bounds how many it holds at once.
 _NUMBERS_IN_FLIGHT = 10_000_000
@@ -31,7 +32,7 @@ class NumpyBackend(Backend):
     def _native_layout(self, real: DType, itemsize: int, size: int) -> Layout:
         return Layout(32, pack=2 - size % 2)  # As on a GPU, so that CI covers packs too.
 
-    def _build(self, graph: Graph) -> Executable:
+    def _build(self, graph: Graph, schedule: Schedule) -> Executable:
         return _Interpreted(graph)
 
 

@@ -1,0 +1,38 @@
+"""The choices in running a kernel that change its speed and never its result."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from fieldwright.ir.values import Scalar
+from fieldwright.layout.order import Divisor, decode, encode
+
+
+@dataclass(frozen=True)
+class Schedule:
+    #: How many members of the first batch axis one task takes. They share loads in registers.
+    members: int = 1
+    #: The extents of the tiles in which sites are walked, from the second axis on.
+    tile: tuple[int, ...] = ()
+    #: On a GPU, the tasks of one block, which share its cache.
+    warps: int = 4
+    #: The most registers that a GPU thread may use. With 0 the compiler decides.
+    registers: int = 0
+
+
+def in_tiles(vector: Scalar, extents: list[int], sites: int, tile: tuple[int, ...]) -> Scalar:
+    """Which vector comes at a given turn, if vectors of `sites` sites are walked tile by tile.
+
+    Tiles are shrunk to divide the extents, and grown along the second axis to whole vectors.
+    """
+    if not tile or len(extents) != len(tile) + 1 or math.prod(extents[:2]) % sites:
+        return vector
+    inner = [math.gcd(wanted, n) for wanted, n in zip(tile, extents[1:], strict=True)]
+    inner[0] = math.lcm(inner[0], sites // math.gcd(sites, extents[0]))
+    outer = [n // size for n, size in zip(extents[1:], inner, strict=True)]
+    inner[0] = inner[0] * extents[0] // sites
+    sizes = [Divisor(f"tile{k}", size) for k, size in enumerate(inner + outer)]
+    digits = decode(vector, sizes)
+    stored = [k + half for k in range(len(tile)) for half in (0, len(tile))]
+    return encode([digits[k] for k in stored], [sizes[k].value for k in stored])
