@@ -13,7 +13,6 @@ import numpy as np
 
 from fieldwright.errors import FieldwrightError
 from fieldwright.ir.graph import DType, Graph, Memory, Node
-from fieldwright.layout.lattice import Domain
 from fieldwright.layout.layouts import Layout
 from fieldwright.layout.schedule import Schedule
 
@@ -83,8 +82,8 @@ class Backend(ABC):
     @abstractmethod
     def _build(self, graph: Graph, schedule: Schedule) -> Executable: ...
 
-    def _schedule(self, domain: Domain) -> Schedule:
-        """The schedule of a kernel that is not tuned."""
+    def _schedule(self, footprint: int) -> Schedule:
+        """The schedule of a kernel that is not tuned, given the bytes of its arguments."""
         return Schedule()
 
     def _schedule_choices(self, batch: int) -> list[list[dict[str, Any]]]:

@@ -91,6 +91,8 @@ class Memory:
     size: int
     pack: int = 1
     length: int = 0
+    #: How far apart consecutive vectors of sites are, if they are stored as vectors.
+    vector_step: int = 0
     written: bool = False
     summed: bool = False
 

@@ -15,6 +15,8 @@ class Schedule:
     members: int = 1
     #: The extents of the tiles in which sites are walked, from the second axis on.
     tile: tuple[int, ...] = ()
+    #: On a CPU, whether each load also asks the cache for what the next sites will need.
+    prefetch: bool = False
     #: On a GPU, the tasks of one block, which share its cache.
     warps: int = 4
     #: The most registers that a GPU thread may use. With 0 the compiler decides.

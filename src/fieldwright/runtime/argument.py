@@ -60,6 +60,10 @@ class KernelArgument(ABC):
         self._array = self.backend._zeros(each * math.prod(sizes), dtype)
         state.backends.add(self.backend)
 
+    @property
+    def nbytes(self) -> int:
+        return int(self._array.nbytes)
+
     @abstractmethod
     def _signature(self) -> Hashable:
         """Everything about it that tracing may depend on."""

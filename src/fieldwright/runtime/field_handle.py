@@ -17,6 +17,9 @@ from fieldwright.runtime.argument import Handle
 class FieldHandle(Handle):
     def __init__(self, field: Any, name: str, walk: Walk) -> None:
         memory = Memory(name, "field", field._dtype, field.element.size, field._layout.pack)
+        if field._layout.keeps_together(walk.width):
+            numbers = math.prod(field.indices) * memory.size
+            memory.vector_step = walk.width * (numbers if field._layout.block == walk.width else 1)
         super().__init__(field, memory, walk, field.element, field.indices)
         self.domain = field.domain
         self._layout, self._order, self._padded = field._layout, field._order, field._padded

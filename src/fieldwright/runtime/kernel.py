@@ -69,7 +69,7 @@ class Kernel:
         if key not in self._compiled:
             with timed(state.region.children["compile"]):
                 build = partial(Specialisation, self.formula, domain, arguments, backend)
-                plain = build(backend._schedule(domain))
+                plain = build(backend._schedule(sum(a.nbytes for _, a in arguments.arrays)))
                 self._compiled[key] = tuned(plain, arguments, build) if self._tune else plain
         return BoundKernel(self._compiled[key], arguments)
 

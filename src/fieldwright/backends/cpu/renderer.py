@@ -12,9 +12,9 @@ _COMPARISONS = ("lt", "le", "eq", "ne")
 class CpuRenderer(Renderer):
     function_qualifiers = "static __attribute__((noinline))"
 
-    def __init__(self, graph: Graph, lanes: int) -> None:
+    def __init__(self, graph: Graph, lanes: int, prefetch: bool) -> None:
         super().__init__(graph)
-        self.lanes = lanes
+        self.lanes, self._prefetch = lanes, prefetch
 
     def prelude(self) -> str:
         mask = "i64" if self.graph.real == "f64" else "i32"
@@ -37,7 +37,9 @@ class CpuRenderer(Renderer):
         each_chunk = "for (i32 chunk = 0; chunk < p->chunks; chunk++) fw_chunk(p, chunk);"
         with self.braces("void fw_launch(const fw_parameters *p)"):
             with self.braces("if (p->threads > 1)"):
-                self.write("#pragma omp parallel for schedule(static) num_threads(p->threads)")
+                # Fields in the caches stay with their cores. Otherwise a slow core gets less to do.
+                deal = "dynamic, 1 + p->chunks / (16 * p->threads)" if self._prefetch else "static"
+                self.write(f"#pragma omp parallel for schedule({deal}) num_threads(p->threads)")
                 self.write(each_chunk)
             self.write(f"else {each_chunk}")
             for name in (self.names[memory] for memory in self.sums):
@@ -104,6 +106,8 @@ class CpuRenderer(Renderer):
             self.write(f"fw_gather_{dtype}({copy}, {array}, {offset}, {stride}, {size});")
             array, offset, stride = f"({dtype} *){copy}", "0", "FW_LANES"
         self.write(f"const {dtype} *{name} = {array} + {offset}; i64 {name}_stride = {stride};")
+        if self._prefetches(node):
+            self.write(f"const {dtype} *{name}_next = {name} + {node.attr.memory.vector_step};")
         if len(node.args) > 2 and not node.args[0].varying:
             turn, lanes = self.name(node.args[2]), self.in_lanes(node.args[3])
             self.write(f"{dtype}v {copy}[{size}];")
@@ -111,7 +115,14 @@ class CpuRenderer(Renderer):
                 self.write(f"fw_rotate_{dtype}({copy}, {name}, {stride}, {size}, {lanes});")
                 self.write(f"{name} = ({dtype} *){copy}; {name}_stride = FW_LANES;")
 
+    def _prefetches(self, load: Node) -> bool:
+        return self._prefetch and bool(load.attr.memory.vector_step) and not load.args[0].varying
+
     def loaded(self, load: Node, k: int) -> str:
+        if self._prefetches(load):
+            self.write(
+                f"__builtin_prefetch(v{load.id}_next + {k} * {self.name(load.args[1])}, 0, 2);"
+            )
         ctype = self.type(load.attr.memory.dtype, load.varying)
         return f"*(const {ctype} *)(v{load.id} + {k} * v{load.id}_stride)"
 

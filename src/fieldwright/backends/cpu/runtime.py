@@ -24,6 +24,8 @@ from fieldwright.layout.schedule import Schedule
 _TASKS_PER_CHUNK = 32
 _MAX_CHUNKS = 1024
 _MAX_PARTIAL_SUMS = 2**19
+#: Smaller fields stay in the caches, where prefetching only costs instructions.
+_PREFETCH_ABOVE_BYTES = 2**23
 
 _REPLAY = """\
 #include <time.h>
@@ -84,7 +86,10 @@ class CpuBackend(Backend):
         return self._compiler.vector_bytes // (8 if real == "f64" else 4)
 
     def _build(self, graph: Graph, schedule: Schedule) -> Executable:
-        return _CpuExecutable(self, CpuRenderer(graph, self._width(graph.real)))
+        return _CpuExecutable(self, CpuRenderer(graph, self._width(graph.real), schedule.prefetch))
+
+    def _schedule(self, footprint: int) -> Schedule:
+        return Schedule(prefetch=footprint > _PREFETCH_ABOVE_BYTES)
 
     def _sequence(self, launches: Sequence[Any]) -> Replay:
         pointers = ctypes.c_void_p * len(launches)

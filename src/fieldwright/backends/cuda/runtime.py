@@ -15,7 +15,6 @@ from fieldwright.backends.cuda import compiler
 from fieldwright.backends.cuda.renderer import SUM_WORDS, CudaRenderer
 from fieldwright.errors import FieldwrightError
 from fieldwright.ir.graph import DType, Graph, Memory, Node
-from fieldwright.layout.lattice import Domain
 from fieldwright.layout.layouts import Layout
 from fieldwright.layout.schedule import Schedule
 
@@ -80,8 +79,8 @@ class CudaBackend(Backend):
     def _build(self, graph: Graph, schedule: Schedule) -> Executable:
         return _CudaExecutable(self, CudaRenderer(graph, schedule.registers), schedule.warps)
 
-    def _schedule(self, domain: Domain) -> Schedule:
-        return Schedule(tile=(4, 4, 4))
+    def _schedule(self, footprint: int) -> Schedule:
+        return Schedule(tile=(8, 8, 1024))
 
     def _schedule_choices(self, batch: int) -> list[list[dict[str, Any]]]:
         walks = [{"tile": tile} for tile in _TILES]
