@@ -33,9 +33,9 @@ def link_trace_sum(x: fw.Site, mu: fw.Direction, U: Any) -> fw.Scalar:
 
 
 @fw.kernel
-def polyakov_sum(x: fw.Site, U: Any, extent: int) -> Any:
+def polyakov_sum(x: fw.Site, U: Any, products: int) -> Any:
     t = x.directions[3]
-    return fw.fold(extent - 1, lambda n, line: line @ U[t, x + (n + 1) * t], U[t, x]).trace()
+    return fw.fold(products, lambda n, line: line @ U[t, x + (n + 1) * t], U[t, x]).trace()
 
 
 @fw.kernel
@@ -72,7 +72,7 @@ def polyakov_loop(U: GaugeField) -> complex:
     """The mean over space of tr / N of the line around the time direction."""
     *space, extent = U.lattice.shape
     first_slice = U.lattice.box((0, 0, 0, 0), (*space, 1))
-    return complex(polyakov_sum(first_slice, U, extent) / (U.group.n * first_slice.volume))
+    return complex(polyakov_sum(first_slice, U, extent - 1) / (U.group.n * first_slice.volume))
 
 
 def energy_and_charge(U: GaugeField, traceless: bool = False) -> tuple[float, float]:
