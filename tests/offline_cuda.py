@@ -12,7 +12,7 @@ from fieldwright.backends.cuda.runtime import CudaBackend
 
 class Compiled(Executable, Launch):
     def __init__(self, graph, schedule):
-        renderer = CudaRenderer(graph, schedule.registers)
+        renderer = CudaRenderer(graph, schedule)
         self.source = renderer.render()
         self.cubin, log = compiler.compile_cubin(self.source, "sm_90")
         report = log[log.index(f"Function properties for {renderer.mangled_symbol}") :]

@@ -43,7 +43,7 @@ from fieldwright.runtime.buffer import Buffer
 from fieldwright.runtime.field import Field
 from fieldwright.runtime.kernel import BoundKernel, Kernel, kernel
 from fieldwright.runtime.random import Random
-from fieldwright.runtime.sequence import Recording, record
+from fieldwright.runtime.sequence import Recording, record, unrecorded
 from fieldwright.runtime.timing import region
 from fieldwright.version import __version__
 
@@ -103,6 +103,7 @@ __all__ = [
     "sum_over",
     "tan",
     "tanh",
+    "unrecorded",
     "use",
     "where",
     "while_loop",

@@ -11,17 +11,27 @@ from fieldwright.backends.cache import cache_folder
 from fieldwright.backends.registry import BACKENDS, get_backend
 from fieldwright.lattice import benchmarks as lattice_benchmarks
 from fieldwright.lattice.ensemble import generate
+from fieldwright.lattice.fermions import benchmarks as fermion_benchmarks
+from fieldwright.lattice.fermions.inputs import MesonInput
+from fieldwright.lattice.fermions.spectrum import measure_mesons
 from fieldwright.lattice.flow import flow_steps
 from fieldwright.lattice.inputs import GaugeInput, parse_shape
 from fieldwright.profiling import bench as timing
 from fieldwright.profiling.profile import versions
 from fieldwright.profiling.roofline import ceilings
 
-__all__ = ["bench", "doctor", "measure_file", "run"]
+__all__ = ["bench", "convert_file", "doctor", "measure_file", "pion", "run"]
 
 #: For each value of the key `simulation`: its input and the function that runs it.
-_SIMULATIONS = {"gauge": (GaugeInput, generate)}
-_BENCHMARKS: dict[str, timing.SetUp] = {**timing.BENCHMARKS, **lattice_benchmarks.BENCHMARKS}
+_SIMULATIONS: dict[str, Any] = {
+    "gauge": (GaugeInput, generate),
+    "mesons": (MesonInput, measure_mesons),
+}
+_BENCHMARKS: dict[str, timing.SetUp] = {
+    **timing.BENCHMARKS,
+    **lattice_benchmarks.BENCHMARKS,
+    **fermion_benchmarks.BENCHMARKS,
+}
 _BENCHMARK_EXTENT = {"cuda": 32, "numpy": 4}
 
 
@@ -47,7 +57,7 @@ def run(
         choices = " or ".join(f'simulation = "{name}"' for name in _SIMULATIONS)
         raise fw.FieldwrightError(f"{file or 'input'}: `simulation` {found}; begin with {choices}")
     model, simulate = _SIMULATIONS[kind]
-    return simulate(model.from_dict(table, file), out, resume)
+    return dict(simulate(model.from_dict(table, file), out, resume))
 
 
 def measure_file(
@@ -55,7 +65,7 @@ def measure_file(
 ) -> dict[str, Any]:
     """The gauge observables of a stored configuration, and under "flow" those after a flow."""
     steps = flow_steps(flow_time, flow_step)
-    U = lattice.read_nersc(path, group)
+    U = lattice.read_configuration(path, group)
     results = lattice.measure(U)
     if steps:
         points = []
@@ -73,10 +83,54 @@ def measure_file(
     return results
 
 
+def convert_file(
+    path: str | Path,
+    out: str | Path,
+    format: str,
+    *,
+    group: str | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Write the links of a stored configuration in another format."""
+    U = lattice.read_configuration(path, group)
+    lattice.write_configuration(U, out, format, overwrite=overwrite)
+    return {
+        "group": U.group.name,
+        "shape": list(U.lattice.shape),
+        "plaquette": lattice.plaquette(U),
+    }
+
+
+def pion(
+    path: str | Path,
+    fermions: Mapping[str, Any],
+    solver: Mapping[str, Any] | None = None,
+    *,
+    group: str | None = None,
+) -> dict[str, Any]:
+    """The pion correlator from a point source at the origin, given two tables of a meson input."""
+    tables = {
+        "configurations": {"files": [str(path)]},
+        "fermions": fermions,
+        "solver": solver or {},
+    }
+    settings = MesonInput.from_dict(tables)
+    if len(settings.fermions.mass) != 1:
+        raise fw.FieldwrightError("the pion takes one mass; a `mesons` input takes several")
+    U = lattice.read_configuration(path, group, reunitarise=True)
+    D = settings.fermions.operator(U, settings.fermions.mass[0])
+    found = lattice.meson_correlators(D, settings.solver.for_lattice(U.lattice))
+    return {
+        "correlator": found.channels["pseudoscalar"].tolist(),
+        "true_residual": found.true_residual,
+        "iterations": found.iterations,
+    }
+
+
 def bench(
     names: Sequence[str] = (), *, shape: str | None = None, precision: str = "double"
 ) -> Iterator[dict[str, Any]]:
-    """Time the benchmarks whose names contain one of `names`, or all, on the current back end."""
+    """Time benchmarks on the current back end: all, or those with these names or parts of names."""
     for name in names:
         if not any(name in known for known in _BENCHMARKS):
             raise fw.FieldwrightError(
@@ -84,7 +138,7 @@ def bench(
             )
     extents = parse_shape(shape or [_BENCHMARK_EXTENT.get(fw.current_backend().name, 16)] * 4)
     for name, set_up in _BENCHMARKS.items():
-        if not names or any(wanted in name for wanted in names):
+        if not names or any(w == name or (w in name and w not in _BENCHMARKS) for w in names):
             domain = fw.Lattice(timing.FIXED_SHAPES.get(name, extents))
             yield timing.time_benchmark(name, set_up, domain, precision)
 

@@ -164,3 +164,18 @@ def test_addresses_past_two_to_the_31(compiled):
         pytest.skip(str(error))
     mark(lattice.box([sites - 5], [sites]), f)
     assert f.read_sites(sites - 5, sites)[:, 127].tolist() == [n % 1000 for n in range(sites)[-5:]]
+
+
+@pytest.mark.parametrize("element", [SPINOR, fw.Element((13,), "real")], ids=["even", "odd"])
+def test_sixteen_bit_storage_is_relative_to_each_element(backend, element):
+    lattice = fw.Lattice((8, 4, 4, 4))
+    f, _ = noisy_field(lattice, element, precision="single")
+    values = f.to_numpy() * np.logspace(-20, 20, 8).reshape(8, 1, 1, 1, 1)
+    values[1], values[2, 0, 0, 0, 1] = 0, np.nan
+    for source in (values, f.assign(values)):
+        half = f.like(storage="half").assign(source)
+        assert half.nbytes < 0.8 * f.nbytes
+        for found in (half.to_numpy(), f.like().assign(half).to_numpy()):
+            wrong = ~(abs(found - values) <= 2.2e-5 * abs(values).max(axis=-1, keepdims=True))
+            assert np.argwhere(wrong.any(axis=-1)).tolist() == [[2, 0, 0, 0]]
+            assert np.isnan(found[2, 0, 0, 0]).all()

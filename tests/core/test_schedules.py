@@ -27,7 +27,10 @@ def result(shape, tune=False):
 @pytest.mark.parametrize("shape", [(8, 16, 8, 4), (6, 6, 6, 10)])
 @pytest.mark.parametrize(
     "schedule",
-    [Schedule(members=3), Schedule(2, tile=(2, 4, 2), prefetch=True, warps=12, registers=96)],
+    [
+        Schedule(members=3),
+        Schedule(2, tile=(2, 4, 2), prefetch=True, streaming=True, warps=12, registers=96),
+    ],
     ids=["members", "everything"],
 )
 def test_schedules(backend, monkeypatch, shape, schedule):

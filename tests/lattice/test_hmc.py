@@ -5,7 +5,15 @@ import pytest
 from helpers import CONFIGURATIONS, GROUPS, assert_close, dagger, gauge_transformed
 
 import fieldwright as fw
-from fieldwright.lattice import HMC, GaugeAction, GaugeField, Level, measure, plaquette, read_nersc
+from fieldwright.lattice import (
+    HMC,
+    GaugeAction,
+    GaugeField,
+    Level,
+    measure,
+    plaquette,
+    read_configuration,
+)
 from fieldwright.lattice.gauge_field import link_update
 from fieldwright.lattice.hmc import refresh_momenta
 
@@ -143,7 +151,7 @@ def test_single_precision_follows_double(compiled):
 
 
 def test_a_rejected_trajectory_restores_the_links():
-    U = read_nersc(CONFIGURATIONS / "su2_4x4x4x8.nersc")
+    U = read_configuration(CONFIGURATIONS / "su2_4x4x4x8.nersc")
     start = U.to_numpy()
     dh, accepted = HMC(U, [Level([GaugeAction(2.4)], 1, "leapfrog")]).trajectory()
     assert dh > 50
@@ -152,7 +160,7 @@ def test_a_rejected_trajectory_restores_the_links():
 
 
 def test_hmc_continues_from_grids_sp4_configuration(compiled):
-    U = read_nersc(CONFIGURATIONS / "sp4_4x4x4x8.nersc")
+    U = read_configuration(CONFIGURATIONS / "sp4_4x4x4x8.nersc")
     hmc, start = HMC(U, [Level([GaugeAction(7.2)], 10)]), plaquette(U)
     history = np.array([(*hmc.trajectory(), plaquette(U)) for _ in range(30)])
     assert U.group.name == "Sp(4)"

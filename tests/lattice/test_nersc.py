@@ -4,7 +4,7 @@ import pytest
 from helpers import CONFIGURATIONS, assert_close
 
 import fieldwright as fw
-from fieldwright.lattice import GaugeField, read_nersc, write_nersc
+from fieldwright.lattice import GaugeField, read_configuration, write_nersc
 
 
 def split(path):
@@ -15,9 +15,9 @@ def split(path):
 @pytest.mark.parametrize("name", ["su2_4x4x4x8", "su3_4x4x4x8", "su3_4x4x4x8_2row"])
 def test_we_write_the_data_and_checksum_that_grid_wrote(tmp_path, name):
     original, copy = CONFIGURATIONS / f"{name}.nersc", tmp_path / "copy"
-    U = read_nersc(original)
+    U = read_configuration(original)
     write_nersc(U, copy, two_rows="2row" in name)
-    assert_close(read_nersc(copy).to_numpy(), U.to_numpy(), 0)
+    assert_close(read_configuration(copy).to_numpy(), U.to_numpy(), 0)
     if U.group.n == 3:  # The lower row of SU(2) is rebuilt, which changes its last bits.
         assert split(copy)[1] == split(original)[1]
 
@@ -27,7 +27,7 @@ def test_we_write_the_data_and_checksum_that_grid_wrote(tmp_path, name):
 def test_round_trip(tmp_path, group, kind):
     U = GaugeField(fw.Lattice((4, 4, 4, 4)), group).randomise(1)
     write_nersc(U, tmp_path / "links", floating_point=kind)
-    back = read_nersc(tmp_path / "links")
+    back = read_configuration(tmp_path / "links")
     assert back.group == U.group
     assert_close(back.to_numpy(), U.to_numpy(), 1e-7 if "32" in kind else 0)
     with pytest.raises(fw.FieldwrightError, match="exists already"):
@@ -37,7 +37,7 @@ def test_round_trip(tmp_path, group, kind):
 def test_a_header_with_windows_line_ends(tmp_path):
     header, data = split(CONFIGURATIONS / "su2_4x4x4x8.nersc")
     (tmp_path / "links").write_bytes(header.replace(b"\n", b"\r\n") + data)
-    assert read_nersc(tmp_path / "links").lattice.shape == (4, 4, 4, 8)
+    assert read_configuration(tmp_path / "links").lattice.shape == (4, 4, 4, 8)
 
 
 @pytest.mark.parametrize(
@@ -58,9 +58,9 @@ def test_a_header_with_windows_line_ends(tmp_path):
 def test_damage_is_named(tmp_path, damage, message):
     (tmp_path / "bad").write_bytes(damage((CONFIGURATIONS / "su3_4x4x4x8.nersc").read_bytes()))
     with pytest.raises(fw.FieldwrightError, match=f"bad: .*{message}"):
-        read_nersc(tmp_path / "bad")
+        read_configuration(tmp_path / "bad")
 
 
 def test_links_of_another_group_are_refused():
     with pytest.raises(fw.FieldwrightError, match=r"3x3 matrices, so not in Sp\(4\)"):
-        read_nersc(CONFIGURATIONS / "su3_4x4x4x8.nersc", "Sp(4)")
+        read_configuration(CONFIGURATIONS / "su3_4x4x4x8.nersc", "Sp(4)")

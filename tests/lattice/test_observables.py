@@ -5,14 +5,14 @@ import pytest
 from helpers import CONFIGURATIONS, LATTICE_REFERENCE
 
 import fieldwright as fw
-from fieldwright.lattice import GaugeField, flow_scales, measure, read_nersc, wilson_flow
+from fieldwright.lattice import GaugeField, flow_scales, measure, read_configuration, wilson_flow
 
 OUR_NAMES = {"E_clover": "energy_density", "Q_clover": "topological_charge"}
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in CONFIGURATIONS.iterdir()))
 def test_values_of_the_peers(compiled, name):
-    reference, U = LATTICE_REFERENCE["files"][name], read_nersc(CONFIGURATIONS / name)
+    reference, U = LATTICE_REFERENCE["files"][name], read_configuration(CONFIGURATIONS / name)
     assert (U.group.name, list(U.lattice.shape)) == (reference["group"], reference["dims_xyzt"])
     time, tolerance = 0.0, 1e-9 if "f32" in name else 1e-10
     for values in sorted(reference["gauge"], key=lambda values: values["flow_time"]):

@@ -23,7 +23,7 @@ app = new_app("Lattice gauge theory.")
 
 @app.command()
 def measure(
-    file: Annotated[Path, typer.Argument(help="A NERSC configuration.")],
+    file: Annotated[Path, typer.Argument(help="A gauge configuration.")],
     group: Annotated[str | None, typer.Option(help="Default: recognised from the links.")] = None,
     flow_time: Annotated[float, typer.Option(help="Also measure after a Wilson flow.")] = 0.0,
     flow_step: float = 0.02,
@@ -39,6 +39,52 @@ def measure(
 
 
 @app.command()
+def convert(
+    file: Annotated[Path, typer.Argument(help="A gauge configuration in any format.")],
+    out: Annotated[Path, typer.Argument(help="The file to write.")],
+    format: Annotated[str, typer.Option(help="nersc, ildg, scidac, openqcd or milc.")],
+    group: Annotated[str | None, typer.Option(help="Default: recognised from the links.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT.")] = False,
+    backend: BackendOption = "auto",
+    threads: ThreadsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write the links of a configuration in another format."""
+    fw.use(backend, threads)
+    show(commands.convert_file(file, out, format, group=group, overwrite=overwrite), as_json)
+
+
+@app.command()
+def pion(
+    file: Annotated[Path, typer.Argument(help="A gauge configuration.")],
+    action: Annotated[str, typer.Option(help="wilson, staggered or hisq.")],
+    mass: Annotated[float, typer.Option(help="The bare quark mass.")],
+    csw: Annotated[float | None, typer.Option(help="The clover coefficient.")] = None,
+    exponential: Annotated[
+        bool, typer.Option("--exponential", help="Use the exponential clover term.")
+    ] = False,
+    naik_epsilon: float | None = None,
+    time_boundary: Annotated[str, typer.Option(help="periodic or antiperiodic.")] = "antiperiodic",
+    representation: str = "fundamental",
+    tolerance: Annotated[float, typer.Option(help="Of the residual on each time slice.")] = 1e-12,
+    group: Annotated[str | None, typer.Option(help="Default: recognised from the links.")] = None,
+    backend: BackendOption = "auto",
+    threads: ThreadsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """The pion correlator from a point source at the origin."""
+    fw.use(backend, threads)
+    fermions = {"action": action, "mass": mass, "time_boundary": time_boundary}
+    optional = {"csw": csw, "exponential": exponential, "naik_epsilon": naik_epsilon}
+    fermions |= {key: value for key, value in optional.items() if value}
+    fermions["representation"] = representation
+    results = commands.pion(file, fermions, {"tolerance": tolerance}, group=group)
+    if not as_json:
+        results["correlator"] = {f"t = {t}": c for t, c in enumerate(results["correlator"])}
+    show(results, as_json)
+
+
+@app.command()
 def hmc(
     group: Annotated[str, typer.Option(help='Such as "SU(3)" or "Sp(4)".')],
     shape: Annotated[str, typer.Option(help="x, y, z and t, such as 8x8x8x16.")],
@@ -48,7 +94,7 @@ def hmc(
     thermalise: Annotated[int, typer.Option(help="Trajectories before those.")] = 0,
     steps: Annotated[int, typer.Option(help="Second-order Omelyan steps in each.")] = 10,
     seed: int = 1,
-    start: Annotated[str, typer.Option(help="hot, cold or a NERSC file.")] = "hot",
+    start: Annotated[str, typer.Option(help="hot, cold or a configuration.")] = "hot",
     resume: ResumeOption = False,
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,

@@ -95,6 +95,8 @@ class Memory:
     vector_step: int = 0
     written: bool = False
     summed: bool = False
+    #: Whether a point reads it at another site than its own.
+    shared: bool = False
 
 
 @dataclass(eq=False)

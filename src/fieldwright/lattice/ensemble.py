@@ -13,18 +13,18 @@ from fieldwright.lattice import observables
 from fieldwright.lattice.actions import GaugeAction
 from fieldwright.lattice.analysis import summarise
 from fieldwright.lattice.flow import FlowPoint, wilson_flow
+from fieldwright.lattice.formats import read_configuration
+from fieldwright.lattice.formats.nersc import write_nersc
+from fieldwright.lattice.formats.stored import project_rounded
 from fieldwright.lattice.gauge_field import GaugeField
 from fieldwright.lattice.heatbath import HeatBath
 from fieldwright.lattice.hmc import HMC
 from fieldwright.lattice.inputs import GaugeInput, HmcSection, LevelSection
 from fieldwright.lattice.integrators import Level
-from fieldwright.lattice.nersc import read_nersc, write_nersc
 
 #: Far from equilibrium dH is large and of one sign, so the first trajectories skip the Metropolis
 #: step: half of the thermalisation, but no more than this many.
 MAX_WARM_UP = 20
-#: The rms distance of a starting file's links from the group. Rounding to 32 bits gives 1e-7.
-MAX_DISTANCE_FROM_GROUP = 1e-4
 
 
 def generate(settings: GaugeInput, out: str | Path, resume: bool = False) -> dict[str, Any]:
@@ -93,18 +93,14 @@ class _Chain:
     def _start(self, options: dict[str, Any]) -> None:
         lattice, plan = self.settings.lattice, self.settings.run
         if lattice.file:
-            stored = read_nersc(lattice.file, lattice.group, **options)
+            stored = read_configuration(lattice.file, lattice.group, **options)
             if stored.lattice != self.U.lattice:
                 raise fw.FieldwrightError(
                     f"{lattice.file} has shape {list(stored.lattice.shape)}, "
                     f"but `lattice.shape` is {lattice.shape}"
                 )
             self.U = stored
-            distance = stored.project() / (4 * stored.lattice.volume) ** 0.5
-            if not distance <= MAX_DISTANCE_FROM_GROUP:
-                raise fw.FieldwrightError(
-                    f"the links of {lattice.file} are not in {lattice.group}: off by {distance:.1g}"
-                )
+            project_rounded(stored, lattice.file)
             return
         if lattice.start == "hot":
             self.U.randomise(plan.seed)

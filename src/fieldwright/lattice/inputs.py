@@ -32,7 +32,7 @@ def parse_shape(shape: Any) -> list[int]:
     return shape
 
 
-def _checked(check: Any, *arguments: Any) -> Any:
+def checked(check: Any, *arguments: Any) -> Any:
     """Pydantic adds the place of an error only to a ValueError."""
     try:
         return check(*arguments)
@@ -51,12 +51,12 @@ class LatticeSection(Section):
     @field_validator("group")
     @classmethod
     def _known_group(cls, name: str) -> Any:
-        return _checked(Group, name).name
+        return checked(Group, name).name
 
     @field_validator("shape", mode="before")
     @classmethod
     def _four_extents(cls, shape: Any) -> Any:
-        return list(_checked(fw.Lattice, _checked(parse_shape, shape)).shape)
+        return list(checked(fw.Lattice, checked(parse_shape, shape)).shape)
 
     @field_validator("file")
     @classmethod
@@ -113,7 +113,7 @@ class FlowSection(Section):
 
     @model_validator(mode="after")
     def _not_too_many_steps(self) -> Self:
-        _checked(flow_steps, self.time, self.step)
+        checked(flow_steps, self.time, self.step)
         return self
 
 

@@ -19,6 +19,8 @@ class Schedule:
     prefetch: bool = False
     #: On a GPU, the tasks of one block, which share its cache.
     warps: int = 4
+    #: On a GPU, whether fields that no neighbour reads are the first to leave the caches.
+    streaming: bool = False
     #: The most registers that a GPU thread may use. With 0 the compiler decides.
     registers: int = 0
 

@@ -16,8 +16,9 @@ from fieldwright.runtime.kernel import kernel
 from fieldwright.runtime.random import Random
 from fieldwright.runtime.timing import KernelFacts, Region, timed
 
-#: Given a lattice and a precision: the work, and its relative error after a number of calls.
-SetUp = Callable[[Lattice, str], tuple[Callable[[], Any], Callable[[int], float]]]
+#: Given a lattice and a precision: the work, and its relative error after a number of calls. A
+#: third item is how many units, such as right-hand sides, the work does; the time is then for one.
+SetUp = Callable[[Lattice, str], tuple[Any, ...]]
 
 _TOLERANCE = {"double": 1e-7, "single": 1e-2}
 _BATCHES = 5
@@ -65,7 +66,7 @@ def time_benchmark(name: str, set_up: SetUp, lattice: Lattice, precision: str) -
         return (time.perf_counter() - begin) / calls
 
     with timed(Region()):
-        work, error_after = set_up(lattice, precision)
+        work, error_after, units, *_ = *set_up(lattice, precision), 1
         batch(1)
         calls = min(2000, max(1, round(_BATCH_SECONDS / batch(1))))
         with timed(region):
@@ -85,7 +86,8 @@ def time_benchmark(name: str, set_up: SetUp, lattice: Lattice, precision: str) -
         "threads": backend.threads,
         "precision": precision,
         "size": "x".join(map(str, lattice.shape)),
-        "seconds": seconds,
+        "seconds": seconds / units,
+        "units": units,
         "spread": (max(times) - min(times)) / seconds,
         **rates(backend, precision, flops, traffic, seconds),
         "registers": max((facts.registers or 0 for facts in on_gpu), default=None),

@@ -15,6 +15,7 @@ def plot_curves(
     curves: Mapping[str, np.ndarray],
     title: str = "",
     shade_until: float = 0,
+    errors: Mapping[str, np.ndarray] | None = None,
 ) -> None:
     """An SVG with a panel for each curve. The start is shaded up to `shade_until`."""
     from matplotlib.figure import Figure
@@ -24,7 +25,10 @@ def plot_curves(
     margins = {"left": 0.14, "right": 0.97, "bottom": 0.6 / height, "top": 1 - 0.45 / height}
     panels = figure.subplots(len(curves), sharex=True, squeeze=False, gridspec_kw=margins)[:, 0]
     for panel, (label, y) in zip(panels, curves.items(), strict=True):
-        panel.plot(x, y, linewidth=0.9, marker="." if len(x) < 50 else "")
+        if errors:
+            panel.errorbar(x, y, errors[label], fmt="o", markersize=3, linewidth=0.9, capsize=2)
+        else:
+            panel.plot(x, y, linewidth=0.9, marker="." if len(x) < 50 else "")
         panel.set_ylabel(label)
         if shade_until:
             panel.axvspan(x[0], shade_until, color="0.9", zorder=0)

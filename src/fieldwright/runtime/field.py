@@ -19,6 +19,7 @@ from fieldwright.layout.lattice import Domain, Lattice
 from fieldwright.layout.layouts import Layout
 from fieldwright.layout.order import site_order
 from fieldwright.layout.walk import Walk
+from fieldwright.runtime import half
 from fieldwright.runtime.argument import KernelArgument, checked_sizes, precision_type
 from fieldwright.runtime.field_handle import FieldHandle
 from fieldwright.runtime.kernel import kernel
@@ -39,7 +40,7 @@ class Field(KernelArgument):
 
     `indices` gives each site an array of elements, and `batch` names axes of independent copies,
     such as `{"rhs": 8}`. Arithmetic is in `precision`, while memory holds `storage` if that is
-    given. `layout` is "aosoa", "soa" or "aos".
+    given, which may also be "half". `layout` is "aosoa", "soa" or "aos".
     """
 
     def __init__(
@@ -65,15 +66,19 @@ class Field(KernelArgument):
         self.indices = (len(domain.shape),) * domain._has_links + checked_sizes(indices, "indices")
         real = precision_type(precision)
         self._real = None if element.kind == "integer" else real
-        self._dtype: DType = "i32" if element.kind == "integer" else precision_type(self.storage)
+        self._is_half = self.storage == "half" and element.kind != "integer"
+        in_words = self._is_half or element.kind == "integer"
+        self._dtype: DType = "i32" if in_words else precision_type(self.storage)
+        #: How many numbers or words memory holds for an element.
+        self._size = half.words(element.size) if self._is_half else element.size
         dtype = np.dtype(NUMPY_TYPES[self._dtype])
         lanes = backend._width(real) if backend._simd else 1
         self._order = site_order(domain.shape, lanes, domain.parity is not None)
         self._layout = Layout.named(
-            layout, backend._native_layout(real, dtype.itemsize, element.size)
+            layout, backend._native_layout(real, dtype.itemsize, self._size)
         )
         self._padded = self._layout.padded(domain.volume)
-        self._member_size = self._padded * math.prod(self.indices) * element.size
+        self._member_size = self._padded * math.prod(self.indices) * self._size
         self._allocate(backend, batch, self._member_size, dtype)
         # A view names its whole field and the members that it has picked from it.
         self._whole, self._picked = object(), dict[str, int]()
@@ -176,16 +181,23 @@ class Field(KernelArgument):
             raise FieldwrightError(
                 f"{self} takes sites as {self._run_shape(count)}, not {values.shape}"
             )
-        stored = self.element._compress(values, self._array.dtype, self.backend._xp)
+        xp = self.backend._xp
+        stored = self.element._compress(
+            values, np.float32 if self._is_half else self._array.dtype, xp
+        )
+        if self._is_half:
+            stored = half.encode_array(stored, xp)
         for member, blocks, present, block, within in self._slots(start, start + count):
             blocks[block, :, within, :] = stored[member][present].reshape(-1, *blocks.shape[1::2])
 
     def _read(self, start: int, stop: int) -> Any:
-        shape = (*self.batch.values(), stop - start, *self.indices, self.element.size)
+        shape = (*self.batch.values(), stop - start, *self.indices, self._size)
         stored = self.backend._xp.zeros(shape, self._array.dtype)
         for member, blocks, present, block, within in self._slots(start, stop):
             numbers = blocks[block, :, within, :]
-            stored[member][present] = numbers.reshape(-1, *self.indices, self.element.size)
+            stored[member][present] = numbers.reshape(-1, *self.indices, self._size)
+        if self._is_half:
+            stored = half.decode_array(stored, self.element.size, self.backend._xp)
         return self.element._expand(stored, self.backend._xp)
 
     def _slots(self, start: int, stop: int) -> Iterator[tuple[Any, ...]]:

@@ -7,25 +7,30 @@ from typing import Any
 
 from fieldwright.ir.graph import Access, Memory, kernel_error
 from fieldwright.ir.memory import check_storable, load, store
-from fieldwright.ir.values import Scalar, parameter
+from fieldwright.ir.values import Scalar, cast, parameter
 from fieldwright.layout.order import encode
 from fieldwright.layout.site import Site
 from fieldwright.layout.walk import Walk
+from fieldwright.runtime import half
 from fieldwright.runtime.argument import Handle
 
 
 class FieldHandle(Handle):
     def __init__(self, field: Any, name: str, walk: Walk) -> None:
-        memory = Memory(name, "field", field._dtype, field.element.size, field._layout.pack)
+        memory = Memory(name, "field", field._dtype, field._size, field._layout.pack)
         if field._layout.keeps_together(walk.width):
             numbers = math.prod(field.indices) * memory.size
             memory.vector_step = walk.width * (numbers if field._layout.block == walk.width else 1)
         super().__init__(field, memory, walk, field.element, field.indices)
-        self.domain = field.domain
+        self.domain, self._is_half = field.domain, field._is_half
         self._layout, self._order, self._padded = field._layout, field._order, field._padded
 
     def __getitem__(self, key: Any) -> Any:
-        return self._assemble(load(*self._locate(key)))
+        parts = load(*self._locate(key))
+        if self._is_half:
+            numbers = half.decode(parts, self.element.size)
+            return self.element._packing.assemble([cast(x, self._real) for x in numbers])
+        return self._assemble(parts)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         access, offset, stride, _ = self._locate(key)
@@ -35,6 +40,8 @@ class FieldHandle(Handle):
                 "let each site gather from its neighbours instead"
             )
         parts = self.element._packing.split(value)
+        if self._is_half:
+            parts = half.encode(parts)
         check_storable(parts, self._memory, "")
         store(access, parts, offset, stride)
 
@@ -43,6 +50,7 @@ class FieldHandle(Handle):
         self._check(site)
         walk, memory = self._walk, self._memory
         place = self._place(site, indices)
+        memory.shared |= not site._is_own
         index = encode([index.index for index in place.indices][::-1], self.indices[::-1])
         numbers = walk.numbers(site, self._order, self.domain.parity is not None)
         as_vector = (

@@ -81,3 +81,13 @@ def record() -> Iterator[Recording]:
     finally:
         state.recording = None
     recording._finish()
+
+
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    """Run this block now even if a sequence is being recorded: for set-up that is done once."""
+    recording, state.recording = state.recording, None
+    try:
+        yield
+    finally:
+        state.recording = recording

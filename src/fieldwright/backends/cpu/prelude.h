@@ -22,6 +22,8 @@ typedef FW_MASK boolv FW_VECTOR(FW_MASK);
 
 FW_INLINE f64 fw_bits_as_f64(i64 x) { f64 y; __builtin_memcpy(&y, &x, 8); return y; }
 FW_INLINE i64 fw_bits_as_i64(f64 x) { i64 y; __builtin_memcpy(&y, &x, 8); return y; }
+FW_INLINE f32 fw_bits_as_f32(i32 x) { f32 y; __builtin_memcpy(&y, &x, 4); return y; }
+FW_INLINE i32 fw_bits_as_i32(f32 x) { i32 y; __builtin_memcpy(&y, &x, 4); return y; }
 FW_INLINE bool fw_any(boolv mask) { FW_MASK any = 0; FW_EACH_LANE any |= mask[l]; return any; }
 
 /* fw_fused(T, signs, a, b, c) is a * b + c, a * b - c or -a * b + c with one rounding.

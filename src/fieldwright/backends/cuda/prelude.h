@@ -3,6 +3,8 @@
 #define fw_math(name) name
 #define fw_bits_as_f64 __longlong_as_double
 #define fw_bits_as_i64 __double_as_longlong
+#define fw_bits_as_f32 __int_as_float
+#define fw_bits_as_i32 __float_as_int
 
 /* Packs are loaded and stored whole, in accesses of up to 16 bytes. */
 typedef double1 f64x1; typedef double2 f64x2;

@@ -4,6 +4,7 @@ from importlib.resources import files
 
 from fieldwright.backends.cfamily import Renderer
 from fieldwright.ir.graph import Graph, Node
+from fieldwright.layout.schedule import Schedule
 
 _PRELUDE = files(__package__).joinpath("prelude.h").read_text()
 #: The 64-bit words of one exact accumulator, in whole warps.
@@ -13,9 +14,9 @@ SUM_WORDS = 96
 class CudaRenderer(Renderer):
     function_qualifiers = "static __device__ __noinline__"
 
-    def __init__(self, graph: Graph, registers: int) -> None:
+    def __init__(self, graph: Graph, schedule: Schedule) -> None:
         super().__init__(graph)
-        self._registers = registers
+        self._registers, self._streaming = schedule.registers, schedule.streaming
         self._packs: set[tuple[Node, int]] = set()
         # C++ linkage lets a kernel share its name with one of CUDA's functions, such as `norm`.
         self.mangled_symbol = f"_Z{len(self.symbol)}{self.symbol}13fw_parameters"
@@ -47,7 +48,8 @@ class CudaRenderer(Renderer):
         memory = load.attr.memory
         pack, within = divmod(k, memory.pack)
         address = f"v{load.id} + {pack} * {self.name(load.args[1])}"
-        read = "*" if memory.written else "__ldg"
+        once = self._streaming and memory.kind == "field" and not memory.shared
+        read = "*" if memory.written else "__ldcs" if once else "__ldg"
         if memory.pack == 1:
             return f"{read}({address})"
         name, ctype = f"v{load.id}_{pack}", f"{memory.dtype}x{memory.pack}"

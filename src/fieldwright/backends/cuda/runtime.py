@@ -77,7 +77,7 @@ class CudaBackend(Backend):
         return self._xp.asarray(array)
 
     def _build(self, graph: Graph, schedule: Schedule) -> Executable:
-        return _CudaExecutable(self, CudaRenderer(graph, schedule.registers), schedule.warps)
+        return _CudaExecutable(self, CudaRenderer(graph, schedule), schedule.warps)
 
     def _schedule(self, footprint: int) -> Schedule:
         return Schedule(tile=(8, 8, 1024))
@@ -87,7 +87,7 @@ class CudaBackend(Backend):
         blocks = [{"warps": warps} for warps in (2, 4, 8, 12, 16)]
         members = [{"members": n} for n in (2, 3, 4) if batch % n == 0]
         registers = [{"registers": n} for n in (255, 168, 128, 96)]
-        return [members, registers, walks, blocks]
+        return [members, [{"streaming": True}], registers, walks, blocks]
 
     def _allows(self, schedule: Schedule) -> bool:
         return 32 * schedule.warps * (schedule.registers or 255) <= _REGISTERS_PER_BLOCK

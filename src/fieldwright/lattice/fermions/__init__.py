@@ -1,0 +1,1 @@
+"""Dirac operators, and what is measured with them. docs/fermions.md gives the conventions."""

@@ -1,0 +1,157 @@
+"""The site term of Wilson fermions: masses and clover term, as a block for each chirality."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import fieldwright as fw
+from fieldwright.lattice.fermions.gamma import GAMMA, chiralities, from_chiralities
+from fieldwright.lattice.fermions.representations import Representation
+from fieldwright.lattice.paths import path
+from fieldwright.lattice.solvers.operators import Format
+from fieldwright.lattice.solvers.vectors import per_member
+
+#: Beyond this bound on |A / (4 + m0)| the exponential's series would lose digits.
+MAX_EXPONENT = 10.0
+
+
+def site_term(x: fw.Site, term: Any, spinor: fw.Matrix, adjoint: bool) -> fw.Matrix:
+    """Apply what `SiteTerm.stored` gave."""
+    halves = chiralities(spinor)
+    if term.indices:
+        blocks = (term[c, x].H if adjoint else term[c, x] for c in range(2))
+        return from_chiralities([block @ half for block, half in zip(blocks, halves, strict=True)])
+    z = term[...].conjugate() if adjoint else term[...]
+    return from_chiralities([z * halves[0], z.conjugate() * halves[1]])
+
+
+@fw.kernel
+def add_clover_plane(
+    x: fw.Site, A: Any, U: Any, R: Representation, mu: Any, nu: Any, spin: Any
+) -> None:
+    """A += spin (x) F_mu,nu. The leaves are multiplied in the group, where they are small."""
+    represent = R.matrix if R.name == "fundamental" else fw.function(R.matrix)
+    leaves = ((mu, nu), (nu, -mu), (-mu, -nu), (-nu, mu))
+    Q: Any = sum(represent(path(U, x, a, b, -a, -b)) for a, b in leaves)
+    F, n = Q.antihermitian_part() / 4, R.dimension
+
+    def add(c: fw.Scalar, _: Any) -> tuple[()]:
+        s = spin[c]
+        A[c, x] += fw.Matrix.build(
+            A.element.shape, lambda i, j: s[i // n, j // n] * F[i % n, j % n], ["hermitian"]
+        )
+        return ()
+
+    fw.fold(2, add, ())
+
+
+def _exponential(X: fw.Matrix, order: fw.Scalar) -> fw.Matrix:
+    """Row by row in run-time loops, as is the inverse: a large representation has blocks of 70."""
+    n = X.shape[0]
+    rows = fw.Local([fw.Vector([0j] * n)], length=n)
+
+    def fill(i: fw.Scalar, _: Any) -> tuple[()]:
+        unit = fw.Vector(fw.where(i == j, 1.0, 0.0) + 0j for j in range(n))
+        rows[i] = fw.fold(order, lambda k, v: unit + X.T @ v / (order - k), unit)
+        return ()
+
+    fw.fold(n, fill, ())
+    return fw.Matrix(rows).assume("hermitian")
+
+
+def _inverse(M: fw.Matrix) -> fw.Matrix:
+    """Gauss-Jordan elimination. The mass makes the diagonal dominate, so there is no pivoting."""
+    n = M.shape[0]
+    rows = fw.Local([M.row(i) for i in range(n)])
+
+    def eliminate(k: fw.Scalar, _: Any) -> tuple[()]:
+        def replaced(row: fw.Vector, entry: float) -> Any:
+            return fw.Vector(fw.where(k == j, entry, row[j]) for j in range(n))
+
+        pivot_row = replaced(rows[k], 1.0) / fw.pick(k, rows[k])
+
+        def reduce(i: fw.Scalar, _: Any) -> tuple[()]:
+            rows[i] = replaced(rows[i], 0.0) - fw.pick(k, rows[i]) * pivot_row
+            return ()
+
+        fw.fold(n, reduce, ())
+        rows[k] = pivot_row
+        return ()
+
+    fw.fold(n, eliminate, ())
+    return fw.Matrix(rows).assume(*M.structure)
+
+
+@fw.kernel
+def clover_blocks(x: fw.Site, out: Any, A: Any, mass: Any, order: Any, inverse: bool) -> None:
+    """`mass` is 4 + m0 + i mu. An `order`, that of the series, makes the term exponential."""
+    m, twist = mass[...].real, mass[...].imag
+
+    def fill(c: fw.Scalar, _: Any) -> tuple[()]:
+        block = m + A[c, x] if order is None else m * _exponential(A[c, x] / m, order)
+        block += fw.Complex(0.0, twist * (1 - 2 * c))
+        out[c, x] = _inverse(block) if inverse else block
+        return ()
+
+    fw.fold(2, fill, ())
+
+
+class SiteTerm:
+    """The term, and the copies of it and of its inverse that kernels have asked for."""
+
+    def __init__(
+        self,
+        U: fw.Field,
+        R: Representation,
+        mass: np.ndarray,
+        batch: Mapping[str, int],
+        csw: float,
+        exponential: bool,
+    ) -> None:
+        """`mass` is 4 + m0, with the twisted mass as its imaginary part if there is any."""
+        self._mass, self._batch, self._backend = mass, batch, U.backend
+        self._copies: dict[Any, Any] = {}
+        self._clover = self._order = None
+        if not csw:
+            return
+        if exponential:
+            if not 3 * abs(csw) < MAX_EXPONENT * mass.real.min():
+                raise fw.FieldwrightError(
+                    f"an exponential clover term needs 3 |csw| < {MAX_EXPONENT} (4 + mass)"
+                )
+            bound = 3 * abs(csw) / mass.real.min()
+            self._order = next(
+                n for n in itertools.count(1) if bound**n < 1e-17 * math.factorial(n)
+            )
+        element = fw.Element((2 * R.dimension,) * 2, structure=["hermitian"])
+        self._clover = U.like(element, domain=U.lattice, indices=2, precision="double")
+        spin = fw.Buffer(2, fw.Element((2, 2)), backend=U.backend)
+        for mu, nu in itertools.combinations(U.lattice.directions, 2):
+            product = -csw / 2 * np.asarray(GAMMA[mu] @ GAMMA[nu])
+            spin.assign([product[:2, :2], product[2:, 2:]])
+            add_clover_plane(U.lattice, self._clover, U, R, mu, nu, spin)
+
+    def stored(self, domain: fw.Domain, format: Format, inverse: bool = False) -> Any:
+        """A kernel argument for `site_term`."""
+        key = domain, format.precision, inverse
+        if key not in self._copies:
+            with fw.unrecorded():
+                self._copies[key] = self._compute(domain, format, inverse)
+        return self._copies[key]
+
+    def _compute(self, domain: fw.Domain, format: Format, inverse: bool) -> Any:
+        if inverse and not self._mass.all():
+            raise fw.FieldwrightError("the site term has no inverse at mass -4")
+        if self._clover is None:
+            return per_member(1 / self._mass if inverse else self._mass, self._batch, self._backend)
+        mass, element = per_member(self._mass, self._batch, self._backend), self._clover.element
+        if mass.element == fw.COMPLEX:
+            element = fw.Element(element.shape)
+        out = self._clover.like(element, domain=domain, batch=mass.batch, **format.options)
+        clover_blocks(domain, out, self._clover, mass, self._order, inverse)
+        return out

@@ -1,0 +1,72 @@
+"""What all Dirac operators share: even-odd blocks, the Schur form, parameters for each member."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import fieldwright as fw
+from fieldwright.lattice.solvers.operators import Derived, Operator
+
+
+def parameters(**given: ArrayLike) -> tuple[dict[str, int], list[np.ndarray]]:
+    """The batch that parameters call for, and each as one number or as one for each member."""
+    arrays = [np.asarray(values, float) for values in given.values()]
+    for name, array in zip(given, arrays, strict=True):
+        if array.ndim > 1 or not array.size or not np.isfinite(array).all():
+            raise fw.FieldwrightError(
+                f"`{name}` is a finite number, or a list with one for each right-hand side, "
+                f"not {array}"
+            )
+    sizes = {array.size for array in arrays if array.ndim}
+    if len(sizes) > 1:
+        raise fw.FieldwrightError(f"the lists for {' and '.join(given)} differ in length")
+    shared = [array if np.ptp(array) else np.asarray(array.flat[0]) for array in arrays]
+    return {"rhs": sizes.pop()} if sizes else {}, shared
+
+
+class Dirac(Operator):
+    """D = [[D_ee, D_eo], [D_oe, D_oo]] on the whole lattice. It keeps its own copy of the links."""
+
+    #: What `schur` is multiplied by, for all members or for each.
+    _schur_factor: Any = 1.0
+
+    @abstractmethod
+    def diagonal(
+        self, out: fw.Field, psi: fw.Field, adjoint: bool = False, inverse: bool = False
+    ) -> None:
+        """The block within the parity of `out`, of D or of D^H, or its inverse."""
+
+    @abstractmethod
+    def hop(self, out: fw.Field, psi: fw.Field, adjoint: bool = False) -> None:
+        """The block of D or of D^H that leads from the other parity to that of `out`."""
+
+    def schur(self) -> Operator:
+        """D_ee - D_eo D_oo^-1 D_oe, on the even sites."""
+        return Schur(self)
+
+    @abstractmethod
+    def _apply_schur(self, schur: Operator, out: fw.Field, psi: fw.Field, adjoint: bool) -> None:
+        """Temporary fields belong to `schur`, so that they go when it does."""
+
+    def _quark_field(self, rhs: int) -> fw.Field:
+        """A zero quark field in four dimensions."""
+        return fw.Field(self.domain, self.element, batch={"rhs": rhs}, backend=self.backend)
+
+    def _source_of(self, quarks: fw.Field) -> fw.Field:
+        """The right-hand side for a source in four dimensions."""
+        return quarks
+
+    def _quarks_of(self, solution: fw.Field) -> fw.Field:
+        return solution
+
+
+class Schur(Derived):
+    def __init__(self, base: Dirac) -> None:
+        super().__init__(base, base.domain.lattice.even)
+
+    def apply(self, out: fw.Field, psi: fw.Field, adjoint: bool = False) -> None:
+        self._base._apply_schur(self, out, psi, adjoint)

@@ -1,0 +1,140 @@
+"""Links as a hopping term wants them: all eight of a site together, with their phases, compressed.
+
+Side 0 of direction mu brings psi(x + mu) to x, and side 1 brings psi(x - mu). Each link is thus
+stored twice, but a hop reads memory in one stream.
+"""
+
+from __future__ import annotations
+
+import cmath
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import fieldwright as fw
+from fieldwright.lattice.fermions.representations import Representation
+from fieldwright.lattice.solvers.operators import Format
+
+Boundary = str | Sequence[complex]
+TWO_ROWS = fw.Element((2, 3))
+#: Two rows, and the tangent of a quarter of the determinant's angle, which needs no sine to undo.
+TWO_ROWS_AND_PHASE = fw.Element((13,), "real")
+_COMPRESSED = {12: TWO_ROWS, 13: TWO_ROWS_AND_PHASE}
+#: The rms error that compression may make, beyond the rounding of the storage.
+_COMPRESSION_TOLERANCE = {"double": 1e-12, "single": 1e-5, "half": 1e-3}
+
+
+def boundary_phases(boundary: Boundary) -> list[complex]:
+    """The factors z in psi(x + L mu) = z psi(x). A name is the condition in time."""
+    if isinstance(boundary, str):
+        if boundary in ("periodic", "antiperiodic"):
+            return [1, 1, 1, 1 if boundary == "periodic" else -1]
+    elif len(boundary) == 4 and all(abs(abs(z) - 1) < 1e-12 for z in boundary):
+        return [cmath.rect(1, cmath.phase(z)) if z.imag else round(z.real) for z in boundary]
+    raise fw.FieldwrightError(
+        f"a boundary is 'periodic', 'antiperiodic' or four phases of modulus 1, not {boundary!r}"
+    )
+
+
+@fw.kernel
+def represent_links(x: fw.Site, mu: fw.Direction, V: Any, U: Any, R: Representation) -> None:
+    V[mu, x] = R.matrix(U[mu, x])
+
+
+def represented(U: fw.Field, representation: Representation) -> fw.Field:
+    """A copy of the links in the representation, in double precision."""
+    V = U.like(representation.element, precision="double")
+    represent_links(V.domain, V, U, representation)
+    return V
+
+
+def _compressed(link: fw.Matrix, element: fw.Element) -> Any:
+    if element == TWO_ROWS:
+        return fw.Matrix([link.row(0), link.row(1)])
+    if element == TWO_ROWS_AND_PHASE:
+        det = link.determinant()
+        rows = [part for z in link.entries[:6] for part in (z.real, z.imag)]
+        return fw.Vector([*rows, fw.tan(fw.atan2(det.imag, det.real) / 4)])
+    return link
+
+
+def link(x: fw.Site, links: Any, mu: fw.Direction, side: int) -> Any:
+    """One link of what `Links.stored` gave, in full."""
+    field, determinants = links
+    stored, det = field[mu, side, x], 1
+    if field.element == TWO_ROWS_AND_PHASE:
+        *parts, t = stored
+        numbers = list(map(fw.Complex, parts[0::2], parts[1::2]))
+        stored = fw.Matrix([numbers[:3], numbers[3:]])
+        det = (fw.Complex(1 - t * t, 2 * t) * (1 / (1 + t * t))) ** 2
+    elif field.element != TWO_ROWS:
+        return stored
+    elif (on_boundary := determinants[mu]) is not None:
+        crosses = (x if side else x + mu).coordinates[mu] == 0
+        det = fw.where(crosses, on_boundary.conjugate() if side else on_boundary, 1.0)
+    a, b = stored.row(0), stored.row(1)
+    third = [(a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2]).conjugate() * det for i in range(3)]
+    return fw.Matrix([a, b, third])
+
+
+@fw.kernel(static="distance")
+def arrange_links(x: fw.Site, out: Any, V: Any, phases: Any, distance: int, staggered: bool) -> Any:
+    """Returns the squared error of what it has stored."""
+    field, error = out[0], 0
+    for mu in x.directions:
+        for side, start in enumerate((x, x - distance * mu)):
+            z = phases[mu, start.coordinates[mu]]
+            if staggered:
+                z *= 1 - 2 * ((sum(x.coordinates[: int(mu)]) + side) & 1)
+            full = (z * V[mu, start]).H if side else z * V[mu, start]
+            field[mu, side, x] = _compressed(full, field.element)
+            error += fw.norm2(link(x, out, mu, side) - full)
+    return error
+
+
+class Links:
+    """Links that span `distance` sites, and the copies of them that hops have asked for.
+
+    Staggered links take Kogut and Susskind's signs, and a minus sign on side 1.
+    """
+
+    def __init__(
+        self, V: fw.Field, boundary: Boundary, distance: int = 1, staggered: bool = False
+    ) -> None:
+        self._V, self._phases = V, boundary_phases(boundary)
+        self._distance, self._staggered = distance, staggered
+        self._copies: dict[tuple[fw.Domain, Format], Any] = {}
+
+    def stored(self, domain: fw.Domain, format: Format) -> Any:
+        """A kernel argument for `link`."""
+        if (domain, format) not in self._copies:
+            with fw.unrecorded():
+                self._copies[domain, format] = self._arrange(domain, format)
+        return self._copies[domain, format]
+
+    def _arrange(self, domain: fw.Domain, format: Format) -> Any:
+        V, is_real = self._V, not np.iscomplexobj(self._phases)
+        element = V.element if is_real else fw.Element(V.element.shape)
+        determinants: list[complex | None] = [None] * 4
+        if format.reals:
+            if element.shape != (3, 3) or (format.reals == 12 and self._staggered):
+                raise fw.FieldwrightError(
+                    f"these links cannot be stored in {format.reals} reals: 12 is for SU(3) links "
+                    "without staggered signs, and 13 for U(3)"
+                )
+            element = _COMPRESSED[format.reals]
+        if format.reals == 12:
+            determinants = [None if z == 1 else z**3 + 0.0 for z in self._phases]
+        laps = (np.arange(max(domain.shape)) + self._distance) // np.c_[list(domain.shape)]
+        phases = fw.Buffer(laps.shape, fw.REAL if is_real else fw.COMPLEX, backend=V.backend)
+        phases.assign(np.c_[self._phases] ** laps)
+        out = V.like(element, domain=domain.links, indices=2, **format.options), tuple(determinants)
+        squared = arrange_links(domain, out, V, phases, self._distance, self._staggered)
+        error = (squared / (8 * domain.volume)) ** 0.5
+        if not error <= _COMPRESSION_TOLERANCE[format.precision]:
+            raise fw.FieldwrightError(
+                f"storing these links changes them by {error:.1g}; they must be finite, and "
+                "unitary to be compressed (project them onto the group first)"
+            )
+        return out

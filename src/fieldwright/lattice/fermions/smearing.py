@@ -1,0 +1,89 @@
+"""HISQ links: fat-7 smearing, projection onto U(N), and fat-7 again with Lepage's term."""
+
+from typing import Any
+
+import fieldwright as fw
+from fieldwright.lattice.paths import path
+
+#: The weight of each staple of 3, 5 and 7 links.
+_STAPLE_WEIGHTS = (1 / 16, 1 / 64, 1 / 384)
+_MAX_PROJECTION_STEPS = 200
+
+
+@fw.kernel
+def scale_links(x: fw.Site, mu: fw.Direction, out: Any, weight: float, U: Any) -> None:
+    out[mu, x] = weight * U[mu, x]
+
+
+@fw.kernel
+def add_links(x: fw.Site, mu: fw.Direction, out: Any, weight: float, U: Any) -> None:
+    out[mu, x] += weight * U[mu, x]
+
+
+@fw.kernel
+def add_staples(
+    x: fw.Site, mu: fw.Direction, total: Any, out: Any, U: Any, inner: Any, k: int, weight: float
+) -> None:
+    """Carry `inner` one step to either side along the k-th of the other directions."""
+    nu = mu.others.at_run_time(k)
+    out[mu, x] = staples = sum(
+        path(U, x, up) @ inner[mu, x + up] @ path(U, x + mu + up, -up) for up in (nu, -nu)
+    )
+    total[mu, x] += weight * staples
+
+
+@fw.kernel
+def add_lepage(x: fw.Site, mu: fw.Direction, total: Any, U: Any, weight: float) -> None:
+    total[mu, x] += weight * fw.sum_over(
+        mu.others, lambda nu: sum(path(U, x, 2 * up, mu, -2 * up) for up in (nu, -nu))
+    )
+
+
+@fw.kernel
+def unitarise(x: fw.Site, mu: fw.Direction, V: Any) -> None:
+    """V (V^H V)^(-1/2) by the Newton-Schulz iteration, which degenerate eigenvalues do not harm."""
+
+    def improve(state: Any) -> Any:
+        W, _, steps = state
+        defect = 1 - (W.H @ W).assume("hermitian")
+        return W + W @ defect / 2, fw.norm2(defect), steps + 1
+
+    start = V[mu, x] / fw.sqrt(fw.norm2(V[mu, x]) + 1e-300)
+    V[mu, x], _, _ = fw.while_loop(
+        lambda state: (state[1] > 1e-18) & (state[2] < _MAX_PROJECTION_STEPS),
+        improve,
+        (start, 1.0, 0),
+    )
+
+
+@fw.kernel
+def long_links(x: fw.Site, mu: fw.Direction, out: Any, U: Any) -> None:
+    out[mu, x] = path(U, x, 3 * mu)
+
+
+def _fat7(U: fw.Field, one_link: float) -> fw.Field:
+    total, levels = U.like(), [U, *(U.like() for _ in _STAPLE_WEIGHTS)]
+    scale_links(U.domain, total, one_link, U)
+
+    def extend(unused: set[int]) -> None:
+        depth = 3 - len(unused)
+        for k in sorted(unused):
+            out, inner, weight = levels[depth + 1], levels[depth], _STAPLE_WEIGHTS[depth]
+            add_staples(U.domain, total, out, U, inner, k, weight)
+            extend(unused - {k})
+
+    extend({0, 1, 2})
+    levels.clear()  # The recursion is a cycle, which would keep them until the next collection.
+    return total
+
+
+def hisq_links(U: fw.Field) -> tuple[fw.Field, fw.Field, fw.Field]:
+    """The fat links at Naik epsilon 0, the products of three W, and the unitary links W."""
+    with fw.region("smearing"):
+        W = _fat7(U, 1 / 8)
+        unitarise(W.domain, W)
+        fat = _fat7(W, 1.0)
+        add_lepage(W.domain, fat, W, -1 / 8)
+        long = W.like()
+        long_links(W.domain, long, W)
+    return fat, long, W

@@ -1,0 +1,151 @@
+"""Naive staggered and HISQ fermions, in MILC's normalisation: D = 2 mass + hopping."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+import fieldwright as fw
+from fieldwright.lattice.fermions.dirac import Dirac, Schur, parameters
+from fieldwright.lattice.fermions.links import Boundary, Links, link, represented
+from fieldwright.lattice.fermions.representations import Representation
+from fieldwright.lattice.fermions.smearing import add_links, hisq_links
+from fieldwright.lattice.gauge_field import GaugeField
+from fieldwright.lattice.solvers.operators import Operator
+from fieldwright.lattice.solvers.vectors import per_member, scale_vector
+
+
+def hopping(x: fw.Site, links: Any, psi: Any) -> Any:
+    """Signs are in the links. `thin` is there only if Naik's epsilon differs between members."""
+    near, far, thin, epsilon = links
+    hops = [(mu, side, sign * mu) for mu in x.directions for side, sign in enumerate((1, -1))]
+    total: Any = 0
+    if far:
+        total = sum(link(x, far, mu, side) @ psi[x + 3 * step] for mu, side, step in hops)
+        total *= -(1 + epsilon[...]) / 24
+    for mu, side, step in hops:
+        total += link(x, near, mu, side) @ psi[x + step]
+        if thin:
+            total += epsilon[...] / 8 * (link(x, thin, mu, side) @ psi[x + step])
+    return total
+
+
+@fw.kernel(tune=True)
+def staggered_hop(x: fw.Site, out: Any, links: Any, psi: Any, adjoint: bool) -> None:
+    out[x] = (-1 if adjoint else 1) * hopping(x, links, psi)
+
+
+@fw.kernel(tune=True)
+def staggered_dirac(x: fw.Site, out: Any, links: Any, mass: Any, psi: Any, adjoint: bool) -> None:
+    out[x] = (-1 if adjoint else 1) * hopping(x, links, psi) + mass[...] * psi[x]
+
+
+@fw.kernel(tune=True)
+def staggered_schur(
+    x: fw.Site, out: Any, links: Any, mass: Any, psi: Any, odd: Any, energy: Any
+) -> None:
+    out[x] = result = -hopping(x, links, odd) + mass[...] ** 2 * psi[x]
+    if energy is not None:
+        energy.add(psi[x].inner(result).real)
+
+
+class _StaggeredBase(Dirac):
+    def __init__(self, U: GaugeField, R: Representation, mass: Any, batch: dict[str, int]) -> None:
+        if any(n % 2 for n in U.lattice.shape):
+            raise fw.FieldwrightError(
+                f"staggered fermions need even extents, not {U.lattice.shape}"
+            )
+        super().__init__(U.lattice, fw.Element((R.dimension,)), batch, U.backend)
+        self._schur_factor = 2 * mass
+        self._mass = per_member(2 * mass, batch, U.backend)
+        self._inverse = per_member(0.5 / mass, batch, U.backend) if mass.all() else None
+
+    def _on(self, domain: fw.Domain) -> Any:
+        """The kernel argument for `hopping`."""
+        raise NotImplementedError
+
+    def apply(self, out: fw.Field, psi: fw.Field, adjoint: bool = False) -> None:
+        staggered_dirac(self.domain, out, self._on(self.domain), self._mass, psi, adjoint)
+
+    def diagonal(
+        self, out: fw.Field, psi: fw.Field, adjoint: bool = False, inverse: bool = False
+    ) -> None:
+        if inverse and self._inverse is None:
+            raise fw.FieldwrightError(
+                "even-odd preconditioning needs a staggered mass other than 0"
+            )
+        scale_vector(out.domain, out, self._inverse if inverse else self._mass, psi)
+
+    def hop(self, out: fw.Field, psi: fw.Field, adjoint: bool = False) -> None:
+        staggered_hop(out.domain, out, self._on(out.domain), psi, adjoint)
+
+    def schur(self) -> Operator:
+        """4 mass^2 - D_eo D_oe: the even block of D^H D, and 2 mass times the Schur complement."""
+        return _PositiveSchur(self)
+
+    def _apply_schur(
+        self, schur: Operator, out: fw.Field, psi: fw.Field, adjoint: bool, energy: Any = None
+    ) -> None:
+        odd = schur._scratch(out, self.domain.lattice.odd)
+        self.hop(odd, psi)
+        staggered_schur(schur.domain, out, self._on(schur.domain), self._mass, psi, odd, energy)
+
+
+class _PositiveSchur(Schur):
+    is_positive = True
+
+    def _apply_with_energy(self, out: fw.Field, psi: fw.Field, energy: fw.Buffer) -> None:
+        self._base._apply_schur(self, out, psi, False, energy)
+
+
+class Staggered(_StaggeredBase):
+    """Naive staggered fermions. `mass` may be a list, with one for each right-hand side."""
+
+    def __init__(
+        self,
+        U: GaugeField,
+        mass: ArrayLike,
+        *,
+        representation: str = "fundamental",
+        boundary: Boundary = "antiperiodic",
+    ) -> None:
+        batch, (masses,) = parameters(mass=mass)
+        R = Representation(U.group, representation)
+        super().__init__(U, R, masses, batch)
+        self._links = Links(represented(U, R), boundary, staggered=True)
+
+    def _on(self, domain: fw.Domain) -> Any:
+        return self._links.stored(domain, self._format), None, None, None
+
+
+class HISQ(_StaggeredBase):
+    """Highly improved staggered fermions. `mass` and `naik_epsilon` may be lists."""
+
+    def __init__(
+        self,
+        U: GaugeField,
+        mass: ArrayLike,
+        *,
+        naik_epsilon: ArrayLike = 0.0,
+        boundary: Boundary = "antiperiodic",
+    ) -> None:
+        batch, (masses, epsilon) = parameters(mass=mass, naik_epsilon=naik_epsilon)
+        R = Representation(U.group)
+        super().__init__(U, R, masses, batch)
+        fat, long, W = hisq_links(represented(U, R))
+        if not epsilon.ndim:
+            add_links(W.domain, fat, float(epsilon) / 8, W)
+        self._epsilon = per_member(epsilon, batch, U.backend)
+        self._fat = Links(fat, boundary, staggered=True)
+        self._long = Links(long, boundary, distance=3, staggered=True)
+        self._thin = Links(W, boundary, staggered=True) if epsilon.ndim else None
+
+    def _on(self, domain: fw.Domain) -> Any:
+        return (
+            self._fat.stored(domain, replace(self._format, reals=None)),  # They are not unitary.
+            self._long.stored(domain, self._format),
+            self._thin and self._thin.stored(domain, self._format),
+            self._epsilon,
+        )

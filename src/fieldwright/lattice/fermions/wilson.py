@@ -1,0 +1,115 @@
+"""Wilson and Wilson-clover fermions. A spinor is a matrix: spin by colour."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+import fieldwright as fw
+from fieldwright.lattice.fermions.clover import SiteTerm, site_term
+from fieldwright.lattice.fermions.dirac import Dirac, parameters
+from fieldwright.lattice.fermions.gamma import GAMMA
+from fieldwright.lattice.fermions.links import Boundary, Links, link, represented
+from fieldwright.lattice.fermions.representations import Representation
+from fieldwright.lattice.gauge_field import GaugeField
+from fieldwright.lattice.solvers.operators import Operator
+
+
+def hopping(x: fw.Site, links: Any, psi: Any, adjoint: bool) -> Any:
+    """sum_mu (1 - gamma_mu) U_mu(x) psi(x + mu) + (1 + gamma_mu) U_mu(x - mu)^H psi(x - mu)"""
+    total = 0
+    for mu in x.directions:
+        for side, sign in enumerate((1, -1)):
+            # 1 -+ gamma = top^H top, with `top` its upper rows: a link acts on two spins only.
+            projector = 1 + (sign if adjoint else -sign) * GAMMA[mu]
+            top = fw.Matrix([projector.row(0), projector.row(1)])
+            half = top @ psi[x + sign * mu]
+            total += top.H @ (half @ link(x, links, mu, side).T)
+    return total
+
+
+@fw.kernel(tune=True)
+def deo(x: fw.Site, out: Any, links: Any, psi: Any, adjoint: bool) -> None:
+    out[x] = -hopping(x, links, psi, adjoint) / 2
+
+
+@fw.kernel(tune=True)
+def doe(x: fw.Site, out: Any, links: Any, psi: Any, adjoint: bool) -> None:
+    out[x] = -hopping(x, links, psi, adjoint) / 2
+
+
+@fw.kernel
+def mul_pauli(x: fw.Site, out: Any, term: Any, psi: Any, adjoint: bool) -> None:
+    out[x] = site_term(x, term, psi[x], adjoint)
+
+
+@fw.kernel(tune=True)
+def wilson_dirac(x: fw.Site, out: Any, links: Any, term: Any, psi: Any, adjoint: bool) -> None:
+    hops = hopping(x, links, psi, adjoint)
+    out[x] = site_term(x, term, psi[x], adjoint) - hops / 2
+
+
+@fw.kernel(tune=True)
+def schur_odd(x: fw.Site, out: Any, links: Any, inverse: Any, psi: Any, adjoint: bool) -> None:
+    out[x] = site_term(x, inverse, hopping(x, links, psi, adjoint), adjoint)
+
+
+@fw.kernel(tune=True)
+def schur_even(
+    x: fw.Site, out: Any, links: Any, term: Any, psi: Any, odd: Any, adjoint: bool
+) -> None:
+    hops = hopping(x, links, odd, adjoint)
+    out[x] = site_term(x, term, psi[x], adjoint) - hops / 4
+
+
+def wilson_hop(out: fw.Field, links: Any, psi: fw.Field, adjoint: bool) -> None:
+    (doe if out.domain.parity else deo)(out.domain, out, links, psi, adjoint)
+
+
+class Wilson(Dirac):
+    """D = (4 + mass) + A + i twisted_mass gamma_5 - (1/2) hopping.
+
+    A = -(csw / 2) sum_{mu < nu} gamma_mu gamma_nu F_mu,nu. With `exponential`, (4 + mass) + A
+    becomes (4 + mass) exp(A / (4 + mass)). Each mass may be a list, with one for each right-hand
+    side.
+    """
+
+    def __init__(
+        self,
+        U: GaugeField,
+        mass: ArrayLike,
+        *,
+        csw: float = 0.0,
+        twisted_mass: ArrayLike = 0.0,
+        exponential: bool = False,
+        representation: str = "fundamental",
+        boundary: Boundary = "antiperiodic",
+    ) -> None:
+        batch, (m0, twist, _) = parameters(mass=mass, twisted_mass=twisted_mass, csw=csw)
+        R = Representation(U.group, representation)
+        super().__init__(U.lattice, fw.Element((4, R.dimension)), batch, U.backend)
+        self._links = Links(represented(U, R), boundary)
+        diagonal = 4 + m0 + 1j * twist if twist.any() else 4 + m0
+        self._term = SiteTerm(U, R, diagonal, batch, csw, exponential)
+
+    def _on(self, domain: fw.Domain, inverse: bool = False) -> tuple[Any, Any]:
+        links = self._links.stored(domain, self._format)
+        return links, self._term.stored(domain, self._format, inverse)
+
+    def apply(self, out: fw.Field, psi: fw.Field, adjoint: bool = False) -> None:
+        wilson_dirac(self.domain, out, *self._on(self.domain), psi, adjoint)
+
+    def diagonal(
+        self, out: fw.Field, psi: fw.Field, adjoint: bool = False, inverse: bool = False
+    ) -> None:
+        term = self._term.stored(out.domain, self._format, inverse)
+        mul_pauli(out.domain, out, term, psi, adjoint)
+
+    def hop(self, out: fw.Field, psi: fw.Field, adjoint: bool = False) -> None:
+        wilson_hop(out, self._links.stored(out.domain, self._format), psi, adjoint)
+
+    def _apply_schur(self, schur: Operator, out: fw.Field, psi: fw.Field, adjoint: bool) -> None:
+        odd = schur._scratch(out, self.domain.lattice.odd)
+        schur_odd(odd.domain, odd, *self._on(odd.domain, inverse=True), psi, adjoint)
+        schur_even(schur.domain, out, *self._on(schur.domain), psi, odd, adjoint)

@@ -1,0 +1,59 @@
+"""MILC's own format, version 5: a header of 96 bytes, then SU(3) links in 32 bits."""
+
+import struct
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from fieldwright.lattice.formats.stored import (
+    Piece,
+    Reader,
+    native,
+    new_file,
+    require_su3,
+    rotated_xor,
+    write_links,
+)
+from fieldwright.lattice.gauge_field import GaugeField
+
+_MAGIC = 20103
+#: Magic number, extents, time stamp, site order, two checksums.
+_HEADER, _HEADER_BYTES = "i4i64si2I", 96
+
+
+def _checksums(pieces: Iterable[Piece]) -> list[int]:
+    sums = (rotated_xor(native(links).view(np.uint32).ravel(), 72 * k) for k, links in pieces)
+    return list(map(int, np.bitwise_xor.reduce(list(sums))))
+
+
+class MilcReader(Reader):
+    @staticmethod
+    def recognises(head: bytes) -> bool:
+        return head[:4] in (_MAGIC.to_bytes(4, "big"), _MAGIC.to_bytes(4, "little"))
+
+    def read_header(self) -> None:
+        header = self.file.read(_HEADER_BYTES)
+        if len(header) < _HEADER_BYTES:
+            raise self.error("the file is truncated within its MILC header")
+        order = "<" if header[0] else ">"
+        _, *shape, _, site_order, sum29, sum31 = struct.unpack(order + _HEADER, header)
+        if site_order:
+            raise self.error(
+                "its sites are in the order of MILC's nodes; have MILC save it with save_serial"
+            )
+        self._stated = sum29, sum31
+        self.locate(shape, (3, 3), f"{order}c8", _HEADER_BYTES, self.size - _HEADER_BYTES)
+
+    def verify_checksums(self) -> None:
+        self.compare_checksums(self._stated, lambda: _checksums(self.pieces()))
+
+
+def write_milc(U: GaugeField, path: str | Path, *, overwrite: bool = False) -> None:
+    require_su3(U, "MILC's format")
+    with new_file(path, overwrite) as file:
+        file.seek(_HEADER_BYTES)
+        sums, stamp = _checksums(write_links(file, U, "<c8")), time.asctime(time.gmtime()).encode()
+        file.seek(0)
+        file.write(struct.pack(f"<{_HEADER}", _MAGIC, *U.lattice.shape, stamp, 0, *sums))

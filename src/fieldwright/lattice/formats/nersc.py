@@ -1,0 +1,124 @@
+"""NERSC gauge configurations: a text header, then the links with x running fastest."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fieldwright as fw
+from fieldwright.lattice.formats.stored import Piece, Reader, native, new_file, write_links
+from fieldwright.lattice.gauge_field import GaugeField
+from fieldwright.lattice.groups import Group
+from fieldwright.lattice.observables import link_trace, plaquette
+
+MAX_HEADER_BYTES = 2**16
+#: Headers have few digits, and may describe the links before they were rounded to 32 bits.
+HEADER_TOLERANCE = 1e-5
+_FLOATING_POINT = {
+    "IEEE64BIG": ">c16",
+    "IEEE32BIG": ">c8",
+    "IEEE64LITTLE": "<c16",
+    "IEEE32LITTLE": "<c8",
+    "IEEE64": "<c16",
+    "IEEE32": "<c8",
+}
+_OBSERVABLES = {"PLAQUETTE": plaquette, "LINK_TRACE": link_trace}
+
+
+class NerscReader(Reader):
+    @staticmethod
+    def recognises(head: bytes) -> bool:
+        return head.decode("utf-8-sig", errors="replace").lstrip().startswith("BEGIN_HEADER")
+
+    def read_header(self) -> None:
+        head = self.file.read(MAX_HEADER_BYTES)
+        end = re.search(rb"^[ \t]*END_HEADER[ \t\r]*\n", head, re.MULTILINE)
+        if not end:
+            raise self.error(f"no END_HEADER line in the first {len(head):,} bytes")
+        lines = head[: end.start()].decode("utf-8-sig", errors="replace").split("\n")
+        pairs = (line.partition("=") for line in lines)
+        self.header = [(key.strip(), value.strip()) for key, _, value in pairs if value.strip()]
+        label = self._get("DATATYPE", str.upper)
+        match = re.fullmatch(r"4D_SU([234568])_GAUGE_\1X\1|4D_SU([23])_GAUGE", label)
+        if not match:
+            raise self.error(f"DATATYPE {label} is neither 4D_SUn_GAUGE_nxn nor 4D_SU3_GAUGE")
+        n = int(match[1] or match[2])
+        dtype = self._get("FLOATING_POINT", lambda text: _FLOATING_POINT[text.upper()], ">c8")
+        shape = [self._get(f"DIMENSION_{axis}", int) for axis in (1, 2, 3, 4)]
+        self.group = self._get("GAUGE_GROUP", Group, None)
+        self.locate(shape, (n if match[1] else 2, n), dtype, end.end(), self.size - end.end())
+
+    def _get(self, key: str, parse: Callable[[str], Any], default: Any = ...) -> Any:
+        texts = sorted({value for name, value in self.header if name == key})
+        if len(texts) > 1:
+            raise self.error(f"the header gives {key} as both {texts[0]!r} and {texts[1]!r}")
+        if not texts:
+            if default is ...:
+                raise self.error(f"the header has no {key}")
+            return default
+        try:
+            return parse(texts[0])
+        except (ValueError, KeyError, fw.FieldwrightError):
+            raise self.error(f"the header has an invalid {key}: {texts[0]!r:.80}") from None
+
+    def verify_checksums(self) -> None:
+        stated = self._get("CHECKSUM", lambda text: [int(text, 16)], None)
+        self.compare_checksums(stated, lambda: [_checksum(self.pieces())])
+
+    def verify_links(self, U: GaugeField) -> None:
+        for key, observable in _OBSERVABLES.items():
+            if (stated := self._get(key, float, None)) is not None:
+                self.compare(key, stated, observable(U), HEADER_TOLERANCE)
+
+
+def _checksum(pieces: Iterable[Piece]) -> int:
+    return (
+        sum(int(native(links).view(np.uint32).sum(dtype=np.uint32)) for _, links in pieces) % 2**32
+    )
+
+
+def write_nersc(
+    U: GaugeField,
+    path: str | Path,
+    *,
+    floating_point: str = "IEEE64BIG",
+    two_rows: bool = False,
+    sequence_number: int = 0,
+    overwrite: bool = False,
+) -> None:
+    """Write a configuration as Grid does, with one more key, GAUGE_GROUP.
+
+    `floating_point` is IEEE64BIG, IEEE32BIG, IEEE64LITTLE or IEEE32LITTLE. `two_rows` leaves out
+    the third row of SU(3) links.
+    """
+    n = U.group.n
+    if floating_point not in _FLOATING_POINT:
+        raise fw.FieldwrightError(f"FLOATING_POINT is one of {', '.join(_FLOATING_POINT)}")
+    if two_rows and n != 3:
+        raise fw.FieldwrightError(f"only SU(3) links can be stored as two rows, not {U.group}")
+    keys = {
+        "HDR_VERSION": "1.0",
+        "DATATYPE": f"4D_SU{n}_GAUGE" + ("" if two_rows else f"_{n}x{n}"),
+        "GAUGE_GROUP": U.group.name,
+        **{f"DIMENSION_{axis}": extent for axis, extent in enumerate(U.lattice.shape, 1)},
+        **{key: f"{observable(U):.15f}" for key, observable in _OBSERVABLES.items()},
+        **{f"BOUNDARY_{axis}": "PERIODIC" for axis in (1, 2, 3, 4)},
+        "SEQUENCE_NUMBER": int(sequence_number),
+        "CREATOR": "Fieldwright",
+        # Grid knows little-endian single precision only by the shorter name.
+        "FLOATING_POINT": floating_point.replace("32LITTLE", "32"),
+    }
+
+    def header(checksum: int) -> bytes:
+        lines = "".join(f"{key} = {value}\n" for key, value in keys.items())
+        return f"BEGIN_HEADER\n{lines}CHECKSUM = {checksum:8x}\nEND_HEADER\n".encode()
+
+    with new_file(path, overwrite) as file:
+        file.write(header(0))
+        checksum = _checksum(write_links(file, U, _FLOATING_POINT[floating_point], n - two_rows))
+        file.seek(0)
+        file.write(header(checksum))

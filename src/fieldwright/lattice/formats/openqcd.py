@@ -1,0 +1,84 @@
+"""openQCD's export format: the eight links at each odd site, with axes t, x, y, z and z fastest.
+
+It has no checksum. Its header has the mean plaquette trace at full precision, which serves instead.
+"""
+
+import math
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import fieldwright as fw
+from fieldwright.lattice.formats.stored import Piece, Reader, new_file, require_su3
+from fieldwright.lattice.gauge_field import GaugeField
+from fieldwright.lattice.observables import plaquette
+
+_HEADER = struct.Struct("<4id")
+_PLAQUETTE_TOLERANCE = {"double": 1e-11, "single": 1e-5}
+
+
+def _odd_sites(space: tuple[int, ...], t: int) -> tuple[np.ndarray, list[np.ndarray]]:
+    """In the file's order: their numbers in a slice, x fastest, and those of x - mu for mu < 3."""
+    numbers = np.arange(math.prod(space)).reshape(space, order="F")
+    odd = (np.indices(space).sum(axis=0) + t) % 2 == 1
+    return numbers[odd], [np.roll(numbers, 1, mu)[odd] for mu in range(3)]
+
+
+class OpenQcdReader(Reader):
+    @staticmethod
+    def recognises(head: bytes) -> bool:
+        if len(head) < _HEADER.size:
+            return False
+        *extents, trace = _HEADER.unpack_from(head)
+        return all(0 < n < 2**24 and n % 2 == 0 for n in extents) and abs(trace) < 3.001
+
+    def read_header(self) -> None:
+        t, *space, self._trace = _HEADER.unpack(self.file.read(_HEADER.size))
+        self.locate((*space, t), (3, 3), "<c16", _HEADER.size, self.size - _HEADER.size)
+
+    def _slice(self, t: int) -> np.ndarray:
+        """Indexed by odd site, direction with time first, and forward or backward."""
+        length = math.prod(self.shape[:3]) * self.site_bytes
+        self.file.seek(self.start + t % self.shape[3] * length)
+        return np.frombuffer(self.file.read(length), self.dtype).reshape(-1, 4, 2, 3, 3)
+
+    def pieces(self) -> Iterator[Piece]:
+        space, later = self.shape[:3], self._slice(0)
+        for t in range(self.shape[3]):
+            now, later = later, self._slice(t + 1)
+            (odd, behind), (even, _) = _odd_sites(space, t), _odd_sites(space, t + 1)
+            links = np.empty((math.prod(space), 4, 3, 3), complex)
+            for mu in range(3):
+                links[odd, mu], links[behind[mu], mu] = now[:, mu + 1, 0], now[:, mu + 1, 1]
+            links[odd, 3], links[even, 3] = now[:, 0, 0], later[:, 0, 1]
+            for first in range(0, len(links), 2048):
+                yield t * len(links) + first, links[first : first + 2048]
+
+    def verify_links(self, U: GaugeField) -> None:
+        tolerance = _PLAQUETTE_TOLERANCE[U.precision]
+        self.compare("a plaquette trace", self._trace, 3 * plaquette(U), tolerance)
+
+
+def write_openqcd(U: GaugeField, path: str | Path, *, overwrite: bool = False) -> None:
+    require_su3(U, "openQCD's format")
+    space, extent = U.lattice.shape[:3], U.lattice.shape[3]
+    if any(n % 2 for n in U.lattice.shape):
+        raise fw.FieldwrightError(f"openQCD's format needs even extents, not {U.lattice.shape}")
+    sites = math.prod(space)
+    exact = (
+        U
+        if U.precision == "double"
+        else GaugeField(U.lattice, U.group, backend=U.backend).assign(U)
+    )
+    with new_file(path, overwrite) as file:
+        file.write(_HEADER.pack(extent, *space, 3 * plaquette(exact)))
+        now = U.read_sites((extent - 1) * sites, extent * sites)
+        for t in range(extent):
+            earlier, now = now, U.read_sites(t * sites, (t + 1) * sites)
+            odd, behind = _odd_sites(space, t)
+            spatial = [now[at, mu] for mu in range(3) for at in (odd, behind[mu])]
+            file.write(
+                np.stack([now[odd, 3], earlier[odd, 3], *spatial], axis=1, dtype="<c16").data
+            )

@@ -1,0 +1,1 @@
+"""Linear operators on fields, and solvers for them."""

@@ -1,0 +1,94 @@
+"""Multi-shift CG (Jegerlehner): (A + shift) x = b for many shifts from one Krylov space."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import fieldwright as fw
+from fieldwright.lattice.solvers.cg import CG, CGIteration
+from fieldwright.lattice.solvers.krylov import ratio
+from fieldwright.lattice.solvers.mixed import MixedPrecision
+from fieldwright.lattice.solvers.operators import Operator
+from fieldwright.lattice.solvers.solver import Solution, check_source
+from fieldwright.lattice.solvers.vectors import norm, per_member, scalars, scale
+
+#: Below this, a single-precision residual no longer tells how far the solution is.
+_SINGLE_LIMIT = 1e-6
+#: A shift whose residual is this far below the slowest one's is done; it would soon be denormal.
+_NEGLIGIBLE = 1e-18
+
+
+@fw.kernel
+def shifted_steps(x: fw.Site, steps: Any, state: Any, base: Any, shift: Any) -> None:
+    """The residual of a shifted system is zeta times that of the base system."""
+    alpha, beta = base[0], base[1]
+    zeta, growth, last_alpha = state[0], state[1], state[2]
+    next_growth = 1 / (1 + shift[...] * alpha + ratio(alpha * beta, last_alpha) * (1 - growth))
+    found = (zeta, beta * growth**2, alpha * next_growth)
+    for k, step in enumerate(found):
+        steps[k] = fw.where(abs(zeta) > _NEGLIGIBLE, step, 0.0)
+    state[0], state[1], state[2] = steps[0] * next_growth, next_growth, alpha
+
+
+@fw.kernel
+def shifted_update(x: fw.Site, solutions: Any, p: Any, r: Any, steps: Any) -> None:
+    p[x] = direction = steps[0] * r[x] + steps[1] * p[x]
+    solutions[x] += steps[2] * direction
+
+
+class _ShiftedIteration(CGIteration):
+    def __init__(self, A: Operator, shifts: np.ndarray, r: fw.Field, goal: np.ndarray) -> None:
+        self.solutions = r.like(batch={"shift": len(shifts), **r.batch})
+        self._state = scalars(self.solutions, shape=3).assign(1.0)
+        self._excess = per_member(shifts - shifts.min(), {"shift": len(shifts)}, r.backend)
+        super().__init__(A.shifted(shifts.min()) if shifts.min() else A, r.like(), r, goal)
+
+    def _take_step(self) -> None:
+        steps = scalars(self.solutions, shape=3)
+        shifted_steps(fw.ONCE, steps, self._state, self.step, self._excess)
+        shifted_update(self.A.domain, self.solutions, self.solutions.like(), self.r, steps)
+        super()._take_step()
+
+
+class MultiShiftCG:
+    """Solves for all shifts at once, then refines them with `solver` as one batch.
+
+    `solver` is a CG, or a MixedPrecision one; the shared iteration is then in single precision.
+    """
+
+    def __init__(self, solver: CG | MixedPrecision) -> None:
+        if not isinstance(solver.solver if isinstance(solver, MixedPrecision) else solver, CG):
+            raise fw.FieldwrightError(f"MultiShiftCG cannot work through {solver!r}")
+        self.solver = solver
+
+    def solve(self, A: Operator, b: fw.Field, shifts: ArrayLike) -> Solution:
+        """The solution's first batch axis is "shift". A plus the least shift must be positive."""
+        check_source(A, b)
+        shifts = np.atleast_1d(np.asarray(shifts, float))
+        shifted = A.shifted(shifts)
+        if not A.is_positive:
+            raise fw.FieldwrightError(
+                "multi-shift CG needs a positive operator, such as A.normal()"
+            )
+        with fw.region("multi-shift"):
+            guess, shared = self._shared(A, b, shifts)
+        refined = self.solver.solve(shifted, b, guess)
+        return refined._replace(iterations=refined.iterations + shared)
+
+    def _shared(self, A: Operator, b: fw.Field, shifts: np.ndarray) -> tuple[fw.Field, np.ndarray]:
+        tolerance = self.solver.tolerance
+        exact, A = A.in_precision("double").field(**b.batch), A.in_precision("double")
+        if isinstance(self.solver, MixedPrecision):
+            A = A.in_precision("single", self.solver._format.reals)
+            tolerance = max(tolerance, _SINGLE_LIMIT)
+        scale(exact, 1.0, b)
+        size, r = norm(exact), A.field(**exact.batch)
+        scale(r, 1 / np.where(size > 0, size, 1), exact)
+        iteration = _ShiftedIteration(A, shifts, r, np.full(size.shape, tolerance))
+        iteration.advance(self.solver.max_iterations)
+        guess = iteration.solutions.like(precision="double")
+        scale(guess, np.broadcast_to(size, (len(shifts), *size.shape)), iteration.solutions)
+        return guess, iteration.count.to_numpy()
