@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import fieldwright as fw
 
@@ -15,6 +16,15 @@ CONFIGURATIONS = DATA / "configurations"
 LATTICE_REFERENCE = json.loads((DATA / "lattice_reference.json").read_text())
 COMMAND = [sys.executable, "-m", "fieldwright"]
 GROUPS = ["SU(2)", "SU(3)", "SU(4)", "SU(5)", "SU(6)", "Sp(2)", "Sp(4)", "Sp(6)", "Sp(8)"]
+
+
+def reference_file(name):
+    """MILC's own sample files are not ours to copy, so they are looked for beside the clone."""
+    shared = Path(__file__).parents[2] / "shared" / "reference" / "lattice"
+    for folder in (CONFIGURATIONS, shared):
+        if (folder / name).exists():
+            return folder / name
+    pytest.skip(f"{name} is not in ../shared/reference/lattice")
 
 
 def noise(shape, seed=0, kind="complex"):

@@ -2,23 +2,32 @@
 
 import numpy as np
 import pytest
-from helpers import CONFIGURATIONS, LATTICE_REFERENCE
+from helpers import LATTICE_REFERENCE, reference_file
 
 import fieldwright as fw
-from fieldwright.lattice import GaugeField, flow_scales, measure, read_configuration, wilson_flow
+from fieldwright.lattice import (
+    GaugeField,
+    energy_and_charge,
+    flow_scales,
+    measure,
+    read_configuration,
+    wilson_flow,
+)
 
 OUR_NAMES = {"E_clover": "energy_density", "Q_clover": "topological_charge"}
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in CONFIGURATIONS.iterdir()))
+@pytest.mark.parametrize("name", LATTICE_REFERENCE["files"])
 def test_values_of_the_peers(compiled, name):
-    reference, U = LATTICE_REFERENCE["files"][name], read_configuration(CONFIGURATIONS / name)
+    reference, U = LATTICE_REFERENCE["files"][name], read_configuration(reference_file(name))
     assert (U.group.name, list(U.lattice.shape)) == (reference["group"], reference["dims_xyzt"])
     time, tolerance = 0.0, 1e-9 if "f32" in name else 1e-10
     for values in sorted(reference["gauge"], key=lambda values: values["flow_time"]):
         *_, last = wilson_flow(U, values["flow_time"] - time, step=0.02)
         time, ours = values["flow_time"], measure(U)
         assert last.energy_density == ours["energy_density"]
+        energy, charge = energy_and_charge(U, traceless=True)
+        ours |= {"E_clover_traceless": energy, "Q_clover_traceless_txyz": -charge}
         for key in values.keys() - {"program", "flow_time"}:
             assert abs(ours[OUR_NAMES.get(key, key)] - values[key]) < tolerance, (key, time)
 

@@ -17,6 +17,8 @@ from fieldwright.lattice.observables import plaquette
 
 _HEADER = struct.Struct("<4id")
 _PLAQUETTE_TOLERANCE = {"double": 1e-11, "single": 1e-5}
+#: How many odd sites are read at a time.
+_RUN = 1024
 
 
 def _odd_sites(space: tuple[int, ...], t: int) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -38,23 +40,32 @@ class OpenQcdReader(Reader):
         t, *space, self._trace = _HEADER.unpack(self.file.read(_HEADER.size))
         self.locate((*space, t), (3, 3), "<c16", _HEADER.size, self.size - _HEADER.size)
 
-    def _slice(self, t: int) -> np.ndarray:
-        """Indexed by odd site, direction with time first, and forward or backward."""
-        length = math.prod(self.shape[:3]) * self.site_bytes
-        self.file.seek(self.start + t % self.shape[3] * length)
-        return np.frombuffer(self.file.read(length), self.dtype).reshape(-1, 4, 2, 3, 3)
+    def _slice(self, t: int) -> Iterator[tuple[slice, np.ndarray]]:
+        """Runs of odd sites. Links are indexed by site, direction with time first, and side."""
+        count = math.prod(self.shape[:3]) // 2
+        self.file.seek(self.start + 2 * t * count * self.site_bytes)
+        for first in range(0, count, _RUN):
+            content = self.file.read(2 * min(_RUN, count - first) * self.site_bytes)
+            yield (
+                slice(first, first + _RUN),
+                np.frombuffer(content, self.dtype).reshape(-1, 4, 2, 3, 3),
+            )
 
     def pieces(self) -> Iterator[Piece]:
-        space, later = self.shape[:3], self._slice(0)
-        for t in range(self.shape[3]):
-            now, later = later, self._slice(t + 1)
+        """Backwards in time, since the time links of even sites are stored in the next slice."""
+        space, sites = self.shape[:3], math.prod(self.shape[:3])
+        links = np.empty((sites, 4, 3, 3), complex)
+        from_next = np.concatenate([stored[:, 0, 1].copy() for _, stored in self._slice(0)])
+        for t in reversed(range(self.shape[3])):
             (odd, behind), (even, _) = _odd_sites(space, t), _odd_sites(space, t + 1)
-            links = np.empty((math.prod(space), 4, 3, 3), complex)
-            for mu in range(3):
-                links[odd, mu], links[behind[mu], mu] = now[:, mu + 1, 0], now[:, mu + 1, 1]
-            links[odd, 3], links[even, 3] = now[:, 0, 0], later[:, 0, 1]
-            for first in range(0, len(links), 2048):
-                yield t * len(links) + first, links[first : first + 2048]
+            links[even, 3] = from_next
+            for run, stored in self._slice(t):
+                links[odd[run], 3], from_next[run] = stored[:, 0, 0], stored[:, 0, 1]
+                for mu in range(3):
+                    links[odd[run], mu] = stored[:, mu + 1, 0]
+                    links[behind[mu][run], mu] = stored[:, mu + 1, 1]
+            for first in range(0, sites, 2 * _RUN):
+                yield t * sites + first, links[first : first + 2 * _RUN]
 
     def verify_links(self, U: GaugeField) -> None:
         tolerance = _PLAQUETTE_TOLERANCE[U.precision]
