@@ -1,5 +1,6 @@
 """Every kernel compiles for an H100, and the hot ones keep to registers. It needs no GPU."""
 
+import numpy as np
 import pytest
 from offline_cuda import OfflineCuda
 
@@ -29,3 +30,23 @@ def test_gauge_kernels(kernels, group, precision):
     for name in ("gauge_kick", "link_update", "flow_force"):
         assert kernels[name].local_bytes == 0, name
         assert name.encode() in kernels[name].cubin
+
+
+@pytest.mark.parametrize(("precision", "reals"), [("double", None), ("half", 13)])
+def test_dirac_operators(kernels, precision, reals):
+    U = lattice.GaugeField(fw.Lattice((4, 4, 4, 4)), "SU(3)")
+    wilson = lattice.Wilson(U, 0.1, csw=1.0, exponential=True)
+    for D in (wilson, lattice.HISQ(U, 0.1), lattice.DomainWall(U, 0.1, extent=4)):
+        A = D.schur().in_precision(precision, reals)
+        A.apply(A.field(), A.field())
+    for name in ("deo", "doe", "schur_odd", "schur_even", "staggered_hop", "staggered_schur"):
+        assert kernels[name].local_bytes == 0, name
+
+
+def test_solver_iterations(kernels):
+    A = lattice.Staggered(lattice.GaugeField(fw.Lattice((4, 4, 4, 4)), "SU(3)"), 0.1).schur()
+    for solver in (lattice.CG(), lattice.BiCGStab()):
+        solver._iteration(A, A.field(), A.field(), np.zeros(()))
+    lattice.MultiShiftCG(lattice.CG()).solve(A, A.field(), [0.1, 0.2])
+    for name in ("cg_update", "bicgstab_update", "shifted_update"):
+        assert kernels[name].local_bytes == 0, name

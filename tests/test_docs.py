@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from helpers import CONFIGURATIONS
 
 from fieldwright import commands
 
@@ -32,3 +33,11 @@ def test_gauge_examples_on_a_small_lattice(name, tmp_path):
     smaller = ["lattice.shape=4x4x4x4", "run.thermalise=40", "run.trajectories=20"]
     results = commands.run(ROOT / "examples" / f"{name}.toml", tmp_path, overrides=smaller)
     assert 0.55 < results["plaquette"]["mean"] < 0.63
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_meson_example_on_a_small_lattice(tmp_path):
+    files = [f"configurations.files=['{CONFIGURATIONS / 'su3_4x4x4x8.nersc'}']"]
+    results = commands.run(ROOT / "examples" / "su3_mesons.toml", tmp_path, overrides=files)
+    pions = [found for found in results["mesons"] if found["channel"] == "pseudoscalar"]
+    assert pions[0]["effective_mass"][3] > pions[1]["effective_mass"][3] > 0

@@ -29,7 +29,7 @@ def result(shape, tune=False):
     "schedule",
     [
         Schedule(members=3),
-        Schedule(2, tile=(2, 4, 2), prefetch=True, streaming=True, warps=12, registers=96),
+        Schedule(2, (2, 4, 2), True, warps=12, streaming=True, streaming_stores=True, registers=96),
     ],
     ids=["members", "everything"],
 )

@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import DATA, assert_close
+from helpers import CONFIGURATIONS, DATA, assert_close
 
 from fieldwright import commands
 from fieldwright.profiling.table import profile_table
@@ -27,3 +27,15 @@ def test_a_gauge_run_of_version_1_resumes_as_if_unbroken(tmp_path):
     for name in ("history.csv", "flow.csv"):
         tables = (np.loadtxt(f / name, delimiter=",", skiprows=1) for f in (old, tmp_path / "new"))
         assert_close(*tables, 1e-10)
+
+
+def test_a_meson_run_of_version_1_resumes_where_its_files_have_moved(tmp_path):
+    old = shutil.copytree(DATA / "formats" / "mesons_1", tmp_path / "old")
+    stored = json.loads((old / "results.json").read_text())
+    assert commands.run(old / "input.toml", old, resume=True) == stored
+
+    files = [str(CONFIGURATIONS / f"su3_4x4x4x8{end}") for end in (".nersc", ".ildg")]
+    more = [f"configurations.files={files}"]
+    commands.run(old / "input.toml", old, overrides=more, resume=True)
+    table = np.loadtxt(old / "correlators.csv", delimiter=",", skiprows=1)
+    assert_close(table[8:, 1:], table[:8, 1:], 1e-10)  # Both files hold the same links.

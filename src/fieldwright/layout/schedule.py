@@ -21,6 +21,8 @@ class Schedule:
     warps: int = 4
     #: On a GPU, whether fields that no neighbour reads are the first to leave the caches.
     streaming: bool = False
+    #: Whether results go to memory without staying in the caches.
+    streaming_stores: bool = False
     #: The most registers that a GPU thread may use. With 0 the compiler decides.
     registers: int = 0
 

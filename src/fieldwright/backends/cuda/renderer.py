@@ -16,7 +16,7 @@ class CudaRenderer(Renderer):
 
     def __init__(self, graph: Graph, schedule: Schedule) -> None:
         super().__init__(graph)
-        self._registers, self._streaming = schedule.registers, schedule.streaming
+        self._schedule = schedule
         self._packs: set[tuple[Node, int]] = set()
         # C++ linkage lets a kernel share its name with one of CUDA's functions, such as `norm`.
         self.mangled_symbol = f"_Z{len(self.symbol)}{self.symbol}13fw_parameters"
@@ -26,7 +26,7 @@ class CudaRenderer(Renderer):
         return f"#define FW_WORDS {SUM_WORDS}\n{_PRELUDE}"
 
     def entry_point(self) -> None:
-        limit = f"__maxnreg__({self._registers}) " if self._registers else ""
+        limit = f"__maxnreg__({n}) " if (n := self._schedule.registers) else ""
         head = f"__global__ void {limit}{self.symbol}(const fw_parameters p)"
         with self.braces(head, location=self.graph.location):
             self.write("const i32 lane = threadIdx.x % 32;")
@@ -48,7 +48,7 @@ class CudaRenderer(Renderer):
         memory = load.attr.memory
         pack, within = divmod(k, memory.pack)
         address = f"v{load.id} + {pack} * {self.name(load.args[1])}"
-        once = self._streaming and memory.kind == "field" and not memory.shared
+        once = self._schedule.streaming and memory.kind == "field" and not memory.shared
         read = "*" if memory.written else "__ldcs" if once else "__ldg"
         if memory.pack == 1:
             return f"{read}({address})"
@@ -67,7 +67,11 @@ class CudaRenderer(Renderer):
                     f"{self.array(memory)} + {self.name(offset)} + {pack} * {self.name(stride)}"
                 )
                 numbers = self.each(values[first : first + memory.pack])
-                self.write(f"*({ctype} *)({address}) = {ctype}{{{numbers}}};")
+                target, value = f"({ctype} *)({address})", f"{ctype}{{{numbers}}}"
+                if self._schedule.streaming_stores and memory.kind == "field":
+                    self.write(f"__stcs({target}, {value});")
+                else:
+                    self.write(f"*{target} = {value};")
 
     def sum(self, node: Node) -> None:
         offset, mask, *values = node.args

@@ -6,6 +6,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,10 @@ class CudaBackend(Backend):
         blocks = [{"warps": warps} for warps in (2, 4, 8, 12, 16)]
         members = [{"members": n} for n in (2, 3, 4) if batch % n == 0]
         registers = [{"registers": n} for n in (255, 168, 128, 96)]
-        return [members, [{"streaming": True}], registers, walks, blocks]
+        caching = [
+            {"streaming": a, "streaming_stores": b} for a, b in product((False, True), repeat=2)
+        ]
+        return [members, registers, caching, walks, blocks]
 
     def _allows(self, schedule: Schedule) -> bool:
         return 32 * schedule.warps * (schedule.registers or 255) <= _REGISTERS_PER_BLOCK

@@ -7,6 +7,7 @@ stored twice, but a hop reads memory in one stream.
 from __future__ import annotations
 
 import cmath
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ from fieldwright.lattice.solvers.operators import Format
 
 Boundary = str | Sequence[complex]
 TWO_ROWS = fw.Element((2, 3))
-#: Two rows, and the tangent of a quarter of the determinant's angle, which needs no sine to undo.
+#: Two rows, and a quarter of the determinant's angle.
 TWO_ROWS_AND_PHASE = fw.Element((13,), "real")
 _COMPRESSED = {12: TWO_ROWS, 13: TWO_ROWS_AND_PHASE}
 #: The rms error that compression may make, beyond the rounding of the storage.
@@ -55,8 +56,17 @@ def _compressed(link: fw.Matrix, element: fw.Element) -> Any:
     if element == TWO_ROWS_AND_PHASE:
         det = link.determinant()
         rows = [part for z in link.entries[:6] for part in (z.real, z.imag)]
-        return fw.Vector([*rows, fw.tan(fw.atan2(det.imag, det.real) / 4)])
+        return fw.Vector([*rows, fw.atan2(det.imag, det.real) / 4])
     return link
+
+
+def _phase(angle: fw.Scalar) -> fw.Complex:
+    """exp(i angle) up to pi / 4. A sine or a division branches, which stalls a GPU's loads."""
+    cos = sin = 0.0
+    for k in reversed(range(9)):
+        cos = 1 / math.factorial(2 * k) - angle**2 * cos
+        sin = 1 / math.factorial(2 * k + 1) - angle**2 * sin
+    return fw.Complex(cos, angle * sin)
 
 
 def link(x: fw.Site, links: Any, mu: fw.Direction, side: int) -> Any:
@@ -64,10 +74,10 @@ def link(x: fw.Site, links: Any, mu: fw.Direction, side: int) -> Any:
     field, determinants = links
     stored, det = field[mu, side, x], 1
     if field.element == TWO_ROWS_AND_PHASE:
-        *parts, t = stored
+        *parts, angle = stored
         numbers = list(map(fw.Complex, parts[0::2], parts[1::2]))
         stored = fw.Matrix([numbers[:3], numbers[3:]])
-        det = (fw.Complex(1 - t * t, 2 * t) * (1 / (1 + t * t))) ** 2
+        det = _phase(angle) ** 4
     elif field.element != TWO_ROWS:
         return stored
     elif (on_boundary := determinants[mu]) is not None:

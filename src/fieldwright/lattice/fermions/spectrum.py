@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,25 @@ from fieldwright.lattice.formats import read_configuration
 from fieldwright.lattice.gauge_field import GaugeField
 
 
+def _fingerprint(path: str) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _is_same(path: str, measured: dict[str, str]) -> bool:
+    """A measured file may since have been deleted, or moved."""
+    if path == measured["file"]:
+        return True
+    return Path(path).is_file() and _fingerprint(path) == measured["fingerprint"]
+
+
 def measure_mesons(settings: MesonInput, out: str | Path, resume: bool = False) -> dict[str, Any]:
     """Run the measurements in the folder `out`, and return what they write to results.json."""
     files = settings.configurations.files
     with runs.open_run(out, settings, resume) as run:
         state = run.restore({}) or {"measured": []}
         done = len(state["measured"])
-        if files[:done] != state["measured"]:
+        if len(files) < done or not all(map(_is_same, files, state["measured"])):
             raise fw.FieldwrightError(
                 f"cannot resume {run.path}: `configurations.files` must start with the {done} "
                 "files that are measured already"
@@ -43,7 +56,7 @@ def measure_mesons(settings: MesonInput, out: str | Path, resume: bool = False) 
                         f"{file} has {found}, but the earlier files have {state['lattice']}"
                     )
                 _measure(settings, U, number, correlators, solves)
-                state["measured"].append(file)
+                state["measured"].append({"file": file, "fingerprint": _fingerprint(file)})
                 run.checkpoint(state, {})
                 progress.update(number + 1, Path(file).name)
                 if run.stop_requested and number + 1 < len(files):
