@@ -52,7 +52,7 @@ def test_single_precision_terms_are_added_in_double(backend):
 
 
 def test_a_sum_has_the_same_bits_on_any_number_of_threads():
-    lattice, sums = fw.Lattice((16, 16, 16, 6)), set()
+    lattice, sums = fw.Lattice((32, 16, 16, 6)), set()
     for threads in (1, 2, 3):
         with fw.use("cpu", threads):
             sums.add(total(lattice, fw.Field(lattice).assign(noise(lattice.shape, kind="real"))))

@@ -24,6 +24,8 @@ from fieldwright.layout.schedule import Schedule
 _TASKS_PER_CHUNK = 32
 _MAX_CHUNKS = 1024
 _MAX_PARTIAL_SUMS = 2**19
+#: Below this many vector operations, a launch is over before other threads could join it.
+_MIN_THREADED_WORK = 50_000
 #: Smaller fields stay in the caches, where prefetching only costs instructions.
 _PREFETCH_ABOVE_BYTES = 2**23
 
@@ -124,6 +126,7 @@ class _CpuExecutable(Executable):
             memory: self._backend._zeros(chunks * arrays[memory].size * renderer.lanes, np.float64)
             for memory in renderer.sums
         }
+        threaded = chunks > 1 and tasks * renderer.graph.node_count >= _MIN_THREADED_WORK
         block = renderer.parameter_block(
             {**parameters, **{memory: array.ctypes.data for memory, array in arrays.items()}},
             {
@@ -132,7 +135,7 @@ class _CpuExecutable(Executable):
             },
             tasks=tasks,
             chunks=chunks,
-            threads=self._backend.threads if chunks > 1 else 1,
+            threads=self._backend.threads if threaded else 1,
         )
         return _CpuLaunch(self._function, block, keep_alive=(arrays, partials))
 
