@@ -197,7 +197,9 @@ class Matrix(_Linear):
         if not isinstance(other, _Linear) or other.shape[0] != self.shape[1]:
             raise kernel_error(f"cannot multiply {_describe(self)} by {_describe(other)}")
         if isinstance(other, Vector):
-            return Vector(dot(self.row(i), other) for i in range(self.shape[0]))
+            # Passing the matrix costs nearly as much as using it, so only large ones are passed.
+            large = len(self.entries) > OUTLINE_ABOVE and _is_dense(self)
+            return (_outlined_image if large else matrix_times_vector)(self, other)
         assert isinstance(other, Matrix)
         shared = self.structure & other.structure & {"quaternionic"}
         cost = 4 * len(self.entries) * other.shape[1] // (2 if shared else 1)
@@ -256,7 +258,11 @@ def matrix_product(a: Matrix, b: Matrix) -> Matrix:
     return Matrix.build(shape, lambda i, j: dot(rows[i], columns[j]), structure)
 
 
-_outlined_product = function(matrix_product)
+def matrix_times_vector(a: Matrix, v: Vector) -> Vector:
+    return Vector(dot(a.row(i), v) for i in range(a.shape[0]))
+
+
+_outlined_product, _outlined_image = function(matrix_product), function(matrix_times_vector)
 
 
 def _is_dense(matrix: Matrix) -> bool:

@@ -17,8 +17,8 @@ from fieldwright.lattice.solvers.mixed import MixedPrecision
 from fieldwright.lattice.solvers.operators import Operator
 from fieldwright.lattice.solvers.vectors import inner, norm
 
-#: On random links, this mass makes CG take about 1,500 iterations.
-_SOLVER_MASS = 0.0175
+#: On random links, this mass makes CG take about as many iterations as a light quark does.
+_SOLVER_MASS = 0.0205
 #: Applications in one recorded sequence, so that starting it is not what is timed.
 _IN_A_ROW = 8
 _OPERATORS: dict[str, Callable[[GaugeField], Dirac]] = {

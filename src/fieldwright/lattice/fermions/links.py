@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import cmath
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ TWO_ROWS = fw.Element((2, 3))
 #: Two rows, and a quarter of the determinant's angle.
 TWO_ROWS_AND_PHASE = fw.Element((13,), "real")
 _COMPRESSED = {12: TWO_ROWS, 13: TWO_ROWS_AND_PHASE}
+#: Larger links are multiplied in a run-time loop, or they would take minutes to compile.
+_MAX_UNROLLED_COLOURS = 6
 #: The rms error that compression may make, beyond the rounding of the storage.
 _COMPRESSION_TOLERANCE = {"double": 1e-12, "single": 1e-5, "half": 1e-3}
 
@@ -60,6 +63,13 @@ def _compressed(link: fw.Matrix, element: fw.Element) -> Any:
     return link
 
 
+def over_directions(x: fw.Site, colours: int, add: Callable[[fw.Direction, Any], Any]) -> Any:
+    """total = add(mu, total) for each direction, from 0."""
+    if colours > _MAX_UNROLLED_COLOURS:
+        return fw.sum_over(x.directions, lambda mu: add(mu, 0))
+    return reduce(lambda total, mu: add(mu, total), x.directions, 0)
+
+
 def _phase(angle: fw.Scalar) -> fw.Complex:
     """exp(i angle) up to pi / 4. A sine or a division branches, which stalls a GPU's loads."""
     cos = sin = 0.0
@@ -80,8 +90,9 @@ def link(x: fw.Site, links: Any, mu: fw.Direction, side: int) -> Any:
         det = _phase(angle) ** 4
     elif field.element != TWO_ROWS:
         return stored
-    elif (on_boundary := determinants[mu]) is not None:
-        crosses = (x if side else x + mu).coordinates[mu] == 0
+    else:
+        on_boundary = fw.pick(mu.index, [1.0 if z is None else z for z in determinants])
+        crosses = fw.pick(mu.index, (x if side else x + mu).coordinates) == 0
         det = fw.where(crosses, on_boundary.conjugate() if side else on_boundary, 1.0)
     a, b = stored.row(0), stored.row(1)
     third = [(a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2]).conjugate() * det for i in range(3)]
@@ -89,17 +100,19 @@ def link(x: fw.Site, links: Any, mu: fw.Direction, side: int) -> Any:
 
 
 @fw.kernel(static="distance")
-def arrange_links(x: fw.Site, out: Any, V: Any, phases: Any, distance: int, staggered: bool) -> Any:
+def arrange_links(
+    x: fw.Site, mu: fw.Direction, out: Any, V: Any, phases: Any, distance: int, staggered: bool
+) -> Any:
     """Returns the squared error of what it has stored."""
     field, error = out[0], 0
-    for mu in x.directions:
-        for side, start in enumerate((x, x - distance * mu)):
-            z = phases[mu, start.coordinates[mu]]
-            if staggered:
-                z *= 1 - 2 * ((sum(x.coordinates[: int(mu)]) + side) & 1)
-            full = (z * V[mu, start]).H if side else z * V[mu, start]
-            field[mu, side, x] = _compressed(full, field.element)
-            error += fw.norm2(link(x, out, mu, side) - full)
+    earlier_axes = sum(fw.where(mu > axis, c, 0) for axis, c in enumerate(x.coordinates))
+    for side, start in enumerate((x, x - distance * mu)):
+        z = phases[mu, fw.pick(mu.index, start.coordinates)]
+        if staggered:
+            z *= 1 - 2 * ((earlier_axes + side) & 1)
+        full = (z * V[mu, start]).H if side else z * V[mu, start]
+        field[mu, side, x] = _compressed(full, field.element)
+        error += fw.norm2(link(x, out, mu, side) - full)
     return error
 
 
@@ -140,7 +153,7 @@ class Links:
         phases = fw.Buffer(laps.shape, fw.REAL if is_real else fw.COMPLEX, backend=V.backend)
         phases.assign(np.c_[self._phases] ** laps)
         out = V.like(element, domain=domain.links, indices=2, **format.options), tuple(determinants)
-        squared = arrange_links(domain, out, V, phases, self._distance, self._staggered)
+        squared = arrange_links(domain.links, out, V, phases, self._distance, self._staggered)
         error = (squared / (8 * domain.volume)) ** 0.5
         if not error <= _COMPRESSION_TOLERANCE[format.precision]:
             raise fw.FieldwrightError(

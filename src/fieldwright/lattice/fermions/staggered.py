@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 import fieldwright as fw
 from fieldwright.lattice.fermions.dirac import Dirac, Schur, parameters
-from fieldwright.lattice.fermions.links import Boundary, Links, link, represented
+from fieldwright.lattice.fermions.links import Boundary, Links, link, over_directions, represented
 from fieldwright.lattice.fermions.representations import Representation
 from fieldwright.lattice.fermions.smearing import add_links, hisq_links
 from fieldwright.lattice.gauge_field import GaugeField
@@ -20,16 +20,19 @@ from fieldwright.lattice.solvers.vectors import per_member, scale_vector
 def hopping(x: fw.Site, links: Any, psi: Any) -> Any:
     """Signs are in the links. `thin` is there only if Naik's epsilon differs between members."""
     near, far, thin, epsilon = links
-    hops = [(mu, side, sign * mu) for mu in x.directions for side, sign in enumerate((1, -1))]
-    total: Any = 0
-    if far:
-        total = sum(link(x, far, mu, side) @ psi[x + 3 * step] for mu, side, step in hops)
-        total *= -(1 + epsilon[...]) / 24
-    for mu, side, step in hops:
-        total += link(x, near, mu, side) @ psi[x + step]
-        if thin:
-            total += epsilon[...] / 8 * (link(x, thin, mu, side) @ psi[x + step])
-    return total
+
+    def hops(links: Any, distance: int) -> Any:
+        def add(mu: fw.Direction, total: Any) -> Any:
+            for side, sign in enumerate((1, -1)):
+                total += link(x, links, mu, side) @ psi[x + sign * distance * mu]
+            return total
+
+        return over_directions(x, psi.element.shape[0], add)
+
+    total = -(1 + epsilon[...]) / 24 * hops(far, 3) if far else 0
+    if thin:
+        total += epsilon[...] / 8 * hops(thin, 1)
+    return total + hops(near, 1)
 
 
 @fw.kernel(tune=True)

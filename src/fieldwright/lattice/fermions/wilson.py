@@ -10,7 +10,7 @@ import fieldwright as fw
 from fieldwright.lattice.fermions.clover import SiteTerm, site_term
 from fieldwright.lattice.fermions.dirac import Dirac, parameters
 from fieldwright.lattice.fermions.gamma import GAMMA
-from fieldwright.lattice.fermions.links import Boundary, Links, link, represented
+from fieldwright.lattice.fermions.links import Boundary, Links, link, over_directions, represented
 from fieldwright.lattice.fermions.representations import Representation
 from fieldwright.lattice.gauge_field import GaugeField
 from fieldwright.lattice.solvers.operators import Operator
@@ -18,15 +18,17 @@ from fieldwright.lattice.solvers.operators import Operator
 
 def hopping(x: fw.Site, links: Any, psi: Any, adjoint: bool) -> Any:
     """sum_mu (1 - gamma_mu) U_mu(x) psi(x + mu) + (1 + gamma_mu) U_mu(x - mu)^H psi(x - mu)"""
-    total = 0
-    for mu in x.directions:
+
+    def add(mu: fw.Direction, total: Any) -> Any:
         for side, sign in enumerate((1, -1)):
             # 1 -+ gamma = top^H top, with `top` its upper rows: a link acts on two spins only.
-            projector = 1 + (sign if adjoint else -sign) * GAMMA[mu]
+            projector = 1 + (sign if adjoint else -sign) * fw.pick(mu.index, GAMMA)
             top = fw.Matrix([projector.row(0), projector.row(1)])
             half = top @ psi[x + sign * mu]
             total += top.H @ (half @ link(x, links, mu, side).T)
-    return total
+        return total
+
+    return over_directions(x, psi.element.shape[1], add)
 
 
 @fw.kernel(tune=True)
