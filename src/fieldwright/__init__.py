@@ -41,9 +41,10 @@ from fieldwright.layout.site import Site
 from fieldwright.profiling.profile import Profile, profile
 from fieldwright.runtime.buffer import Buffer
 from fieldwright.runtime.field import Field
+from fieldwright.runtime.gradient import Gradient
 from fieldwright.runtime.kernel import BoundKernel, Kernel, kernel
 from fieldwright.runtime.random import Random
-from fieldwright.runtime.sequence import Recording, record, unrecorded
+from fieldwright.runtime.sequence import Recording, host_step, record, unrecorded
 from fieldwright.runtime.timing import region
 from fieldwright.version import __version__
 
@@ -61,6 +62,7 @@ __all__ = [
     "Element",
     "Field",
     "FieldwrightError",
+    "Gradient",
     "Kernel",
     "KernelError",
     "Lattice",
@@ -86,6 +88,7 @@ __all__ = [
     "floor",
     "fold",
     "function",
+    "host_step",
     "integer",
     "kernel",
     "log",

@@ -102,6 +102,8 @@ class _Pair:
     def join(self, other: Any) -> Packing | None:
         return self if other in (self, ONE_SCALAR) else None
 
+    gradient, slopes = assemble, split
+
 
 COMPLEX_PACKING = packing_of(0j)
 

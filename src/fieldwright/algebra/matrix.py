@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -342,6 +343,33 @@ class ArrayPacking:
         if len(self.shape) == 1:
             return Vector(entry(i, 0) for i in range(self.shape[0]))
         return Matrix.build(self.shape, entry, self.structure)
+
+    def gradient(self, slopes: Sequence[Scalar]) -> Any:
+        table = sources(self.shape[0], self._columns, self.structure)
+        copies = Counter(slot for sign, slot in table.values() if sign)
+        shares = {slot: x / copies[slot] for slot, x in zip(self._slots, slopes, strict=True)}
+        for part in range(2 * self._drops_last):
+            diagonal = [(i, j, k) for i, j, k in self._slots if i == j and k == part]
+            mean = sum(shares[slot] for slot in diagonal) / self._columns
+            shares |= {slot: shares[slot] - mean for slot in diagonal}
+        return self.assemble(list(shares.values()))
+
+    def slopes(self, gradient: Any) -> list[Scalar]:
+        if is_exact_zero(gradient):
+            return [0.0] * self.size
+        if getattr(gradient, "shape", None) != self.shape:
+            raise kernel_error(
+                f"expected {_name(self.shape, frozenset())}, got {_describe(gradient)}"
+            )
+        totals: defaultdict[Slot, Scalar] = defaultdict(float)
+        table, last = sources(self.shape[0], self._columns, self.structure), self._columns - 1
+        for (i, j, part), (sign, slot) in table.items():
+            entry = gradient.entries[i * self._columns + j]
+            totals[slot] += _signed(sign, entry.imag if part else entry.real)
+        return [
+            totals[i, j, part] - (totals[last, last, part] if self._drops_last and i == j else 0)
+            for i, j, part in self._slots
+        ]
 
     def join(self, other: Any) -> Packing | None:
         if other in (ONE_SCALAR, COMPLEX_PACKING):

@@ -126,6 +126,11 @@ class Graph:
         self.in_while_loop = False
         #: Loads are shared only within one epoch; stores and loop boundaries start a new one.
         self.epoch = 0
+        #: The line that new nodes belong to, while they are derived from those of another graph.
+        self.origin: Location | None = None
+        #: A function's declared derivative: slopes of arguments, from those and slopes of results.
+        self.adjoint: Any = None
+        self._open_blocks = [self.root]
 
     @contextmanager
     def tracing(self) -> Iterator[Graph]:
@@ -140,13 +145,34 @@ class Graph:
     @contextmanager
     def nested_block(self) -> Iterator[Block]:
         outer, self.block = self.block, Block()
+        self._open_blocks.append(self.block)
         self.epoch += 1
         try:
             yield self.block
         finally:
-            self.block.is_open = False
+            self._open_blocks.pop().is_open = False
             self.block = outer
             self.epoch += 1
+
+    def position(self) -> tuple[Any, ...]:
+        return self.block, self.active, self.in_while_loop, self.origin
+
+    @contextmanager
+    def resumed(self, position: tuple[Any, ...]) -> Iterator[Graph]:
+        """Record in an enclosing block, ahead of the loops that are being traced within it."""
+        now, depth = self.position(), self._open_blocks.index(position[0]) + 1
+        inner = self._open_blocks[depth:]
+        del self._open_blocks[depth:]
+        self.block, self.active, self.in_while_loop, self.origin = position
+        for block in inner:
+            block.is_open = False
+        try:
+            yield self
+        finally:
+            for block in inner:
+                block.is_open = True
+            self._open_blocks += inner
+            self.block, self.active, self.in_while_loop, self.origin = now
 
 
 _current: ContextVar[Graph | None] = ContextVar("graph", default=None)
@@ -201,7 +227,9 @@ def call_formula(formula: Any, *arguments: Any) -> Any:
 
 
 def definition_location(formula: Any) -> Location:
-    return formula.__code__.co_filename, formula.__code__.co_firstlineno
+    """A derived formula names the `location` of the one that it comes from."""
+    code = formula.__code__
+    return getattr(formula, "location", (code.co_filename, code.co_firstlineno))
 
 
 def kernel_error(message: str, location: Location | None = None) -> KernelError:

@@ -1,8 +1,9 @@
 """Functions that stay functions in the generated code."""
 
+import itertools
 from collections.abc import Callable
-from functools import cache, wraps
-from typing import Any, TypeVar
+from functools import cache, partial, wraps
+from typing import Any, TypeVar, overload
 
 from fieldwright.ir.graph import (
     LANE,
@@ -12,6 +13,7 @@ from fieldwright.ir.graph import (
     current_graph,
     definition_location,
     is_tracing,
+    kernel_error,
 )
 from fieldwright.ir.packing import Packing, packing_of
 from fieldwright.ir.passes import finish
@@ -20,12 +22,19 @@ from fieldwright.ir.values import Value, cast, dtype_of, emit
 Formula = TypeVar("Formula", bound=Callable[..., Any])
 
 
-def function(formula: Formula) -> Formula:
+@overload
+def function(formula: Formula, /) -> Formula: ...
+@overload
+def function(*, adjoint: Callable[..., Any]) -> Callable[[Formula], Formula]: ...
+def function(formula: Any = None, /, *, adjoint: Callable[..., Any] | None = None) -> Any:
     """Compile `formula` once and call it, instead of copying it into each place of use.
 
     It takes and returns numbers, vectors, matrices and tuples of them, and sees nothing else of
-    the kernel that calls it.
+    the kernel that calls it. `adjoint(G, *arguments)` declares its derivative: given the gradient
+    with respect to the result, it returns a tuple of those with respect to the arguments.
     """
+    if formula is None:
+        return partial(function, adjoint=adjoint)
 
     @cache
     def trace(
@@ -41,6 +50,19 @@ def function(formula: Formula) -> Formula:
             parts = result_packing.split(result)
             graph.results = [part for part in parts if isinstance(part, Value)]
         finish(graph)
+
+        def declared(arguments: list[Any], seeds: dict[int, Any]) -> Any:
+            traced = (seeds.get(k, 0.0) for k in itertools.count())
+            G = result_packing.gradient(
+                [next(traced) if isinstance(x, Value) else 0.0 for x in parts]
+            )
+            gradients = call_formula(adjoint, G, *packing.assemble(arguments))
+            if not isinstance(gradients, tuple | list) or len(gradients) != len(packing.items):
+                message = "an adjoint returns a tuple with a gradient for each argument"
+                raise kernel_error(message, definition_location(adjoint))
+            return packing.slopes(gradients)
+
+        graph.adjoint = adjoint and declared
         return graph, result_packing, parts
 
     @wraps(formula)
@@ -58,4 +80,4 @@ def function(formula: Formula) -> Formula:
             [next(results) if isinstance(part, Value) else part for part in parts]
         )
 
-    return call  # type: ignore[return-value]
+    return call

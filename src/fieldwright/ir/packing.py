@@ -26,6 +26,12 @@ class Packing(Protocol):
     def join(self, other: Any) -> Packing | None:
         """The smallest packing that holds both kinds, if there is one."""
 
+    def gradient(self, slopes: Sequence[Scalar]) -> Any:
+        """The value G for which Re tr(G^H dX) is the sum of slope times d(part)."""
+
+    def slopes(self, gradient: Any) -> list[Scalar]:
+        """The inverse of `gradient`. It projects a matrix onto the structure."""
+
 
 @dataclass(frozen=True)
 class _One:
@@ -42,6 +48,8 @@ class _One:
     def join(self, other: Any) -> Packing | None:
         return self if other == self else None
 
+    gradient, slopes = assemble, split
+
 
 @dataclass(frozen=True)
 class _Several:
@@ -55,8 +63,17 @@ class _Several:
         return [part for item, x in zip(self.items, value, strict=True) for part in item.split(x)]
 
     def assemble(self, parts: Sequence[Scalar]) -> Any:
+        return tuple(item.assemble(own) for item, own in self._shares(parts))
+
+    def gradient(self, slopes: Sequence[Scalar]) -> Any:
+        return tuple(item.gradient(own) for item, own in self._shares(slopes))
+
+    def slopes(self, gradient: Any) -> list[Scalar]:
+        return [x for item, g in zip(self.items, gradient, strict=True) for x in item.slopes(g)]
+
+    def _shares(self, parts: Sequence[Scalar]) -> list[tuple[Packing, list[Scalar]]]:
         remaining = iter(parts)
-        return tuple(item.assemble(list(islice(remaining, item.size))) for item in self.items)
+        return [(item, list(islice(remaining, item.size))) for item in self.items]
 
     def join(self, other: Any) -> Packing | None:
         if not isinstance(other, _Several) or len(other.items) != len(self.items):

@@ -7,7 +7,7 @@ from fieldwright.ir.graph import FLOATS, Block, Graph, Node, kernel_error, walk
 
 
 def finish(graph: Graph) -> None:
-    uses = _count_uses(graph)
+    uses = count_uses(graph)
     for node in walk(graph.root):
         if node.op in ("add", "sub") and node.dtype in FLOATS and uses[node]:
             _fuse(node, uses)
@@ -24,7 +24,7 @@ def _effects(block: Block) -> Iterator[Node]:
             yield from (*inner, node)
 
 
-def _count_uses(graph: Graph) -> Counter[Node]:
+def count_uses(graph: Graph) -> Counter[Node]:
     """How often live code uses each node. A dead node has no uses."""
     blocks = {graph.root, *(node.attr.body for node in walk(graph.root) if node.op == "loop")}
     uses: Counter[Node] = Counter()

@@ -64,7 +64,7 @@ def emit(
         node.location = graph.location
         node.block = graph.block if op in ("index", "carry") else graph.root
     else:
-        node.location, node.block = formula_location(), graph.block
+        node.location, node.block = graph.origin or formula_location(), graph.block
         graph.block.nodes.append(node)
     if key is not None:
         graph.shared[key] = node

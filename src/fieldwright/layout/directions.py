@@ -20,6 +20,8 @@ class Direction:
         self.index = index
         self._ndim = ndim
         self._after, self._shift = after, shift
+        #: As an index of an array, its value before it was clamped.
+        self._given = index
 
     @property
     def others(self) -> Directions:

@@ -46,6 +46,11 @@ class Domain:
         """Every direction at each site. A kernel over links starts with the arguments `x, mu`."""
         return replace(Domain(*self._identity()), _has_links=True)
 
+    @property
+    def sites(self) -> Domain:
+        """The same sites, without their links."""
+        return Domain(self.shape, self.parity, self._box)
+
     def _identity(self) -> tuple:  # type: ignore[type-arg]
         return self.shape, self.parity, self._box, self._has_links
 

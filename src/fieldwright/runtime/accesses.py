@@ -40,7 +40,7 @@ def check_races(graph: Graph, walk: Walk) -> None:
             continue
         written = node.attr.place
         for what, variable in spread.items():
-            if not any(key.index is variable for key in _keys(written)):
+            if not any(key.index is variable for key in written.keys):
                 message = f"all points along the {what} write the same element of `{name}`"
                 raise kernel_error(message, node.location)
         for other in accesses:
@@ -55,16 +55,12 @@ def check_races(graph: Graph, walk: Walk) -> None:
                 )
 
 
-def _keys(place: Place) -> tuple[Direction, ...]:
-    return place.indices + place.members
-
-
 def _is_constant(key: Direction) -> bool:
     return not isinstance(key.index, Value) or not key.index.depends
 
 
 def _safe(written: Place, used: Place, spread: dict[str, Any], walk: Walk) -> bool:
-    pairs = list(zip(_keys(written), _keys(used), strict=True))
+    pairs = list(zip(written.keys, used.keys, strict=True))
     if any(_is_constant(w) and w._differs_from(u) for w, u in pairs):
         return True
     if used.site is not None and not used.site._is_own:
@@ -109,5 +105,5 @@ def _index_values(access: Node) -> Any:
     """An index that is fixed for the launch counts once, and any other over its whole range."""
     place = access.attr.place
     sizes = (*place.handle.indices, *place.handle.batch.values())
-    pairs = zip(_keys(place), sizes, strict=True)
+    pairs = zip(place.keys, sizes, strict=True)
     return itertools.product(*([key._key] if _is_constant(key) else range(n) for key, n in pairs))

@@ -47,6 +47,7 @@ class KernelArgument(ABC):
     _real: DType | None = None
     #: A flat array from its first number to its last.
     _array: Any
+    _whole: object
 
     def _allocate(
         self, backend: Backend | None, batch: Mapping[str, int] | None, each: int, dtype: Any
@@ -58,6 +59,8 @@ class KernelArgument(ABC):
             axis: each * math.prod(sizes[k + 1 :]) for k, axis in enumerate(self.batch)
         }
         self._array = self.backend._zeros(each * math.prod(sizes), dtype)
+        # A view names its whole array and the members that it has picked from it.
+        self._whole, self._whole_batch, self._picked = object(), self.batch, dict[str, int]()
         state.backends.add(self.backend)
 
     @property
@@ -93,6 +96,10 @@ class Place:
     indices: tuple[Direction, ...]
     members: tuple[Direction, ...]
 
+    @property
+    def keys(self) -> tuple[Direction, ...]:
+        return self.indices + self.members
+
 
 class Handle:
     """An array of elements as a formula sees it."""
@@ -120,6 +127,10 @@ class Handle:
         ]
         return Place(self, site, tuple(map(_checked, indices, self.indices)), tuple(members))
 
+    def _address(self, place: Place) -> tuple[Any, ...]:
+        """The arguments of `load`."""
+        raise NotImplementedError
+
     def _batch_offset(self, place: Place) -> Scalar:
         name = self._memory.name
         return sum(
@@ -140,6 +151,7 @@ def _checked(index: Any, size: int) -> Direction:
     """Indices are kept as directions, which can tell when two of them must differ."""
     if isinstance(index, Direction) and index._ndim <= size:
         return index
-    return Direction(
-        clamp_index(index.index if isinstance(index, Direction) else index, size), size
-    )
+    given = index.index if isinstance(index, Direction) else index
+    key = Direction(clamp_index(given, size), size)
+    key._given = given
+    return key

@@ -17,7 +17,7 @@ from fieldwright.ir.memory import accumulate, check_storable, load, store
 from fieldwright.ir.values import Scalar, parameter
 from fieldwright.layout.order import encode
 from fieldwright.layout.walk import Walk
-from fieldwright.runtime.argument import Handle, KernelArgument, checked_sizes
+from fieldwright.runtime.argument import Handle, KernelArgument, Place, checked_sizes
 from fieldwright.runtime.timing import state
 
 MAX_SUM_SLOTS = 2**18
@@ -44,6 +44,10 @@ class Buffer(KernelArgument):
             backend, batch, math.prod(self.shape) * element.size, NUMPY_TYPES[self._dtype]
         )
 
+    def like(self) -> Buffer:
+        """A new, zero buffer of the same kind."""
+        return Buffer(self.shape, self.element, batch=self.batch, backend=self.backend)
+
     def assign(self, values: Any) -> Buffer:
         """Fill it from a number or an array of shape (*batch, *shape, *element.shape)."""
         state.refuse_while_recording("fill a buffer from the host")
@@ -62,6 +66,9 @@ class Buffer(KernelArgument):
         stored = self.backend._to_host(self._array).copy()
         return self.element._expand(stored.reshape(*self.batch.values(), *self.shape, -1), np)  # type: ignore[no-any-return]
 
+    def __repr__(self) -> str:
+        return f"Buffer({self.shape}, {self.element})"
+
     def _signature(self) -> Hashable:
         return Buffer, self.shape, self.element, tuple(self._strides.items()), self._array.size
 
@@ -72,8 +79,11 @@ class Buffer(KernelArgument):
 
 class BufferHandle(Handle):
     def _locate(self, key: Any) -> tuple[Access, Scalar]:
+        indices = () if key is ... else key if isinstance(key, tuple) else (key,)
+        return self._address(self._place(None, indices))
+
+    def _address(self, place: Place) -> tuple[Access, Scalar]:
         memory = self._memory
-        place = self._place(None, () if key is ... else key if isinstance(key, tuple) else (key,))
         sizes = [
             parameter(f"{memory.name}_size{k}", "i32", n, memory)
             for k, n in enumerate(self.indices)

@@ -80,8 +80,6 @@ class Field(KernelArgument):
         self._padded = self._layout.padded(domain.volume)
         self._member_size = self._padded * math.prod(self.indices) * self._size
         self._allocate(backend, batch, self._member_size, dtype)
-        # A view names its whole field and the members that it has picked from it.
-        self._whole, self._picked = object(), dict[str, int]()
 
     @property
     def lattice(self) -> Lattice:
@@ -130,7 +128,7 @@ class Field(KernelArgument):
             if source.array_shape != self.array_shape:
                 raise FieldwrightError(f"cannot copy {source} into {self}")
             if source.backend is self.backend:
-                copy_field(Domain(self.domain.shape, self.domain.parity), self, source)
+                copy_field(self.domain.sites, self, source)
             else:
                 for start, stop in self.pieces():
                     self.write_sites(start, source.read_sites(start, stop))

@@ -12,7 +12,7 @@ from fieldwright.layout.order import encode
 from fieldwright.layout.site import Site
 from fieldwright.layout.walk import Walk
 from fieldwright.runtime import half
-from fieldwright.runtime.argument import Handle
+from fieldwright.runtime.argument import Handle, Place
 
 
 class FieldHandle(Handle):
@@ -48,15 +48,18 @@ class FieldHandle(Handle):
     def _locate(self, key: Any) -> tuple[Access, Scalar, Scalar, tuple[Any, ...]]:
         *indices, site = key if isinstance(key, tuple) else (key,)
         self._check(site)
-        walk, memory = self._walk, self._memory
-        place = self._place(site, indices)
+        return self._address(self._place(site, indices))
+
+    def _address(self, place: Place) -> tuple[Access, Scalar, Scalar, tuple[Any, ...]]:
+        walk, memory, site = self._walk, self._memory, place.site
+        assert site is not None
         memory.shared |= not site._is_own
         index = encode([index.index for index in place.indices][::-1], self.indices[::-1])
         numbers = walk.numbers(site, self._order, self.domain.parity is not None)
         as_vector = (
             numbers.first is not None
             and self._layout.keeps_together(walk.width)
-            and not any(getattr(k.index, "varying", False) for k in place.indices + place.members)
+            and not any(getattr(k.index, "varying", False) for k in place.keys)
         )
         offset, stride = self._layout.address(
             numbers.first if as_vector else numbers.each,

@@ -10,7 +10,7 @@ from typing import Any, overload
 
 from fieldwright.backends.base import Launch
 from fieldwright.errors import FieldwrightError
-from fieldwright.ir.graph import is_tracing, kernel_error
+from fieldwright.ir.graph import is_tracing, kernel_error, walk
 from fieldwright.layout.lattice import Domain
 from fieldwright.runtime.buffer import Buffer
 from fieldwright.runtime.timing import KernelFacts, state, timed
@@ -88,7 +88,7 @@ class BoundKernel:
                     f"{compiled.graph.name}: `{name}` is written, "
                     f"and shares memory with `{other_name}`"
                 )
-        self._compiled = compiled
+        self._compiled, self._arguments = compiled, arguments
         self._results: list[Buffer] = compiled.result_buffers()
         parameters, memories = compiled.inputs(arguments, self._results)
         self._facts = compiled.facts(parameters)
@@ -114,19 +114,24 @@ class BoundKernel:
 
     def __call__(self) -> Any:
         if state.recording is not None:
-            if self._results:
-                state.refuse_while_recording(f"take the result of {self._facts.name}")
-            state.recording._append(self._steps)
+            results = state.recording._results_of(self) if self._results else []
+            state.recording._append(self)
+        else:
+            for facts, launch in self._steps:
+                tally = state.region.kernels[facts]
+                tally.calls += 1
+                launch.run(tally)
+            sums = (buffer.to_numpy() for buffer in self._results)
+            results = [total if total.ndim else total.item() for total in sums]
+        if not results:
             return None
-        for facts, launch in self._steps:
-            tally = state.region.kernels[facts]
-            tally.calls += 1
-            launch.run(tally)
-        if not self._results:
-            return None
-        sums = [buffer.to_numpy() for buffer in self._results]
-        results = tuple(total if total.ndim else total.item() for total in sums)
-        return results if self._compiled.returns_tuple else results[0]
+        return tuple(results) if self._compiled.returns_tuple else results[0]
+
+    def _read(self) -> list[Any]:
+        """The arguments that it loads from."""
+        loaded = {n.attr.memory for n in walk(self._compiled.graph.root) if n.op == "load"}
+        named = zip(self._arguments.arrays, self._compiled.memories, strict=False)
+        return [array for (_, array), memory in named if memory in loaded]
 
 
 @overload

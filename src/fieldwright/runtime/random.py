@@ -46,7 +46,7 @@ class Random(KernelArgument):
         self._key = np.frombuffer(hashlib.sha256(f"{seed} {stream}".encode()).digest()[:8], "<i4")
         self._state = Buffer(3, INTEGER, backend=backend)
         self.backend, self.batch, self._array = self._state.backend, {}, self._state._array
-        self.counter = 0
+        self._whole, self.counter = self._state._whole, 0
 
     @property
     def counter(self) -> int:

@@ -2,31 +2,87 @@
 
 from __future__ import annotations
 
+import itertools
+import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial, reduce
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from fieldwright.backends.base import Launch, Replay
 from fieldwright.errors import FieldwrightError
-from fieldwright.runtime.timing import KernelFacts, Region, state
+from fieldwright.runtime.kernel import BoundKernel
+from fieldwright.runtime.timing import Region, state
 
 _Path = tuple[str, ...]
 
 
+def _along(root: Region, path: _Path) -> list[Region]:
+    """The nested regions that a path names."""
+    regions = [root]
+    for name in path:
+        regions.append(regions[-1].children[name])
+    return regions[1:]
+
+
+class _Segment:
+    """The launches between two host steps. A region among them lasts as long as its kernels."""
+
+    def __init__(self, kernels: list[tuple[_Path, BoundKernel]]) -> None:
+        steps = [(path, *step) for path, bound in kernels for step in bound._steps]
+        backends = {facts.backend for _, facts, _ in steps}
+        if len(backends) > 1:
+            raise FieldwrightError("the kernels of a recorded sequence must share one back end")
+        self._calls = Counter(step[:2] for step in steps)
+        rows = {key: row for row, key in enumerate(self._calls)}
+        self._row_of_step = np.array([rows[step[:2]] for step in steps], dtype=int)
+        self._replay = backends.pop()._sequence([launch for _, _, launch in steps])
+
+    def __call__(self, root: Region) -> None:
+        self._replay(partial(self._account, root))
+
+    def _account(self, root: Region, seconds: np.ndarray) -> None:
+        totals = np.bincount(self._row_of_step, seconds).tolist()
+        for ((path, facts), calls), total in zip(self._calls.items(), totals, strict=True):
+            region = root
+            for region in _along(root, path):
+                region.seconds += total
+            region.kernels[facts].calls += calls
+            region.kernels[facts].seconds += total
+
+
+def _run_on_host(path: _Path, function: Callable[[], Any], root: Region) -> None:
+    regions = _along(root, path)
+    state.synchronise()
+    state.region, begin = regions[-1] if regions else root, time.perf_counter()
+    try:
+        function()
+    finally:
+        state.region = root
+        state.synchronise()
+        for region in regions:
+            region.seconds += time.perf_counter() - begin
+
+
 class Recording:
-    """Kernel launches in order. Call it to run them: as a CUDA graph, or from a loop in C."""
+    """Kernel launches and host steps in order. Call it to run them.
+
+    The launches between host steps run as a CUDA graph, or from a loop in C.
+    """
 
     def __init__(self) -> None:
-        self._steps: list[tuple[_Path, KernelFacts, Launch]] = []
+        self._steps: list[tuple[_Path, Any]] = []
         self._path: _Path = ()
         self._visits: Counter[_Path] = Counter()
-        self._replay: Replay | None = None
+        self._parts: list[Callable[[Region], None]] | None = None
 
-    def _append(self, steps: list[tuple[KernelFacts, Launch]]) -> None:
-        self._steps += [(self._path, facts, launch) for facts, launch in steps]
+    def _append(self, step: Callable[[], Any]) -> None:
+        self._steps.append((self._path, step))
+
+    def _results_of(self, bound: BoundKernel) -> Any:
+        state.refuse_while_recording(f"take the result of {bound._facts.name}")
 
     @contextmanager
     def _region(self, name: str) -> Iterator[None]:
@@ -36,51 +92,56 @@ class Recording:
         self._path = self._path[:-1]
 
     def _finish(self) -> None:
-        backends = {facts.backend for _, facts, _ in self._steps}
-        if len(backends) > 1:
-            raise FieldwrightError("the kernels of a recorded sequence must share one back end")
-        self._calls = Counter(step[:2] for step in self._steps)
-        rows = {key: row for row, key in enumerate(self._calls)}
-        self._row_of_step = np.array([rows[step[:2]] for step in self._steps], dtype=int)
-        launches = [launch for _, _, launch in self._steps]
-        self._replay = backends.pop()._sequence(launches) if launches else lambda report: None
+        self._parts = []
+        for launched, run in itertools.groupby(
+            self._steps, lambda s: isinstance(s[1], BoundKernel)
+        ):
+            steps = list(run)
+            self._parts += (
+                [_Segment(steps)] if launched else [partial(_run_on_host, *s) for s in steps]
+            )
 
     def __call__(self) -> None:
-        if self._replay is None:
+        if self._parts is None:
             raise FieldwrightError("a sequence can be replayed only after its recording has ended")
         if (outer := state.recording) is not None:
-            outer._steps += [(outer._path + path, *rest) for path, *rest in self._steps]
+            outer._steps += [(outer._path + path, step) for path, step in self._steps]
             outer._visits.update({outer._path + path: n for path, n in self._visits.items()})
-        else:
-            self._replay(partial(self._account, state.region))
-
-    def _account(self, root: Region, seconds: np.ndarray) -> None:
-        """A region inside a sequence lasts as long as its kernels."""
+            return
         for path, visits in self._visits.items():
-            reduce(lambda region, name: region.children[name], path, root).calls += visits
-        totals = np.bincount(self._row_of_step, seconds).tolist()
-        for ((path, facts), calls), total in zip(self._calls.items(), totals, strict=True):
-            region = root
-            for name in path:
-                region = region.children[name]
-                region.seconds += total
-            region.kernels[facts].calls += calls
-            region.kernels[facts].seconds += total
+            _along(state.region, path)[-1].calls += visits
+        for part in self._parts:
+            part(state.region)
 
 
-@contextmanager
-def record() -> Iterator[Recording]:
+def record() -> AbstractContextManager[Recording]:
     """Record the kernels called in this block, without running them.
 
     Python numbers among their arguments are fixed now. Buffers and random streams stay live.
     """
+    return recording_into(Recording())
+
+
+@contextmanager
+def recording_into(recording: Recording) -> Iterator[Recording]:
     state.refuse_while_recording("start another recording")
-    recording = state.recording = Recording()
+    state.recording = recording
     try:
         yield recording
     finally:
         state.recording = None
     recording._finish()
+
+
+def host_step(function: Callable[[], Any]) -> None:
+    """Call `function` now or, while recording, at this place in every replay.
+
+    It may do anything, such as a solve of unknown length. To a gradient its results are constants.
+    """
+    if state.recording is None:
+        function()
+    else:
+        state.recording._append(partial(function))
 
 
 @contextmanager

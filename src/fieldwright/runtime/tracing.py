@@ -121,8 +121,8 @@ def _number_type(number: Any, real: DType) -> DType:
     return "i32" if -(2**31) <= number < 2**31 else "i64"
 
 
-class Specialisation:
-    """A formula compiled for one domain and one signature. It holds on to no field."""
+class Trace:
+    """The checked graph of a formula for one domain and one signature. It holds on to no field."""
 
     def __init__(
         self,
@@ -151,14 +151,7 @@ class Specialisation:
         self.memories: list[Memory] = [handle._memory for handle in handles]
         finish(self.graph)
         check_races(self.graph, walk)
-        self.tasks = walk.tasks
-        self.points = domain.volume * walk.repeats
-        self.first_batch_size = walk.used_batch.get(next(iter(walk.batch), ""), 1)
-        self._flops, self._bytes = count_flops(self.graph.root), compulsory_bytes(self.graph, walk)
-        self._facts: dict[int, KernelFacts] = {}
-        if schedule.members > 1:
-            jam(self.graph, walk.copy, schedule.members)
-        self.executable = backend._build(self.graph, schedule)
+        self.walk = walk
 
     def _sum(self, values: tuple[Any, ...], walk: Walk) -> list[Any]:
         self.results = [(_element_of(value), dict(walk.used_batch)) for value in values]
@@ -172,6 +165,31 @@ class Specialisation:
             Buffer((), element, batch=batch, backend=self.backend)
             for element, batch in self.results
         ]
+
+
+class Specialisation(Trace):
+    """A trace, counted and compiled."""
+
+    def __init__(
+        self,
+        formula: Any,
+        domain: Domain,
+        arguments: Arguments,
+        backend: Backend,
+        schedule: Schedule,
+    ) -> None:
+        super().__init__(formula, domain, arguments, backend, schedule)
+        self.formula, walk = formula, self.walk
+        self.tasks = walk.tasks
+        self.points = domain.volume * walk.repeats
+        self.first_batch_size = walk.used_batch.get(next(iter(walk.batch), ""), 1)
+        self._flops, self._bytes = count_flops(self.graph.root), compulsory_bytes(self.graph, walk)
+        self._facts: dict[int, KernelFacts] = {}
+        #: The kernels of its derivative, once a gradient has asked for them.
+        self.adjoint: Any = None
+        if schedule.members > 1:
+            jam(self.graph, walk.copy, schedule.members)
+        self.executable = backend._build(self.graph, schedule)
 
     def inputs(
         self, arguments: Arguments, results: list[Buffer]

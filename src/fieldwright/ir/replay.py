@@ -1,0 +1,98 @@
+"""Recording the operations of a finished graph again, in the graph being traced.
+
+Only what is asked for is recorded, so the derivative along one path does not pay for the others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from fieldwright.ir.control import fold, while_loop
+from fieldwright.ir.graph import LANE, LEAVES, Node, current_graph
+from fieldwright.ir.values import Scalar, cast, emit
+
+
+class Frame:
+    """The values of one run of a graph, or of one iteration of a loop in it.
+
+    `supply(frame, node)` gives the numbers of a load, and any leaf that is not `known`.
+    """
+
+    def __init__(self, known: Mapping[Node, Scalar], supply: Callable[[Frame, Node], Any]) -> None:
+        self._known: dict[Node, Any] = {old: cast(new, old.dtype) for old, new in known.items()}
+        self._supply, self._position = supply, current_graph().position()
+        self._outer: Frame | None = None
+        self._loop: Any = None
+        self._state: Callable[[], Sequence[Scalar]] | None = None
+
+    def inside(
+        self, loop: Node, index: Scalar, state: Callable[[], Sequence[Scalar]] | None
+    ) -> Frame:
+        """One iteration. `state` gives the carried variables, if any turn out to be needed."""
+        inner = Frame({} if loop.attr.index is None else {loop.attr.index: index}, self._supply)
+        inner._outer, inner._loop, inner._state = self, loop.attr, state
+        return inner
+
+    def __getitem__(self, node: Any) -> Any:
+        if not isinstance(node, Node):
+            return node
+        if self._outer and node.block is not self._loop.body:
+            return self._outer[node]
+        if node not in self._known:
+            with current_graph().resumed(self._position) as graph:
+                for missing in self._missing(node):
+                    if missing not in self._known:
+                        graph.origin = missing.location
+                        self._known[missing] = self._record(missing)
+        return self._known[node]
+
+    def count(self, loop: Node) -> Scalar:
+        """The number of iterations, which for a while loop differs between lanes."""
+        return self[loop.args[0]] if loop.args else self[loop][0]
+
+    def state_after(self, loop: Node, count: Scalar) -> Sequence[Scalar]:
+        starts = [self[carry.start] for carry in loop.attr.carries]
+        return fold(count, lambda index, state: self._step(loop, index, state), starts)
+
+    def _step(self, loop: Node, index: Scalar, state: Sequence[Scalar]) -> list[Scalar]:
+        inner = self.inside(loop, index, lambda: state)
+        return [inner[carry.update] for carry in loop.attr.carries]
+
+    def _missing(self, node: Node) -> list[Node]:
+        found, pending = set(), [node]
+        while pending:
+            needed = pending.pop()
+            if needed.block is node.block and needed not in found and needed not in self._known:
+                found.add(needed)
+                pending += () if needed.op in ("load", "loop") else needed.args
+        return sorted(found, key=lambda needed: needed.id)
+
+    def _record(self, node: Node) -> Any:
+        match node.op:
+            case "const":
+                return cast(node.attr, node.dtype)
+            case "part":
+                return self[node.args[0]][node.attr]
+            case "result":
+                loop = node.args[0]
+                return self[loop][1][loop.attr.carries.index(node.attr)]
+            case "carry" if self._state:
+                variables = (carry.variable for carry in self._loop.carries)
+                self._known.update(zip(variables, self._state(), strict=True))
+                return self._known[node]
+            case "loop" if node.args:
+                return None, self.state_after(node, self.count(node))
+            case "loop":
+                return while_loop(
+                    lambda counted: counted[1][0],
+                    lambda counted: (counted[0] + 1, self._step(node, None, counted[1])),
+                    (0, [self[carry.start] for carry in node.attr.carries]),
+                )
+            case op if op == "load" or op in LEAVES:
+                return self._supply(self, node)
+        args = tuple(self[arg] for arg in node.args)
+        if node.op != "call":
+            return emit(node.op, node.dtype, args, node.attr)
+        call = emit("call", None, args, node.attr, depends=LANE)
+        return [emit("part", x.dtype, (call,), k) for k, x in enumerate(node.attr.results)]
