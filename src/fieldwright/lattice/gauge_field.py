@@ -53,6 +53,14 @@ class GaugeField(fw.Field):
         super().__init__(lattice.links, self.group, **options)
         unit_links(self.domain, self)
 
+    def update(self) -> None:
+        """Links that are computed from others, such as `StoutLinks`, are computed again."""
+
+    @property
+    def _thin(self) -> GaugeField:
+        """The links that these are computed from."""
+        return self
+
     def copy(self) -> GaugeField:
         options = {
             name: getattr(self, name) for name in ("precision", "storage", "layout", "backend")

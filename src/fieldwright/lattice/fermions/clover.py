@@ -50,6 +50,15 @@ def add_clover_plane(
     fw.fold(2, add, ())
 
 
+@fw.kernel
+def clear_blocks(x: fw.Site, A: Any) -> None:
+    A[0, x] = A[1, x] = 0
+
+
+def _times_exponential(X: fw.Matrix, vector: fw.Vector, order: fw.Scalar) -> Any:
+    return fw.fold(order, lambda k, v: vector + X @ v / (order - k), vector)
+
+
 def _exponential(X: fw.Matrix, order: fw.Scalar) -> fw.Matrix:
     """Row by row in run-time loops, as is the inverse: a large representation has blocks of 70."""
     n = X.shape[0]
@@ -57,23 +66,24 @@ def _exponential(X: fw.Matrix, order: fw.Scalar) -> fw.Matrix:
 
     def fill(i: fw.Scalar, _: Any) -> tuple[()]:
         unit = fw.Vector(fw.where(i == j, 1.0, 0.0) + 0j for j in range(n))
-        rows[i] = fw.fold(order, lambda k, v: unit + X.T @ v / (order - k), unit)
+        rows[i] = _times_exponential(X.T, unit, order)
         return ()
 
     fw.fold(n, fill, ())
     return fw.Matrix(rows).assume("hermitian")
 
 
-def _inverse(M: fw.Matrix) -> fw.Matrix:
-    """Gauss-Jordan elimination. The mass makes the diagonal dominate, so there is no pivoting."""
+def _inverse(M: fw.Matrix) -> tuple[fw.Matrix, fw.Scalar]:
+    """And log |det M|, by Gauss-Jordan elimination. The mass on the diagonal spares pivoting."""
     n = M.shape[0]
     rows = fw.Local([M.row(i) for i in range(n)])
 
-    def eliminate(k: fw.Scalar, _: Any) -> tuple[()]:
+    def eliminate(k: fw.Scalar, log_det: fw.Scalar) -> fw.Scalar:
         def replaced(row: fw.Vector, entry: float) -> Any:
             return fw.Vector(fw.where(k == j, entry, row[j]) for j in range(n))
 
-        pivot_row = replaced(rows[k], 1.0) / fw.pick(k, rows[k])
+        pivot = fw.pick(k, rows[k])
+        pivot_row = replaced(rows[k], 1.0) / pivot
 
         def reduce(i: fw.Scalar, _: Any) -> tuple[()]:
             rows[i] = replaced(rows[i], 0.0) - fw.pick(k, rows[i]) * pivot_row
@@ -81,10 +91,10 @@ def _inverse(M: fw.Matrix) -> fw.Matrix:
 
         fw.fold(n, reduce, ())
         rows[k] = pivot_row
-        return ()
+        return log_det + fw.log(fw.norm2(pivot)) / 2
 
-    fw.fold(n, eliminate, ())
-    return fw.Matrix(rows).assume(*M.structure)
+    log_det = fw.fold(n, eliminate, 0.0)
+    return fw.Matrix(rows).assume(*M.structure), log_det
 
 
 @fw.kernel
@@ -95,10 +105,29 @@ def clover_blocks(x: fw.Site, out: Any, A: Any, mass: Any, order: Any, inverse: 
     def fill(c: fw.Scalar, _: Any) -> tuple[()]:
         block = m + A[c, x] if order is None else m * _exponential(A[c, x] / m, order)
         block += fw.Complex(0.0, twist * (1 - 2 * c))
-        out[c, x] = _inverse(block) if inverse else block
+        out[c, x] = _inverse(block)[0] if inverse else block
         return ()
 
     fw.fold(2, fill, ())
+
+
+@fw.kernel
+def clover_log_det(x: fw.Site, blocks: Any) -> Any:
+    return fw.sum_over(2, lambda c: _inverse(blocks[c, x])[1])
+
+
+@fw.kernel
+def clover_trace(x: fw.Site, total: Any, B: Any, A: Any) -> None:
+    total.add(fw.sum_over(2, lambda c: B[c, x].inner(A[c, x]).real))
+
+
+@fw.kernel
+def clover_bilinear(x: fw.Site, total: Any, Y: Any, A: Any, X: Any, m: float, order: Any) -> None:
+    """Re Y^H (site term) X, up to what does not depend on the links."""
+    for c, (left, right) in enumerate(zip(chiralities(Y[x]), chiralities(X[x]), strict=True)):
+        block = A[c, x]
+        image = block @ right if order is None else m * _times_exponential(block / m, right, order)
+        total.add(left.inner(image).real)
 
 
 class SiteTerm:
@@ -116,6 +145,7 @@ class SiteTerm:
         """`mass` is 4 + m0, with the twisted mass as its imaginary part if there is any."""
         self._mass, self._batch, self._backend = mass, batch, U.backend
         self._copies: dict[Any, Any] = {}
+        self._fills: list[fw.BoundKernel] = []
         self._clover = self._order = None
         if not csw:
             return
@@ -130,11 +160,21 @@ class SiteTerm:
             )
         element = fw.Element((2 * R.dimension,) * 2, structure=["hermitian"])
         self._clover = U.like(element, domain=U.lattice, indices=2, precision="double")
-        spin = fw.Buffer(2, fw.Element((2, 2)), backend=U.backend)
+        self._planes = []
         for mu, nu in itertools.combinations(U.lattice.directions, 2):
             product = -csw / 2 * np.asarray(GAMMA[mu] @ GAMMA[nu])
+            spin = fw.Buffer(2, fw.Element((2, 2)), backend=U.backend)
             spin.assign([product[:2, :2], product[2:, 2:]])
-            add_clover_plane(U.lattice, self._clover, U, R, mu, nu, spin)
+            self._planes.append(add_clover_plane.bind(U.lattice, self._clover, U, R, mu, nu, spin))
+        self.update()
+
+    def update(self) -> None:
+        """Follow the links."""
+        if self._clover is not None:
+            clear_blocks(self._clover.domain, self._clover)
+            for add_plane in self._planes:
+                add_plane()
+            fw.host_step(lambda: [fill() for fill in self._fills])
 
     def stored(self, domain: fw.Domain, format: Format, inverse: bool = False) -> Any:
         """A kernel argument for `site_term`."""
@@ -153,5 +193,37 @@ class SiteTerm:
         if mass.element == fw.COMPLEX:
             element = fw.Element(element.shape)
         out = self._clover.like(element, domain=domain, batch=mass.batch, **format.options)
-        clover_blocks(domain, out, self._clover, mass, self._order, inverse)
+        fill = clover_blocks.bind(domain, out, self._clover, mass, self._order, inverse)
+        fill()
+        self._fills.append(fill)
         return out
+
+    def log_det(self, domain: fw.Domain) -> float:
+        """log |det|, up to a constant."""
+        if not self._determinant_varies():
+            return 0.0
+        return float(clover_log_det(domain, self.stored(domain, Format())))
+
+    def log_det_variation(self, domain: fw.Domain) -> list[fw.Buffer]:
+        """Sums with the gradient of `log_det`, which is that of tr(constant inverse * A)."""
+        if not self._determinant_varies():
+            return []
+        total = fw.Buffer(backend=self._backend)
+        clover_trace(domain, total, self.stored(domain, Format(), inverse=True), self._clover)
+        return [total]
+
+    def variation(self, Y: fw.Field, X: fw.Field) -> list[fw.Buffer]:
+        """Sums with the gradient of Re Y^H (site term) X."""
+        if self._clover is None:
+            return []
+        total = fw.Buffer(backend=self._backend)
+        clover_bilinear(X.domain, total, Y, self._clover, X, float(self._mass.real), self._order)
+        return [total]
+
+    def _determinant_varies(self) -> bool:
+        """An exponential's does not, since A is traceless."""
+        if self._order and np.iscomplexobj(self._mass):
+            raise fw.FieldwrightError(
+                "dynamical quarks take an exponential clover term or a twisted mass, not both"
+            )
+        return self._clover is not None and not self._order

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import fieldwright as fw
+from fieldwright.lattice.gauge_field import GaugeField
 from fieldwright.lattice.solvers.operators import Derived, Operator
 
 
@@ -29,10 +30,26 @@ def parameters(**given: ArrayLike) -> tuple[dict[str, int], list[np.ndarray]]:
 
 
 class Dirac(Operator):
-    """D = [[D_ee, D_eo], [D_oe, D_oo]] on the whole lattice. It keeps its own copy of the links."""
+    """D = [[D_ee, D_eo], [D_oe, D_oo]] on the whole lattice.
+
+    It keeps its own copy of the links, which `update` renews.
+    """
 
     #: What `schur` is multiplied by, for all members or for each.
     _schur_factor: Any = 1.0
+
+    def __init__(self, U: GaugeField, element: fw.Element, batch: dict[str, int]) -> None:
+        super().__init__(U.lattice, element, batch, U.backend)
+        self._U = U
+
+    def update(self) -> None:
+        """Take up the links as they are now, in every precision and every derived operator."""
+        self._U.update()
+        self._follow_links()
+
+    @abstractmethod
+    def _follow_links(self) -> None:
+        """Kernels alone lead to what `hop` reads in double precision, so it has a gradient."""
 
     @abstractmethod
     def diagonal(

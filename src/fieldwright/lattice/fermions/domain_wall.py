@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 import fieldwright as fw
 from fieldwright.lattice.fermions.dirac import Dirac, parameters
 from fieldwright.lattice.fermions.gamma import GAMMA5, chiralities, from_chiralities
-from fieldwright.lattice.fermions.links import Boundary, Links, represented
+from fieldwright.lattice.fermions.links import Boundary, RepresentedLinks
 from fieldwright.lattice.fermions.representations import Representation
 from fieldwright.lattice.fermions.wilson import hopping, wilson_hop
 from fieldwright.lattice.gauge_field import GaugeField
@@ -77,8 +77,8 @@ class DomainWall(Dirac):
             raise fw.FieldwrightError(f"the fifth extent is from 2 to {MAX_EXTENT}, not {extent}")
         batch, (masses, *_) = parameters(mass=mass, m5=m5, b=b, c=c)
         R = Representation(U.group, representation)
-        super().__init__(U.lattice, fw.Element((4, R.dimension)), batch | {"s": extent}, U.backend)
-        self._links, self._c, self._m5 = Links(represented(U, R), boundary), float(c), float(m5)
+        super().__init__(U, fw.Element((4, R.dimension)), batch | {"s": extent})
+        self._links, self._c, self._m5 = RepresentedLinks(U, R, boundary), float(c), float(m5)
 
         down = np.eye(extent, k=-1) - np.multiply.outer(masses, np.eye(extent, k=extent - 1))
         L, one = np.stack([down, down.swapaxes(-1, -2)], axis=-3), np.eye(extent)
@@ -93,6 +93,9 @@ class DomainWall(Dirac):
         near = min(3, extent)
         self._K, self._M = self._bands(K, near), self._bands(M, near)
         self._inverse, self._K_inverse = (self._bands(T, extent) for T in (inverse, K @ inverse))
+
+    def _follow_links(self) -> None:
+        self._links.update()
 
     def _bands(self, T: np.ndarray, count: int) -> list[fw.Buffer]:
         """For `fifth_dimension`: those of T, and those of its adjoint."""

@@ -46,13 +46,6 @@ def represent_links(x: fw.Site, mu: fw.Direction, V: Any, U: Any, R: Representat
     V[mu, x] = R.matrix(U[mu, x])
 
 
-def represented(U: fw.Field, representation: Representation) -> fw.Field:
-    """A copy of the links in the representation, in double precision."""
-    V = U.like(representation.element, precision="double")
-    represent_links(V.domain, V, U, representation)
-    return V
-
-
 def _compressed(link: fw.Matrix, element: fw.Element) -> Any:
     if element == TWO_ROWS:
         return fw.Matrix([link.row(0), link.row(1)])
@@ -102,22 +95,37 @@ def link(x: fw.Site, links: Any, mu: fw.Direction, side: int) -> Any:
 @fw.kernel(static="distance")
 def arrange_links(
     x: fw.Site, mu: fw.Direction, out: Any, V: Any, phases: Any, distance: int, staggered: bool
+) -> None:
+    for side in range(2):
+        full = _with_phase(x, mu, side, V, phases, distance, staggered)
+        out[mu, side, x] = _compressed(full, out.element)
+
+
+@fw.kernel(static="distance")
+def storage_error(
+    x: fw.Site, mu: fw.Direction, links: Any, V: Any, phases: Any, distance: int, staggered: bool
 ) -> Any:
-    """Returns the squared error of what it has stored."""
-    field, error = out[0], 0
-    earlier_axes = sum(fw.where(mu > axis, c, 0) for axis, c in enumerate(x.coordinates))
-    for side, start in enumerate((x, x - distance * mu)):
-        z = phases[mu, fw.pick(mu.index, start.coordinates)]
-        if staggered:
-            z *= 1 - 2 * ((earlier_axes + side) & 1)
-        full = (z * V[mu, start]).H if side else z * V[mu, start]
-        field[mu, side, x] = _compressed(full, field.element)
-        error += fw.norm2(link(x, out, mu, side) - full)
-    return error
+    return sum(
+        fw.norm2(
+            link(x, links, mu, side) - _with_phase(x, mu, side, V, phases, distance, staggered)
+        )
+        for side in range(2)
+    )
+
+
+def _with_phase(
+    x: fw.Site, mu: fw.Direction, side: int, V: Any, phases: Any, distance: int, staggered: bool
+) -> Any:
+    start = x - distance * mu if side else x
+    z = phases[mu, fw.pick(mu.index, start.coordinates)]
+    if staggered:
+        earlier_axes = sum(fw.where(mu > axis, c, 0) for axis, c in enumerate(x.coordinates))
+        z *= 1 - 2 * ((earlier_axes + side) & 1)
+    return (z * V[mu, start]).H if side else z * V[mu, start]
 
 
 class Links:
-    """Links that span `distance` sites, and the copies of them that hops have asked for.
+    """Links `V` that span `distance` sites, and the copies of them that hops have asked for.
 
     Staggered links take Kogut and Susskind's signs, and a minus sign on side 1.
     """
@@ -125,20 +133,33 @@ class Links:
     def __init__(
         self, V: fw.Field, boundary: Boundary, distance: int = 1, staggered: bool = False
     ) -> None:
-        self._V, self._phases = V, boundary_phases(boundary)
-        self._distance, self._staggered = distance, staggered
+        self.V, self._phases, self._staggered = V, boundary_phases(boundary), staggered
         self._copies: dict[tuple[fw.Domain, Format], Any] = {}
+        shape, kind = V.lattice.shape, fw.COMPLEX if np.iscomplexobj(self._phases) else fw.REAL
+        laps = (np.arange(max(shape)) + distance) // np.c_[list(shape)]
+        phases = fw.Buffer(laps.shape, kind, backend=V.backend).assign(np.c_[self._phases] ** laps)
+        self._source = V, phases, distance, staggered
 
     def stored(self, domain: fw.Domain, format: Format) -> Any:
         """A kernel argument for `link`."""
         if (domain, format) not in self._copies:
             with fw.unrecorded():
-                self._copies[domain, format] = self._arrange(domain, format)
+                self._copies[domain, format] = self._new_copy(domain, format)
         return self._copies[domain, format]
 
-    def _arrange(self, domain: fw.Domain, format: Format) -> Any:
-        V, is_real = self._V, not np.iscomplexobj(self._phases)
-        element = V.element if is_real else fw.Element(V.element.shape)
+    def update(self) -> None:
+        """Follow `V`. A replay also finds the copies that were made after it was recorded."""
+        exact = [key for key in self._copies if key[1] == Format()]
+        self._arrange(exact)
+        fw.host_step(lambda: self._arrange([key for key in self._copies if key not in exact]))
+
+    def _arrange(self, keys: list[tuple[fw.Domain, Format]]) -> None:
+        for field, _ in (self._copies[key] for key in keys):
+            arrange_links(field.domain, field, *self._source)
+
+    def _new_copy(self, domain: fw.Domain, format: Format) -> Any:
+        V = self.V
+        element = fw.Element(V.element.shape) if np.iscomplexobj(self._phases) else V.element
         determinants: list[complex | None] = [None] * 4
         if format.reals:
             if element.shape != (3, 3) or (format.reals == 12 and self._staggered):
@@ -149,15 +170,28 @@ class Links:
             element = _COMPRESSED[format.reals]
         if format.reals == 12:
             determinants = [None if z == 1 else z**3 + 0.0 for z in self._phases]
-        laps = (np.arange(max(domain.shape)) + self._distance) // np.c_[list(domain.shape)]
-        phases = fw.Buffer(laps.shape, fw.REAL if is_real else fw.COMPLEX, backend=V.backend)
-        phases.assign(np.c_[self._phases] ** laps)
-        out = V.like(element, domain=domain.links, indices=2, **format.options), tuple(determinants)
-        squared = arrange_links(domain.links, out, V, phases, self._distance, self._staggered)
-        error = (squared / (8 * domain.volume)) ** 0.5
+        field = V.like(element, domain=domain.links, indices=2, **format.options)
+        arrange_links(domain.links, field, *self._source)
+        out = field, tuple(determinants)
+        error = (storage_error(domain.links, out, *self._source) / (8 * domain.volume)) ** 0.5
         if not error <= _COMPRESSION_TOLERANCE[format.precision]:
             raise fw.FieldwrightError(
                 f"storing these links changes them by {error:.1g}; they must be finite, and "
                 "unitary to be compressed (project them onto the group first)"
             )
         return out
+
+
+class RepresentedLinks(Links):
+    """The links of `U` in a representation."""
+
+    def __init__(
+        self, U: fw.Field, R: Representation, boundary: Boundary, staggered: bool = False
+    ) -> None:
+        super().__init__(U.like(R.element, precision="double"), boundary, staggered=staggered)
+        self._represent = represent_links.bind(U.domain, self.V, U, R)
+        self.update()
+
+    def update(self) -> None:
+        self._represent()
+        super().update()

@@ -18,7 +18,8 @@ NAMES = ("fundamental", "antisymmetric", "symmetric", "adjoint")
 class Representation:
     """The "fundamental", two-index "antisymmetric" or "symmetric", or "adjoint" representation.
 
-    In Sp(2N) the antisymmetric one is irreducible: the symplectic form is projected out.
+    In Sp(2N) the antisymmetric one is irreducible: the symplectic form is projected out. Both
+    two-index ones are then real, which halves their cost.
     """
 
     group: Group
@@ -32,23 +33,35 @@ class Representation:
         if not self.dimension:
             raise fw.FieldwrightError(f"the {self.name} representation of {self.group} is empty")
 
+    @property
+    def _is_real(self) -> bool:
+        """In Sp(2N), U e U^T = (U h U^H) J for e = h J, so a tensor is a matrix h as well."""
+        return self.name == "adjoint" or (self.name != "fundamental" and self.group.family == "Sp")
+
     @cached_property
     def _basis(self) -> list[fw.Matrix]:
         """Orthonormal tensors e_a that span the representation."""
         group = self.group
-        if self.name == "adjoint":
+        if self._is_real and self.name != "antisymmetric":
             return [math.sqrt(2) * T for T in group.generators]
-        removed = []
-        if self.name == "antisymmetric" and group.family == "Sp":
-            removed.append(group.symplectic_form / math.sqrt(group.n))
         basis: list[fw.Matrix] = []
         for pair in itertools.combinations_with_replacement(range(group.n), 2):
-            e = fw.Matrix.build(group.shape, lambda *ij: float(ij == pair), [self.name])  # noqa: B023
-            for earlier in removed + basis:
-                e -= earlier.inner(e) * earlier
-            if fw.norm2(e) > 1e-12:
-                basis.append(e / math.sqrt(fw.norm2(e)))
+            for unit in (1, 1j) if self._is_real else (1.0,):
+                e = self._tensor_with(unit, pair)
+                for earlier in basis:
+                    if overlap := earlier.inner(e).real:
+                        e -= overlap * earlier
+                if fw.norm2(e) > 1e-12:
+                    basis.append(e / math.sqrt(fw.norm2(e)))
         return basis
+
+    def _tensor_with(self, entry: complex, place: tuple[int, ...]) -> fw.Matrix:
+        if not self._is_real:
+            return fw.Matrix.build(self.group.shape, lambda *ij: entry * (ij == place), [self.name])
+        h = fw.Matrix.build(self.group.shape, lambda *ij: complex(entry * (ij == place)))
+        h, J = h + h.H, self.group.symplectic_form
+        symmetrised: fw.Matrix = h + J @ h.conjugate() @ J.T
+        return symmetrised.assume("hermitian", "quaternionic").traceless()
 
     @property
     def dimension(self) -> int:
@@ -59,16 +72,17 @@ class Representation:
         """What a field of links in this representation holds."""
         if self.name == "fundamental":
             return self.group
-        return fw.Element((self.dimension,) * 2, "real" if self.name == "adjoint" else "complex")
+        return fw.Element((self.dimension,) * 2, "real" if self._is_real else "complex")
 
     def matrix(self, U: fw.Matrix) -> fw.Matrix:
-        """R(U)_ab = tr(e_a^H U e_b U^T), with U^H in place of U^T for the adjoint."""
+        """R(U)_ab = tr(e_a^H U e_b U^T), with U^H in place of U^T in a real representation."""
         if self.name == "fundamental":
             return U
         columns: list[Any] = []
         for e in self._basis:
-            if self.name == "adjoint":
-                image = (U @ e @ U.H).assume("antihermitian")
+            if self._is_real:
+                kind = "hermitian" if self.name == "antisymmetric" else "antihermitian"
+                image = (U @ e @ U.H).assume(kind)
                 columns.append([f.inner(image).real for f in self._basis])
             else:
                 image = (U @ e @ U.T).assume(self.name)

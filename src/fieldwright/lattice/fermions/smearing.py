@@ -1,5 +1,6 @@
 """HISQ links: fat-7 smearing, projection onto U(N), and fat-7 again with Lepage's term."""
 
+import itertools
 from typing import Any
 
 import fieldwright as fw
@@ -13,11 +14,6 @@ _MAX_PROJECTION_STEPS = 200
 @fw.kernel
 def scale_links(x: fw.Site, mu: fw.Direction, out: Any, weight: float, U: Any) -> None:
     out[mu, x] = weight * U[mu, x]
-
-
-@fw.kernel
-def add_links(x: fw.Site, mu: fw.Direction, out: Any, weight: float, U: Any) -> None:
-    out[mu, x] += weight * U[mu, x]
 
 
 @fw.kernel
@@ -61,29 +57,22 @@ def long_links(x: fw.Site, mu: fw.Direction, out: Any, U: Any) -> None:
     out[mu, x] = path(U, x, 3 * mu)
 
 
-def _fat7(U: fw.Field, one_link: float) -> fw.Field:
-    total, levels = U.like(), [U, *(U.like() for _ in _STAPLE_WEIGHTS)]
+def _fat7(total: fw.Field, U: fw.Field, one_link: float, levels: list[fw.Field]) -> None:
     scale_links(U.domain, total, one_link, U)
-
-    def extend(unused: set[int]) -> None:
-        depth = 3 - len(unused)
-        for k in sorted(unused):
-            out, inner, weight = levels[depth + 1], levels[depth], _STAPLE_WEIGHTS[depth]
-            add_staples(U.domain, total, out, U, inner, k, weight)
-            extend(unused - {k})
-
-    extend({0, 1, 2})
-    levels.clear()  # The recursion is a cycle, which would keep them until the next collection.
-    return total
+    # Depth first through the orders of the other directions: (0,), (0, 1), (0, 1, 2), (0, 2), ...
+    for order in sorted(o for n in (1, 2, 3) for o in itertools.permutations(range(3), n)):
+        depth = len(order) - 1
+        inner, weight = [U, *levels][depth], _STAPLE_WEIGHTS[depth]
+        add_staples(U.domain, total, levels[depth], U, inner, order[-1], weight)
 
 
-def hisq_links(U: fw.Field) -> tuple[fw.Field, fw.Field, fw.Field]:
-    """The fat links at Naik epsilon 0, the products of three W, and the unitary links W."""
+def hisq_links(fat: fw.Field, long: fw.Field, W: fw.Field, U: fw.Field, epsilon: float) -> None:
+    """Fill the fat links, the products of three W, and the unitary links W."""
     with fw.region("smearing"):
-        W = _fat7(U, 1 / 8)
+        levels = [W.like() for _ in _STAPLE_WEIGHTS]
+        scale_links(W.domain, long, 1.0, U)  # In double precision.
+        _fat7(W, long, 1 / 8, levels)
         unitarise(W.domain, W)
-        fat = _fat7(W, 1.0)
+        _fat7(fat, W, 1 + epsilon / 8, levels)
         add_lepage(W.domain, fat, W, -1 / 8)
-        long = W.like()
         long_links(W.domain, long, W)
-    return fat, long, W

@@ -9,9 +9,15 @@ from numpy.typing import ArrayLike
 
 import fieldwright as fw
 from fieldwright.lattice.fermions.dirac import Dirac, Schur, parameters
-from fieldwright.lattice.fermions.links import Boundary, Links, link, over_directions, represented
+from fieldwright.lattice.fermions.links import (
+    Boundary,
+    Links,
+    RepresentedLinks,
+    link,
+    over_directions,
+)
 from fieldwright.lattice.fermions.representations import Representation
-from fieldwright.lattice.fermions.smearing import add_links, hisq_links
+from fieldwright.lattice.fermions.smearing import hisq_links
 from fieldwright.lattice.gauge_field import GaugeField
 from fieldwright.lattice.solvers.operators import Operator
 from fieldwright.lattice.solvers.vectors import per_member, scale_vector
@@ -60,7 +66,7 @@ class _StaggeredBase(Dirac):
             raise fw.FieldwrightError(
                 f"staggered fermions need even extents, not {U.lattice.shape}"
             )
-        super().__init__(U.lattice, fw.Element((R.dimension,)), batch, U.backend)
+        super().__init__(U, fw.Element((R.dimension,)), batch)
         self._schur_factor = 2 * mass
         self._mass = per_member(2 * mass, batch, U.backend)
         self._inverse = per_member(0.5 / mass, batch, U.backend) if mass.all() else None
@@ -117,7 +123,10 @@ class Staggered(_StaggeredBase):
         batch, (masses,) = parameters(mass=mass)
         R = Representation(U.group, representation)
         super().__init__(U, R, masses, batch)
-        self._links = Links(represented(U, R), boundary, staggered=True)
+        self._links = RepresentedLinks(U, R, boundary, staggered=True)
+
+    def _follow_links(self) -> None:
+        self._links.update()
 
     def _on(self, domain: fw.Domain) -> Any:
         return self._links.stored(domain, self._format), None, None, None
@@ -135,15 +144,22 @@ class HISQ(_StaggeredBase):
         boundary: Boundary = "antiperiodic",
     ) -> None:
         batch, (masses, epsilon) = parameters(mass=mass, naik_epsilon=naik_epsilon)
-        R = Representation(U.group)
-        super().__init__(U, R, masses, batch)
-        fat, long, W = hisq_links(represented(U, R))
-        if not epsilon.ndim:
-            add_links(W.domain, fat, float(epsilon) / 8, W)
+        super().__init__(U, Representation(U.group), masses, batch)
         self._epsilon = per_member(epsilon, batch, U.backend)
-        self._fat = Links(fat, boundary, staggered=True)
-        self._long = Links(long, boundary, distance=3, staggered=True)
-        self._thin = Links(W, boundary, staggered=True) if epsilon.ndim else None
+        self._shared_epsilon = 0.0 if epsilon.ndim else float(epsilon)
+
+        def links(distance: int) -> Links:
+            return Links(U.like(precision="double"), boundary, distance, staggered=True)
+
+        self._fat, self._long, self._thin = links(1), links(3), links(1) if epsilon.ndim else None
+        self._follow_links()
+
+    def _follow_links(self) -> None:
+        fat, long = self._fat.V, self._long.V
+        W = self._thin.V if self._thin else fat.like()
+        hisq_links(fat, long, W, self._U, self._shared_epsilon)
+        for links in filter(None, (self._fat, self._long, self._thin)):
+            links.update()
 
     def _on(self, domain: fw.Domain) -> Any:
         return (

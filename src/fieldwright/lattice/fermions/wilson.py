@@ -10,7 +10,7 @@ import fieldwright as fw
 from fieldwright.lattice.fermions.clover import SiteTerm, site_term
 from fieldwright.lattice.fermions.dirac import Dirac, parameters
 from fieldwright.lattice.fermions.gamma import GAMMA
-from fieldwright.lattice.fermions.links import Boundary, Links, link, over_directions, represented
+from fieldwright.lattice.fermions.links import Boundary, RepresentedLinks, link, over_directions
 from fieldwright.lattice.fermions.representations import Representation
 from fieldwright.lattice.gauge_field import GaugeField
 from fieldwright.lattice.solvers.operators import Operator
@@ -90,10 +90,14 @@ class Wilson(Dirac):
     ) -> None:
         batch, (m0, twist, _) = parameters(mass=mass, twisted_mass=twisted_mass, csw=csw)
         R = Representation(U.group, representation)
-        super().__init__(U.lattice, fw.Element((4, R.dimension)), batch, U.backend)
-        self._links = Links(represented(U, R), boundary)
+        super().__init__(U, fw.Element((4, R.dimension)), batch)
+        self._links = RepresentedLinks(U, R, boundary)
         diagonal = 4 + m0 + 1j * twist if twist.any() else 4 + m0
         self._term = SiteTerm(U, R, diagonal, batch, csw, exponential)
+
+    def _follow_links(self) -> None:
+        self._links.update()
+        self._term.update()
 
     def _on(self, domain: fw.Domain, inverse: bool = False) -> tuple[Any, Any]:
         links = self._links.stored(domain, self._format)
