@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import fieldwright as fw
+from fieldwright.lattice.gauge_field import link_update
+from fieldwright.lattice.hmc import refresh_momenta
 
 DATA = Path(__file__).parent / "data"
 CONFIGURATIONS = DATA / "configurations"
@@ -83,3 +85,22 @@ def gauge_transformed(U):
     for mu in range(4):
         links[..., mu, :, :] = g @ links[..., mu, :, :] @ dagger(np.roll(g, -1, mu))
     return U.copy().assign(links), g
+
+
+def assert_force_is_the_slope(action, U, h=1e-3):
+    """Of the action along a random direction, by a fourth-order difference."""
+    force, direction, start = action.force(U).to_numpy(), U.like(U.group.algebra), U.copy()
+    refresh_momenta(U.domain, direction, U.group, fw.Random(1))
+
+    def moved(step):
+        link_update(U.domain, U, direction, step)
+        value = action.value(U)
+        U.assign(start)
+        return value
+
+    slope = (8 * (moved(h) - moved(-h)) - (moved(2 * h) - moved(-2 * h))) / (12 * h)
+    derived = -2 * np.vdot(direction.to_numpy(), force).real
+    # What the slope would typically be. A gauge force vanishes on unit links.
+    size = max(abs(slope), np.linalg.norm(force), 1.0)
+    print(f"{action.name}: {derived:.9f} against {slope:.9f}, {abs(derived - slope) / size:.1e}")
+    assert abs(derived - slope) < 1e-8 * size

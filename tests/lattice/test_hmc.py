@@ -2,7 +2,14 @@
 
 import numpy as np
 import pytest
-from helpers import CONFIGURATIONS, GROUPS, assert_close, dagger, gauge_transformed
+from helpers import (
+    CONFIGURATIONS,
+    GROUPS,
+    assert_close,
+    assert_force_is_the_slope,
+    dagger,
+    gauge_transformed,
+)
 
 import fieldwright as fw
 from fieldwright.lattice import (
@@ -14,8 +21,6 @@ from fieldwright.lattice import (
     plaquette,
     read_configuration,
 )
-from fieldwright.lattice.gauge_field import link_update
-from fieldwright.lattice.hmc import refresh_momenta
 
 LATTICE = fw.Lattice((4, 4, 4, 4))
 ACTIONS = [
@@ -31,18 +36,7 @@ def hot(group, lattice=LATTICE, **options):
 
 @pytest.mark.parametrize(("group", "name"), ACTIONS)
 def test_the_force_is_the_finite_difference_of_the_action(compiled, group, name):
-    U, action, h = hot(group), GaugeAction.named(name, 5.0), 1e-3
-    force, direction = (U.like(U.group.algebra) for _ in range(2))
-    action.kick(force, U, 1.0)
-    refresh_momenta(U.domain, direction, U.group, fw.Random(1))
-
-    def moved(step):
-        V = U.copy()
-        link_update(V.domain, V, direction, step)
-        return action.value(V)
-
-    slope = (8 * (moved(h) - moved(-h)) - (moved(2 * h) - moved(-2 * h))) / (12 * h)
-    assert_close(-2 * np.vdot(direction.to_numpy(), force.to_numpy()).real, slope, 1e-8)
+    assert_force_is_the_slope(GaugeAction.named(name, 5.0), hot(group))
 
 
 @pytest.mark.parametrize("group", GROUPS)

@@ -93,6 +93,8 @@ def hmc(
     out: OutOption,
     thermalise: Annotated[int, typer.Option(help="Trajectories before those.")] = 0,
     steps: Annotated[int, typer.Option(help="Second-order Omelyan steps in each.")] = 10,
+    flavours: Annotated[int, typer.Option(help="Of Wilson quarks, antiperiodic in time.")] = 0,
+    mass: Annotated[float | None, typer.Option(help="Their bare mass.")] = None,
     seed: int = 1,
     start: Annotated[str, typer.Option(help="hot, cold or a configuration.")] = "hot",
     resume: ResumeOption = False,
@@ -102,6 +104,8 @@ def hmc(
 ) -> None:
     """Hybrid Monte Carlo with the Wilson action: a short form of `run`."""
     fw.use(backend, threads)
+    if bool(flavours) != (mass is not None):
+        raise typer.BadParameter("--flavours and --mass go together")
     tables = {
         "simulation": "gauge",
         "lattice": {
@@ -110,6 +114,7 @@ def hmc(
             "start" if start in ("hot", "cold") else "file": start,
         },
         "gauge": {"beta": beta},
+        "fermions": [{"flavours": flavours, "mass": mass}] * bool(flavours),
         "hmc": {"steps": steps},
         "run": {"trajectories": trajectories, "thermalise": thermalise, "seed": seed},
     }

@@ -1,6 +1,6 @@
 """Lattice gauge theory for SU(N) and Sp(2N). docs/lattice.md gives the conventions."""
 
-from fieldwright.lattice.actions import GaugeAction
+from fieldwright.lattice.actions import Action, GaugeAction
 from fieldwright.lattice.fermions.dirac import Dirac
 from fieldwright.lattice.fermions.domain_wall import DomainWall
 from fieldwright.lattice.fermions.even_odd import EvenOdd
@@ -27,6 +27,8 @@ from fieldwright.lattice.observables import (
     rectangle,
 )
 from fieldwright.lattice.paths import path
+from fieldwright.lattice.pseudofermions.actions import fermion_actions
+from fieldwright.lattice.pseudofermions.rational import Rational, rational_approximation
 from fieldwright.lattice.solvers.bicgstab import BiCGStab
 from fieldwright.lattice.solvers.cg import CG
 from fieldwright.lattice.solvers.mixed import MixedPrecision
@@ -35,6 +37,7 @@ from fieldwright.lattice.solvers.operators import Operator
 from fieldwright.lattice.solvers.slices import BySlices
 from fieldwright.lattice.solvers.solver import ConvergenceError, Solution, Solver
 from fieldwright.lattice.solvers.vectors import axpy, inner, norm
+from fieldwright.lattice.stout import StoutLinks
 
 __all__ = [
     "CG",
@@ -42,6 +45,7 @@ __all__ = [
     "GAMMA5",
     "HISQ",
     "HMC",
+    "Action",
     "BiCGStab",
     "BySlices",
     "ConvergenceError",
@@ -58,14 +62,17 @@ __all__ = [
     "MixedPrecision",
     "MultiShiftCG",
     "Operator",
+    "Rational",
     "Representation",
     "Solution",
     "Solver",
     "Staggered",
+    "StoutLinks",
     "Trajectory",
     "Wilson",
     "axpy",
     "energy_and_charge",
+    "fermion_actions",
     "flow_scales",
     "inner",
     "link_trace",
@@ -78,6 +85,7 @@ __all__ = [
     "polyakov_loop",
     "propagator",
     "random_source",
+    "rational_approximation",
     "read_configuration",
     "rectangle",
     "wall_source",

@@ -1,13 +1,14 @@
-"""Gauge actions made of plaquettes and rectangles, with their forces.
+"""What the HMC needs of an action, and the gauge actions made of plaquettes and rectangles.
 
-With H = S - sum tr P^2 and dU/dt = P U, a loop coupling b contributes to dP/dt the algebra part of
--(b / 2N) U (staples).
+With H = S - sum tr P^2 and dU/dt = P U, the force dP/dt is the algebra part of -G U^H / 2, where G
+is the gradient of S. For a loop coupling b that is the algebra part of -(b / 2N) U (staples).
 """
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import fieldwright as fw
 from fieldwright.lattice import observables
@@ -16,6 +17,54 @@ from fieldwright.lattice.paths import rectangle_staple, staple, staples
 
 #: c1, the weight of the rectangles. That of the plaquettes is 1 - 8 c1.
 RECTANGLE_WEIGHTS = {"wilson": 0.0, "symanzik": -1 / 12, "iwasaki": -0.331, "dbw2": -1.4067}
+
+
+@fw.kernel
+def gradient_kick(x: fw.Site, mu: fw.Direction, P: Any, U: Any, G: Any, step: float) -> None:
+    P[mu, x] -= step / 2 * U.element.algebra_part(G[mu, x] @ U[mu, x].H)
+
+
+class Action(ABC):
+    """A term of the action. Write `value` with kernels, and the force is derived from it."""
+
+    #: What profiles and records call it.
+    name = "action"
+    #: The keys of `_statistics`.
+    _told: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        if cls.name == "action":
+            cls.name = cls.__name__
+
+    @abstractmethod
+    def value(self, U: GaugeField) -> float:
+        """Sums from kernels, added and scaled as `fw.Gradient` allows."""
+
+    def refresh(self, U: GaugeField, random: fw.Random) -> None:  # noqa: B027
+        """Draw any auxiliary fields, before a trajectory."""
+
+    def kick(self, P: fw.Field, U: GaugeField, step: float) -> None:
+        """Add `step` times the force to the momenta."""
+        # Through `vars`, so that a subclass need not call an `__init__` and may be frozen.
+        links, gradient = vars(self).get("_gradient", (None, None))
+        if links is not U:
+            gradient = fw.Gradient(self._variation, U)
+            vars(self)["_gradient"] = U, gradient
+        with fw.region(self.name):
+            gradient_kick(U.domain, P, U, gradient(), step)
+
+    def force(self, U: GaugeField) -> fw.Field:
+        """dP/dt, in the algebra."""
+        self.kick(force := U.like(U.group.algebra), U, 1.0)
+        return force
+
+    def _variation(self, U: GaugeField) -> Any:
+        """A function with the same gradient as `value`."""
+        return self.value(U)
+
+    def _statistics(self) -> dict[str, float]:
+        """What there is to tell since the last call."""
+        return {}
 
 
 @fw.kernel
@@ -38,11 +87,15 @@ def improved_gauge_kick(
 
 
 @dataclass(frozen=True)
-class GaugeAction:
+class GaugeAction(Action):
     """S = plaquette * sum (1 - Re tr P / N) + rectangle * sum (1 - Re tr R / N)"""
 
     plaquette: float
     rectangle: float = 0.0
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return "rectangles" if self.rectangle and not self.plaquette else "gauge"
 
     @staticmethod
     def named(name: str, beta: float) -> GaugeAction:
@@ -61,7 +114,7 @@ class GaugeAction:
         return U.lattice.volume * per_site
 
     def kick(self, P: fw.Field, U: GaugeField, step: float) -> None:
-        """Add `step` times the force to the momenta."""
+        """Written by hand, since a derived force needs a second pass over the links."""
         scale = step / (2 * U.group.n)
         with fw.region("gauge force"):
             if self.rectangle:

@@ -51,6 +51,19 @@ def summarise(
     return results
 
 
+def summarise_actions(settings: GaugeInput, history: runs.History) -> dict[str, Any]:
+    """The quarks, and each action's mean force and iterations and its extreme eigenvalues."""
+    actions: dict[str, dict[str, float]] = {}
+    for column in history.columns[1:]:
+        name, _, key = column.rpartition(".")
+        reduce: Any = {"lowest": np.min, "highest": np.max}.get(key, np.mean)
+        measured = history.column(column)[settings.run.thermalise :]
+        actions.setdefault(name, {})[key] = float(reduce(measured))
+    keys = {"action", "representation", "flavours", "mass"}
+    quarks = {f.name: f.model_dump(include=keys) for f in settings.fermions}
+    return {"fermions": quarks, "actions": actions}
+
+
 def _summarise_flow(
     settings: FlowSection, history: runs.History, folder: Path, title: str
 ) -> dict[str, Any]:

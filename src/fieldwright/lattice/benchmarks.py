@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 import fieldwright as fw
-from fieldwright.lattice.actions import GaugeAction
+from fieldwright.lattice.actions import Action, GaugeAction
 from fieldwright.lattice.gauge_field import GaugeField, link_update
 from fieldwright.lattice.hmc import HMC, kinetic_energy, refresh_momenta
 from fieldwright.lattice.integrators import Level
@@ -26,6 +26,12 @@ def squared_distance(x: fw.Site, mu: fw.Direction, U: Any, V: Any) -> fw.Scalar:
 @fw.kernel
 def reverse_momenta(x: fw.Site, mu: fw.Direction, P: Any) -> None:
     P[mu, x] = -P[mu, x]
+
+
+class DerivedWilsonAction(GaugeAction):
+    """With the force that the compiler derives from the plaquette."""
+
+    kick = Action.kick
 
 
 def _distance(U: GaugeField, V: GaugeField) -> float:
@@ -47,6 +53,10 @@ def _kick(U: GaugeField, action: GaugeAction) -> Benchmark:
         return float(abs(slope * calls / (2 * kinetic_energy(U.domain, P)) + 1))
 
     return work, error
+
+
+def _derived_kick(U: GaugeField, action: GaugeAction) -> Benchmark:
+    return _kick(U, DerivedWilsonAction(action.plaquette))
 
 
 def _update(U: GaugeField, action: GaugeAction) -> Benchmark:
@@ -82,6 +92,11 @@ def _set_up(make: Any, group: str, beta: float, lattice: fw.Lattice, precision: 
 
 BENCHMARKS = {
     f"{name}_{suffix}": partial(_set_up, make, group, beta)
-    for name, make in (("gauge_kick", _kick), ("link_update", _update), ("hmc", _trajectory))
+    for name, make in (
+        ("gauge_kick", _kick),
+        ("derived_kick", _derived_kick),
+        ("link_update", _update),
+        ("hmc", _trajectory),
+    )
     for suffix, group, beta in (("su3", "SU(3)", 6.0), ("sp4", "Sp(4)", 7.7))
 }

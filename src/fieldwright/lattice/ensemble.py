@@ -10,8 +10,8 @@ from typing import Any
 import fieldwright as fw
 from fieldwright import runs
 from fieldwright.lattice import observables
-from fieldwright.lattice.actions import GaugeAction
-from fieldwright.lattice.analysis import summarise
+from fieldwright.lattice.actions import Action, GaugeAction
+from fieldwright.lattice.analysis import summarise, summarise_actions
 from fieldwright.lattice.flow import FlowPoint, wilson_flow
 from fieldwright.lattice.formats import read_configuration
 from fieldwright.lattice.formats.nersc import write_nersc
@@ -34,20 +34,25 @@ def generate(settings: GaugeInput, out: str | Path, resume: bool = False) -> dic
         chain.advance()
         with fw.region("analysis"):
             results = summarise(settings, chain.history, chain.flow_history, run.path)
+            if chain.action_history:
+                results |= summarise_actions(settings, chain.action_history)
         return run.write_results(results)
 
 
-def _levels(settings: GaugeInput, hmc: HmcSection) -> list[Level]:
+def _levels(settings: GaugeInput, hmc: HmcSection, U: GaugeField) -> list[Level]:
     gauge = settings.gauge
     sections: list[HmcSection | LevelSection] = [hmc, *hmc.inner]
     action = GaugeAction.named(gauge.action, gauge.beta)
     level = len(hmc.inner) if gauge.level is None else gauge.level
-    actions = {level: [action]}
+    actions: dict[int, list[Action]] = {level: [action]}
     if action.rectangle and gauge.rectangle_level not in (None, level):
         actions = {
             level: [GaugeAction(action.plaquette)],
             gauge.rectangle_level or 0: [GaugeAction(0.0, action.rectangle)],
         }
+    for quarks in settings.fermions:
+        for k, factor in quarks.actions(U):
+            actions.setdefault(k, []).append(factor)
     return [Level(actions.get(k, []), s.steps, s.integrator) for k, s in enumerate(sections)]
 
 
@@ -62,6 +67,7 @@ class _Chain:
         self.U = GaugeField(fw.Lattice(lattice.shape), lattice.group, **options)
         saved = run.restore({"links": self.U})
         self.done: int = saved["trajectories"] if saved else 0
+        self._saved = self.done
         if self.done > self.total:
             raise fw.FieldwrightError(
                 f"{run.path} has {self.done - plan.thermalise} measured trajectories already, "
@@ -72,7 +78,11 @@ class _Chain:
 
         self.algorithm: HMC | HeatBath
         if hmc := settings.hmc:
-            self.algorithm = HMC(self.U, _levels(settings, hmc), length=hmc.length, seed=plan.seed)
+            with fw.region("set up"):
+                levels, monitor = _levels(settings, hmc, self.U), bool(settings.fermions)
+                self.algorithm = HMC(
+                    self.U, levels, length=hmc.length, seed=plan.seed, monitor=monitor
+                )
         else:
             sweeps = settings.heatbath.overrelaxation if settings.heatbath else 0
             self.algorithm = HeatBath(
@@ -86,6 +96,12 @@ class _Chain:
         columns += ["polyakov_re", "polyakov_im"] * ("polyakov" in plan.observables)
         run.begin()
         self.history = run.history("history", columns)
+        self.action_history = None
+        if settings.fermions and isinstance(self.algorithm, HMC):
+            names = [
+                f"{a.name}.{key}" for a in self.algorithm.actions for key in ("force", *a._told)
+            ]
+            self.action_history = run.history("actions", ["trajectory", *names])
         self.flow_history = (
             run.history("flow", ["trajectory", *FlowPoint._fields]) if settings.flow else None
         )
@@ -125,16 +141,17 @@ class _Chain:
                     self._save_configuration()
                 on_count = self._is_due(plan.checkpoint_every, self.done)
                 if last or stop or on_count or time.monotonic() > checkpoint_due:
-                    state = {
-                        "trajectories": self.done,
-                        "random_counter": self.algorithm.random.counter,
-                    }
-                    self.run.checkpoint(state, {"links": self.U})
+                    self._checkpoint()
                     checkpoint_due = time.monotonic() + 60 * plan.checkpoint_minutes
                 if stop and not last:
                     raise runs.Interrupted(
                         f"stopped at trajectory {self.done} of {self.total}; continue with --resume"
                     )
+
+    def _checkpoint(self) -> None:
+        state = {"trajectories": self.done, "random_counter": self.algorithm.random.counter}
+        self.run.checkpoint(state, {"links": self.U})
+        self._saved = self.done
 
     @staticmethod
     def _is_due(every: int, count: int) -> bool:
@@ -145,7 +162,17 @@ class _Chain:
             self.algorithm.sweep()
             return {}
         warm_up = min(self.settings.run.thermalise // 2, MAX_WARM_UP)
-        dh, accepted = self.algorithm.trajectory(metropolis=self.done >= warm_up)
+        try:
+            dh, accepted = self.algorithm.trajectory(metropolis=self.done >= warm_up)
+        except fw.FieldwrightError as error:
+            if self.done > self._saved:
+                self._checkpoint()
+            kept = f"; the checkpoint holds trajectory {self.done}" * bool(self.done)
+            error.args = (f"trajectory {self.done + 1}: {error}{kept}",)
+            raise
+        if self.action_history:
+            told = [value for entry in self.algorithm.statistics() for value in entry.values()]
+            self.action_history.append([self.done + 1, *told])
         return {"dh": dh, "accepted": int(accepted)}
 
     def _measure(self, row: dict[str, Any]) -> None:

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import fieldwright as fw
+from fieldwright.lattice.force_meter import ForceMeter
 from fieldwright.lattice.gauge_field import GaugeField, link_update
 from fieldwright.lattice.integrators import Level, schedule
 
@@ -30,24 +32,47 @@ class Trajectory(NamedTuple):
 
 
 class HMC:
-    """Updates `U` in place by trajectories of H = S(U) - sum tr P^2, with dU/dt = P U."""
+    """Updates `U` in place by trajectories of H = S(U) - sum tr P^2, with dU/dt = P U.
+
+    With `monitor` it measures forces for `statistics`.
+    """
 
     def __init__(
-        self, U: GaugeField, levels: Sequence[Level], *, length: float = 1.0, seed: int = 1
+        self,
+        U: GaugeField,
+        levels: Sequence[Level],
+        *,
+        length: float = 1.0,
+        seed: int = 1,
+        monitor: bool = False,
     ) -> None:
         self.U, self.momenta = U, U.like(U.group.algebra)
         #: With `U`, the counter of this stream is the whole state of the Markov chain.
         self.random = fw.Random(seed, "hmc", backend=U.backend)
-        self._actions = [action for level in levels for action in level.actions]
+        self.actions = [action for level in levels for action in level.actions]
         self._before = U.like()
+        steps = list(schedule(levels, length))
+        self._meter = ForceMeter(self.momenta, steps) if monitor else None
         with fw.record() as self._evolution:
-            for level, step in schedule(levels, length):
+            for turn, (level, step) in enumerate(steps):
                 if level is None:
                     with fw.region("link update"):
                         link_update(U.domain, U, self.momenta, step)
-                else:
-                    for action in level.actions:
+                    continue
+                for action in level.actions:
+                    with self._meter.around(action, turn) if self._meter else nullcontext():
                         action.kick(self.momenta, U, step)
+
+    def statistics(self) -> list[dict[str, float]]:
+        """For each of `actions`: the rms force on a link in the last trajectory, if monitored.
+
+        Quarks add their solver iterations since the last call, and rational ones the lowest and
+        highest eigenvalue seen.
+        """
+        return [
+            ({"force": self._meter.rms(action)} if self._meter else {}) | action._statistics()
+            for action in self.actions
+        ]
 
     def refresh_momenta(self) -> None:
         refresh_momenta(self.U.domain, self.momenta, self.U.group, self.random)
@@ -55,7 +80,7 @@ class HMC:
     def energy(self) -> float:
         with fw.region("energy"):
             kinetic = kinetic_energy(self.U.domain, self.momenta)
-            return float(kinetic + sum(action.value(self.U) for action in self._actions))
+            return float(kinetic + sum(action.value(self.U) for action in self.actions))
 
     def evolve(self) -> None:
         """Integrate the equations of motion from the present links and momenta."""
@@ -65,17 +90,32 @@ class HMC:
             self.U.project()
 
     def trajectory(self, metropolis: bool = True) -> Trajectory:
-        """One update. Without `metropolis` it is always accepted, which is only for warming up."""
+        """One update. Without `metropolis` it is always accepted, which is only for warming up.
+
+        If it fails, the links and the random stream are left as they were before it.
+        """
         with fw.region("trajectory"):
-            self.refresh_momenta()
             self._before.assign(self.U)
-            start = self.energy()
-            self.evolve()
-            dh = self.energy() - start
-            if not math.isfinite(dh):
+            counter = self.random.counter
+            try:
+                dh = self._propose()
+            except BaseException:
                 self.U.assign(self._before)
-                raise fw.FieldwrightError(f"the energy changed by {dh} in a trajectory")
+                self.random.counter = counter
+                raise
             accepted = math.log(metropolis_number(fw.ONCE, self.random)) < -dh or not metropolis
             if not accepted:
                 self.U.assign(self._before)
         return Trajectory(dh, accepted)
+
+    def _propose(self) -> float:
+        self.refresh_momenta()
+        with fw.region("heat bath"):
+            for action in self.actions:
+                action.refresh(self.U, self.random)
+        start = self.energy()
+        self.evolve()
+        dh = self.energy() - start
+        if not math.isfinite(dh):
+            raise fw.FieldwrightError(f"the energy changed by {dh} in a trajectory")
+        return dh

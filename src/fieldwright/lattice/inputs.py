@@ -9,11 +9,10 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 import fieldwright as fw
 from fieldwright.lattice.flow import flow_steps
 from fieldwright.lattice.groups import Group
+from fieldwright.lattice.input_types import Count, Positive, PositiveCount, checked
+from fieldwright.lattice.pseudofermions.inputs import SeaSection
 from fieldwright.runs import Input, Section
 
-Positive = Annotated[float, Field(gt=0)]
-Count = Annotated[int, Field(ge=0, le=10**9)]
-PositiveCount = Annotated[int, Field(ge=1, le=10**9)]
 Integrator = Literal["leapfrog", "omelyan2", "omelyan4"]
 
 
@@ -30,14 +29,6 @@ def parse_shape(shape: Any) -> list[int]:
             f"a shape is four extents of at least 2, such as 8x8x8x16, not {shape!r:.80}"
         )
     return shape
-
-
-def checked(check: Any, *arguments: Any) -> Any:
-    """Pydantic adds the place of an error only to a ValueError."""
-    try:
-        return check(*arguments)
-    except fw.FieldwrightError as error:
-        raise ValueError(error) from None
 
 
 class LatticeSection(Section):
@@ -121,6 +112,7 @@ class GaugeInput(Input):
     simulation: Literal["gauge"] = "gauge"
     lattice: LatticeSection
     gauge: GaugeSection
+    fermions: Annotated[list[SeaSection], Field(max_length=32)] = []
     hmc: HmcSection | None = None
     heatbath: HeatBathSection | None = None
     run: RunSection
@@ -133,7 +125,24 @@ class GaugeInput(Input):
         "run.checkpoint_minutes",
         "lattice.layout",
         "flow.reference",
+        "fermions.*.spectrum",
+        "fermions.*.max_iterations",
     )
+
+    @field_validator("fermions", mode="before")
+    @classmethod
+    def _one_table_or_several(cls, tables: Any) -> Any:
+        return [tables] if isinstance(tables, dict) else tables
+
+    @model_validator(mode="after")
+    def _fermions_have_names(self) -> Self:
+        taken = {"gauge", "rectangles"}
+        for k, quarks in enumerate(self.fermions, 1):
+            quarks.name = quarks.name or f"fermions{k if len(self.fermions) > 1 else ''}"
+            if quarks.name in taken:
+                raise ValueError(f"two actions have the name {quarks.name!r}")
+            taken.add(quarks.name)
+        return self
 
     @model_validator(mode="after")
     def _one_algorithm(self) -> Self:
@@ -142,6 +151,8 @@ class GaugeInput(Input):
             self.hmc = self.hmc or HmcSection()
         elif self.hmc is not None:
             raise ValueError("give either [hmc] or [heatbath], not both")
+        elif self.fermions:
+            raise ValueError("the heat bath cannot sample [[fermions]]; use [hmc]")
         elif gauge.action != "wilson":
             raise ValueError(
                 f"the heat bath is for the Wilson action, not {gauge.action}; use [hmc]"
@@ -151,7 +162,9 @@ class GaugeInput(Input):
                 f"the heat bath needs even extents, not {self.lattice.shape}; use [hmc]"
             )
         innermost = len(self.hmc.inner) if self.hmc else 0
-        for key in ("level", "rectangle_level"):
-            if (getattr(gauge, key) or 0) > innermost:
-                raise ValueError(f"`gauge.{key}` is past the innermost level, which is {innermost}")
+        levels = {f"gauge.{key}": getattr(gauge, key) or 0 for key in ("level", "rectangle_level")}
+        levels |= {f"fermions.{k}.level": max(f.level) for k, f in enumerate(self.fermions)}
+        for key, level in levels.items():
+            if level > innermost:
+                raise ValueError(f"`{key}` is past the innermost level, which is {innermost}")
         return self

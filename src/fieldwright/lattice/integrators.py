@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import fieldwright as fw
+from fieldwright.lattice.actions import Action
 
 MAX_LINK_UPDATES = 100_000
 
@@ -37,7 +37,7 @@ class Level:
     the level before it.
     """
 
-    actions: Sequence[Any]
+    actions: Sequence[Action]
     steps: int
     integrator: str = "omelyan2"
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import fnmatch
 import json
 import math
 import os
@@ -85,18 +86,21 @@ class Run:
         before = _flatten(type(self._settings).from_dict(earlier).model_dump())
         now = _flatten(self._settings.model_dump())
         for key in sorted(before.keys() | now.keys(), reverse=True):
-            if before.get(key) != now.get(key) and key not in self._settings.may_change:
+            may_change = any(fnmatch.fnmatchcase(key, free) for free in self._settings.may_change)
+            if before.get(key) != now.get(key) and not may_change:
                 raise FieldwrightError(
                     f"cannot resume {self.path}: `{key}` was {before.get(key)!r} and is now "
                     f"{now.get(key)!r}; only {', '.join(self._settings.may_change)} may change"
                 )
 
 
-def _flatten(table: Mapping[str, Any]) -> dict[str, Any]:
+def _flatten(table: Mapping[Any, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in table.items():
-        if isinstance(value, dict):
-            flat |= {f"{key}.{inner}": x for inner, x in _flatten(value).items()}
+        is_tables = isinstance(value, list) and value and isinstance(value[0], dict)
+        if is_tables or isinstance(value, dict):
+            inner = _flatten(dict(enumerate(value)) if is_tables else value)
+            flat |= {f"{key}.{name}": x for name, x in inner.items()}
         else:
             flat[key] = value
     return flat

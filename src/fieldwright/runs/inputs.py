@@ -29,7 +29,7 @@ class Input(Section):
     format: Literal[1] = 1
     simulation: str
 
-    #: The dotted keys that may change when a run is resumed.
+    #: The dotted keys that may change when a run is resumed. `*` stands for any table's number.
     may_change: ClassVar[tuple[str, ...]] = ()
 
     @classmethod

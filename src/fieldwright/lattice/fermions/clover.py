@@ -117,8 +117,8 @@ def clover_log_det(x: fw.Site, blocks: Any) -> Any:
 
 
 @fw.kernel
-def clover_trace(x: fw.Site, total: Any, B: Any, A: Any) -> None:
-    total.add(fw.sum_over(2, lambda c: B[c, x].inner(A[c, x]).real))
+def clover_trace(x: fw.Site, B: Any, A: Any) -> Any:
+    return fw.sum_over(2, lambda c: B[c, x].inner(A[c, x]).real)
 
 
 @fw.kernel
@@ -204,13 +204,11 @@ class SiteTerm:
             return 0.0
         return float(clover_log_det(domain, self.stored(domain, Format())))
 
-    def log_det_variation(self, domain: fw.Domain) -> list[fw.Buffer]:
+    def log_det_variation(self, domain: fw.Domain) -> list[Any]:
         """Sums with the gradient of `log_det`, which is that of tr(constant inverse * A)."""
         if not self._determinant_varies():
             return []
-        total = fw.Buffer(backend=self._backend)
-        clover_trace(domain, total, self.stored(domain, Format(), inverse=True), self._clover)
-        return [total]
+        return [clover_trace(domain, self.stored(domain, Format(), inverse=True), self._clover)]
 
     def variation(self, Y: fw.Field, X: fw.Field) -> list[fw.Buffer]:
         """Sums with the gradient of Re Y^H (site term) X."""

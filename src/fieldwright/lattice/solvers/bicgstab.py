@@ -7,18 +7,13 @@ import numpy as np
 import fieldwright as fw
 from fieldwright.lattice.solvers.krylov import Iteration, Krylov, ratio
 from fieldwright.lattice.solvers.operators import Operator
-from fieldwright.lattice.solvers.vectors import FIFTH, add_vector, inner_product, scalars
-
-
-@fw.kernel
-def gaussian_vector(x: fw.Site, v: Any, random: Any) -> None:
-    shape, numbers = v.element.shape, iter(random.normal(v.element.size))
-    entries = list(map(fw.Complex, numbers, numbers))
-    v[x] = (
-        fw.Vector(entries)
-        if len(shape) == 1
-        else fw.Matrix.build(shape, lambda i, j: entries[i * shape[1] + j])
-    )
+from fieldwright.lattice.solvers.vectors import (
+    FIFTH,
+    add_vector,
+    gaussian_vector,
+    inner_product,
+    scalars,
+)
 
 
 def _sum_residual(x: fw.Site, r: Any, shadow: Any, sums: Any) -> None:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 import fieldwright as fw
 from fieldwright.lattice.solvers.cg import CG, CGIteration
 from fieldwright.lattice.solvers.krylov import ratio
+from fieldwright.lattice.solvers.lanczos import Lanczos
 from fieldwright.lattice.solvers.mixed import MixedPrecision
 from fieldwright.lattice.solvers.operators import Operator
 from fieldwright.lattice.solvers.solver import Solution, check_source
@@ -17,30 +18,44 @@ from fieldwright.lattice.solvers.vectors import norm, per_member, scalars, scale
 
 #: Below this, a single-precision residual no longer tells how far the solution is.
 _SINGLE_LIMIT = 1e-6
-#: A shift whose residual is this far below the slowest one's is done; it would soon be denormal.
-_NEGLIGIBLE = 1e-18
+#: A shift is left alone once its squared residual is this fraction of the goal.
+_DONE = 0.25
 
 
 @fw.kernel
-def shifted_steps(x: fw.Site, steps: Any, state: Any, base: Any, shift: Any) -> None:
+def shifted_steps(
+    x: fw.Site, steps: Any, state: Any, base: Any, shift: Any, squared: Any, goal: Any
+) -> None:
     """The residual of a shifted system is zeta times that of the base system."""
     alpha, beta = base[0], base[1]
     zeta, growth, last_alpha = state[0], state[1], state[2]
     next_growth = 1 / (1 + shift[...] * alpha + ratio(alpha * beta, last_alpha) * (1 - growth))
     found = (zeta, beta * growth**2, alpha * next_growth)
     for k, step in enumerate(found):
-        steps[k] = fw.where(abs(zeta) > _NEGLIGIBLE, step, 0.0)
+        steps[k] = fw.where(zeta**2 * squared[...] > _DONE * goal[...], step, 0.0)
     state[0], state[1], state[2] = steps[0] * next_growth, next_growth, alpha
 
 
 @fw.kernel
 def shifted_update(x: fw.Site, solutions: Any, p: Any, r: Any, steps: Any) -> None:
-    p[x] = direction = steps[0] * r[x] + steps[1] * p[x]
-    solutions[x] += steps[2] * direction
+    def update(*_: Any) -> tuple[()]:
+        p[x] = direction = steps[0] * r[x] + steps[1] * p[x]
+        solutions[x] += steps[2] * direction
+        return ()
+
+    fw.fold(fw.where(steps[2] != 0, 1, 0), update, ())  # Most shifts are done early.
 
 
 class _ShiftedIteration(CGIteration):
-    def __init__(self, A: Operator, shifts: np.ndarray, r: fw.Field, goal: np.ndarray) -> None:
+    def __init__(
+        self,
+        A: Operator,
+        shifts: np.ndarray,
+        r: fw.Field,
+        goal: np.ndarray,
+        lanczos: Lanczos | None,
+    ) -> None:
+        self._lanczos = lanczos
         self.solutions = r.like(batch={"shift": len(shifts), **r.batch})
         self._state = scalars(self.solutions, shape=3).assign(1.0)
         self._excess = per_member(shifts - shifts.min(), {"shift": len(shifts)}, r.backend)
@@ -48,7 +63,11 @@ class _ShiftedIteration(CGIteration):
 
     def _take_step(self) -> None:
         steps = scalars(self.solutions, shape=3)
-        shifted_steps(fw.ONCE, steps, self._state, self.step, self._excess)
+        shifted_steps(
+            fw.ONCE, steps, self._state, self.step, self._excess, self.previous, self.goal
+        )
+        if self._lanczos:
+            self._lanczos.follow(self.step, self.count)
         shifted_update(self.A.domain, self.solutions, self.solutions.like(), self.r, steps)
         super()._take_step()
 
@@ -66,6 +85,11 @@ class MultiShiftCG:
 
     def solve(self, A: Operator, b: fw.Field, shifts: ArrayLike) -> Solution:
         """The solution's first batch axis is "shift". A plus the least shift must be positive."""
+        return self._solve(A, b, shifts, None)
+
+    def _solve(
+        self, A: Operator, b: fw.Field, shifts: ArrayLike, lanczos: Lanczos | None
+    ) -> Solution:
         check_source(A, b)
         shifts = np.atleast_1d(np.asarray(shifts, float))
         shifted = A.shifted(shifts)
@@ -74,11 +98,13 @@ class MultiShiftCG:
                 "multi-shift CG needs a positive operator, such as A.normal()"
             )
         with fw.region("multi-shift"):
-            guess, shared = self._shared(A, b, shifts)
+            guess, shared = self._shared(A, b, shifts, lanczos)
         refined = self.solver.solve(shifted, b, guess)
         return refined._replace(iterations=refined.iterations + shared)
 
-    def _shared(self, A: Operator, b: fw.Field, shifts: np.ndarray) -> tuple[fw.Field, np.ndarray]:
+    def _shared(
+        self, A: Operator, b: fw.Field, shifts: np.ndarray, lanczos: Lanczos | None
+    ) -> tuple[fw.Field, np.ndarray]:
         tolerance = self.solver.tolerance
         exact, A = A.in_precision("double").field(**b.batch), A.in_precision("double")
         if isinstance(self.solver, MixedPrecision):
@@ -87,7 +113,7 @@ class MultiShiftCG:
         scale(exact, 1.0, b)
         size, r = norm(exact), A.field(**exact.batch)
         scale(r, 1 / np.where(size > 0, size, 1), exact)
-        iteration = _ShiftedIteration(A, shifts, r, np.full(size.shape, tolerance))
+        iteration = _ShiftedIteration(A, shifts, r, np.full(size.shape, tolerance), lanczos)
         iteration.advance(self.solver.max_iterations)
         guess = iteration.solutions.like(precision="double")
         scale(guess, np.broadcast_to(size, (len(shifts), *size.shape)), iteration.solutions)

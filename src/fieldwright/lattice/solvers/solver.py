@@ -90,10 +90,13 @@ class Solver(ABC):
         residuals = np.where(failing, solution.true_residual, 0)
         worst = np.unravel_index(residuals.argmax(), residuals.shape)
         place = "".join(f" of {a} {k}" for a, k in zip(members(solution.field), worst, strict=True))
+        cause = "no more iterations are allowed" if spent else "it no longer falls"
+        if not np.isfinite(residuals[worst]):
+            cause = "the operator holds NaN or infinity, or is singular"
         return ConvergenceError(
             f"the solver did not converge: after {solution.iterations[worst]} iterations the true "
             f"residual{place} is {residuals[worst]:.2g}, above the tolerance {self.tolerance:g}; "
-            + ("no more iterations are allowed" if spent else "it no longer falls"),
+            + cause,
             solution,
         )
 

@@ -46,6 +46,18 @@ def inner_product(x: fw.Site, u: Any, v: Any, total: Any) -> None:
     total.add(product.real if total.element == fw.REAL else product)
 
 
+@fw.kernel
+def gaussian_vector(x: fw.Site, v: Any, random: Any) -> None:
+    """Real and imaginary parts have unit variance."""
+    shape, numbers = v.element.shape, iter(random.normal(v.element.size))
+    entries = list(map(fw.Complex, numbers, numbers))
+    v[x] = (
+        fw.Vector(entries)
+        if len(shape) == 1
+        else fw.Matrix.build(shape, lambda i, j: entries[i * shape[1] + j])
+    )
+
+
 def members(v: fw.Field) -> dict[str, int]:
     """The batch axes along which vectors are independent."""
     return {axis: size for axis, size in v.batch.items() if axis != FIFTH}

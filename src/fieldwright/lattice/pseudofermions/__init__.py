@@ -1,0 +1,1 @@
+"""Dynamical quarks: their determinants as actions for the HMC."""
