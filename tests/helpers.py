@@ -1,6 +1,7 @@
 """What several test modules need."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -87,7 +88,7 @@ def gauge_transformed(U):
     return U.copy().assign(links), g
 
 
-def assert_force_is_the_slope(action, U, h=1e-3):
+def assert_force_is_the_slope(action, U, h=1e-4):
     """Of the action along a random direction, by a fourth-order difference."""
     force, direction, start = action.force(U).to_numpy(), U.like(U.group.algebra), U.copy()
     refresh_momenta(U.domain, direction, U.group, fw.Random(1))
@@ -104,3 +105,15 @@ def assert_force_is_the_slope(action, U, h=1e-3):
     size = max(abs(slope), np.linalg.norm(force), 1.0)
     print(f"{action.name}: {derived:.9f} against {slope:.9f}, {abs(derived - slope) / size:.1e}")
     assert abs(derived - slope) < 1e-8 * size
+
+
+def assert_compatible(a, b):
+    sigmas = (a[0] - b[0]) / math.hypot(a[1], b[1])
+    print(f"{a[0]:.6f} +- {a[1]:.6f} against {b[0]:.6f} +- {b[1]:.6f}: {sigmas:+.1f} sigma")
+    assert abs(sigmas) < 3
+
+
+def contents(folder):
+    """What must not depend on how a run was interrupted."""
+    paths = [*folder.glob("*.csv"), folder / "results.json", folder / "checkpoint.zip"]
+    return {path.name: path.read_bytes() for path in paths}

@@ -1,10 +1,8 @@
 """Markov chains sample the right distribution."""
 
-import math
-
 import numpy as np
 import pytest
-from helpers import GROUPS, LATTICE_REFERENCE, assert_close
+from helpers import GROUPS, LATTICE_REFERENCE, assert_close, assert_compatible
 
 import fieldwright as fw
 from fieldwright.lattice import HMC, GaugeAction, GaugeField, HeatBath, Level, plaquette
@@ -35,12 +33,6 @@ def by_heat_bath(group, beta, count):
     U = GaugeField(LATTICE, group).randomise(1)
     bath = HeatBath(U, beta, overrelaxation=2)
     return estimate([bath.sweep() or plaquette(U) for _ in range(100 + count)][100:])[:2]
-
-
-def assert_compatible(a, b):
-    sigmas = (a[0] - b[0]) / math.hypot(a[1], b[1])
-    print(f"{a[0]:.6f} +- {a[1]:.6f} against {b[0]:.6f} +- {b[1]:.6f}: {sigmas:+.1f} sigma")
-    assert abs(sigmas) < 3
 
 
 @pytest.mark.parametrize("count", [400, pytest.param(20_000, marks=pytest.mark.validation)])

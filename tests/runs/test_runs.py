@@ -10,7 +10,7 @@ import tomllib
 
 import numpy as np
 import pytest
-from helpers import COMMAND, CONFIGURATIONS, command, error_of, json_of
+from helpers import COMMAND, CONFIGURATIONS, command, contents, error_of, json_of
 
 import fieldwright as fw
 from fieldwright import commands
@@ -35,12 +35,6 @@ checkpoint_every = 5
 def source(tmp_path):
     (tmp_path / "input.toml").write_text(INPUT)
     return tmp_path / "input.toml"
-
-
-def contents(folder):
-    """What must not depend on how a run was interrupted."""
-    paths = [*folder.glob("*.csv"), folder / "results.json", folder / "checkpoint.zip"]
-    return {path.name: path.read_bytes() for path in paths}
 
 
 def started(rows, source, out, *options):

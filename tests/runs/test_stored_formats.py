@@ -13,8 +13,9 @@ from fieldwright.profiling.table import profile_table
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-def test_a_gauge_run_of_version_1_resumes_as_if_unbroken(tmp_path):
-    old = shutil.copytree(DATA / "formats" / "gauge_1", tmp_path / "old")
+@pytest.mark.parametrize("sample", ["gauge_1", "dynamical_1"])
+def test_a_gauge_run_of_version_1_resumes_as_if_unbroken(sample, tmp_path):
+    old = shutil.copytree(DATA / "formats" / sample, tmp_path / "old")
     stored = json.loads((old / "results.json").read_text())
     assert "gauge_kick" in profile_table(json.loads((old / "profile.json").read_text()))
     again = commands.run(old / "input.toml", old, resume=True)
@@ -24,7 +25,7 @@ def test_a_gauge_run_of_version_1_resumes_as_if_unbroken(tmp_path):
     longer = ["run.trajectories=6"]
     commands.run(old / "input.toml", old, overrides=longer, resume=True)
     commands.run(old / "input.toml", tmp_path / "new", overrides=longer)
-    for name in ("history.csv", "flow.csv"):
+    for name in (table.name for table in old.glob("*.csv")):
         tables = (np.loadtxt(f / name, delimiter=",", skiprows=1) for f in (old, tmp_path / "new"))
         assert_close(*tables, 1e-10)
 
