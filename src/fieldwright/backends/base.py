@@ -70,6 +70,8 @@ class Backend(ABC):
     _simd = False
     #: A field of this size does not fit any cache.
     _streaming_bytes = 160 * 2**20
+    #: Bytes between the members of a batch, which would otherwise fall into the same cache sets.
+    _member_gap = 0
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:

@@ -93,6 +93,8 @@ class Memory:
     length: int = 0
     #: How far apart consecutive vectors of sites are, if they are stored as vectors.
     vector_step: int = 0
+    #: How many consecutive tasks read each of its vectors: one for each member that it lacks.
+    readers: int = 1
     written: bool = False
     summed: bool = False
     #: Whether a point reads it at another site than its own.

@@ -106,6 +106,12 @@ class Walk:
         self._axes[axis].set(self.batch[axis] // self._copies[axis])
         return self._members[axis]
 
+    def tasks_sharing(self, axes: Mapping[str, int]) -> int:
+        """How many consecutive tasks read the same numbers of a field with these batch axes."""
+        if axes or self.direction is not None:
+            return 1
+        return math.prod(self.batch.values()) // math.prod(self._copies.values())
+
     @property
     def repeats(self) -> int:
         """How many times the formula runs at each site."""

@@ -79,7 +79,9 @@ class Field(KernelArgument):
         )
         self._padded = self._layout.padded(domain.volume)
         self._member_size = self._padded * math.prod(self.indices) * self._size
-        self._allocate(backend, batch, self._member_size, dtype)
+        self._allocate(
+            backend, batch, self._member_size + backend._member_gap // dtype.itemsize, dtype
+        )
 
     @property
     def lattice(self) -> Lattice:

@@ -21,6 +21,7 @@ class FieldHandle(Handle):
         if field._layout.keeps_together(walk.width):
             numbers = math.prod(field.indices) * memory.size
             memory.vector_step = walk.width * (numbers if field._layout.block == walk.width else 1)
+        memory.readers = walk.tasks_sharing(field.batch)
         super().__init__(field, memory, walk, field.element, field.indices)
         self.domain, self._is_half = field.domain, field._is_half
         self._layout, self._order, self._padded = field._layout, field._order, field._padded

@@ -1,5 +1,6 @@
 """C in which every value that differs between sites is an explicit vector."""
 
+from collections import Counter
 from importlib.resources import files
 
 from fieldwright.backends.cfamily import FUSED, OPERATORS, Renderer
@@ -7,6 +8,8 @@ from fieldwright.ir.graph import Graph, Node
 
 _PRELUDE = files(__package__).joinpath("prelude.h").read_text()
 _COMPARISONS = ("lt", "le", "eq", "ne")
+#: A field that is read as one stream is prefetched 4 KiB ahead. More would leave the first cache.
+_MAX_AHEAD_BITS = 8 * 4096
 
 
 class CpuRenderer(Renderer):
@@ -15,6 +18,7 @@ class CpuRenderer(Renderer):
     def __init__(self, graph: Graph, lanes: int, prefetch: bool) -> None:
         super().__init__(graph)
         self.lanes, self._prefetch = lanes, prefetch
+        self._numbers_read: Counter[Node] = Counter()
 
     def prelude(self) -> str:
         mask = "i64" if self.graph.real == "f64" else "i32"
@@ -107,7 +111,7 @@ class CpuRenderer(Renderer):
             array, offset, stride = f"({dtype} *){copy}", "0", "FW_LANES"
         self.write(f"const {dtype} *{name} = {array} + {offset}; i64 {name}_stride = {stride};")
         if self._prefetches(node):
-            self.write(f"const {dtype} *{name}_next = {name} + {node.attr.memory.vector_step};")
+            self.write(f"const {dtype} *{name}_next = {name} + {self._ahead(node)};")
         if len(node.args) > 2 and not node.args[0].varying:
             turn, lanes = self.name(node.args[2]), self.in_lanes(node.args[3])
             self.write(f"{dtype}v {copy}[{size}];")
@@ -115,14 +119,28 @@ class CpuRenderer(Renderer):
                 self.write(f"fw_rotate_{dtype}({copy}, {name}, {stride}, {size}, {lanes});")
                 self.write(f"{name} = ({dtype} *){copy}; {name}_stride = FW_LANES;")
 
-    def _prefetches(self, load: Node) -> bool:
-        return self._prefetch and bool(load.attr.memory.vector_step) and not load.args[0].varying
+    def _prefetches(self, access: Node) -> bool:
+        is_vector = bool(access.attr.memory.vector_step) and not access.args[0].varying
+        return self._prefetch and is_vector
+
+    def _ahead(self, access: Node) -> str:
+        """How far ahead to prefetch. Tasks that read the same numbers each ask for a share."""
+        memory, stride = access.attr.memory, self.name(access.args[1])
+        if memory.readers > 1:
+            share = -(-memory.size // memory.readers)
+            return f"{memory.vector_step} + task % {memory.readers} * {share} * {stride}"
+        if memory.shared:
+            return str(memory.vector_step)
+        return str(min(memory.vector_step, _MAX_AHEAD_BITS // int(memory.dtype[1:])))
 
     def loaded(self, load: Node, k: int) -> str:
         if self._prefetches(load):
-            self.write(
-                f"__builtin_prefetch(v{load.id}_next + {k} * {self.name(load.args[1])}, 0, 2);"
-            )
+            # In the order of memory, whatever the order of use, and spread over the arithmetic.
+            line, wait = divmod(self._numbers_read[load], load.attr.memory.readers)
+            self._numbers_read[load] += 1
+            if not wait:
+                place = f"v{load.id}_next + {line} * {self.name(load.args[1])}"
+                self.write(f"__builtin_prefetch({place});")
         ctype = self.type(load.attr.memory.dtype, load.varying)
         return f"*(const {ctype} *)(v{load.id} + {k} * v{load.id}_stride)"
 
@@ -136,8 +154,11 @@ class CpuRenderer(Renderer):
             place = f"{offset}, {stride}, {memory.size}, {self.in_lanes(mask)}"
             self.write(f"fw_scatter_{dtype}({array}, {source}, {place});")
             return
+        unread = all(load.attr.memory is not memory for load in self._numbers_read)
         for k, value in enumerate(values):
             target = f"*({dtype}v *)({array} + {offset} + {k} * {stride})"
+            if unread and self._prefetches(node):
+                self.write(f"__builtin_prefetch(({dtype} *)&{target} + {self._ahead(node)}, 1);")
             self.write(f"{target} = {self._blend(dtype, mask, self.in_lanes(value), target)};")
 
     def sum(self, node: Node) -> None:

@@ -55,6 +55,7 @@ void fw_replay(int count, void (**kernels)(void *), void **parameters, double *s
 class CpuBackend(Backend):
     name = "cpu"
     _simd = True
+    _member_gap = 37 * 128
 
     def __init__(self, threads: int | None) -> None:
         self._compiler = system_compiler()
