@@ -112,7 +112,7 @@ def _keys(model: type[Section], prefix: tuple[str, ...] = ()) -> Iterator[tuple[
 
 def _suggestion(model: type[Section], location: Sequence[Any]) -> str:
     *table, wrong = (part for part in location if isinstance(part, str))
-    everywhere = list(_keys(model))
+    everywhere = sorted(_keys(model), key=len)
     here = [key for key in everywhere if list(key[:-1]) == table]
     misplaced = [key for key in everywhere if key[-1] == wrong]
     for keys in (misplaced, here, everywhere):
