@@ -40,6 +40,8 @@ class Compiler:
             line.split(" ", 2)[1::] for line in self._macros.splitlines() if line.count(" ") > 1
         )
         family = "" if "__clang__" in macros else "gcc "
+        if family and x86:  # The processor orders instructions better than gcc's last pass does.
+            self.flags.append("-fno-schedule-insns2")
         self.version = family + macros.get("__VERSION__", "").strip('"')
         self.vector_bytes = 64 if "__AVX512F__" in macros else 32 if "__AVX__" in macros else 16
 

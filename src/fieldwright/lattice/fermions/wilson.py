@@ -19,14 +19,16 @@ from fieldwright.lattice.solvers.operators import Operator
 def hopping(x: fw.Site, links: Any, psi: Any, adjoint: bool) -> Any:
     """sum_mu (1 - gamma_mu) U_mu(x) psi(x + mu) + (1 + gamma_mu) U_mu(x - mu)^H psi(x - mu)"""
 
+    def hop(mu: fw.Direction, side: int, sign: int) -> Any:
+        # 1 -+ gamma = top^H top, with `top` its upper rows: a link acts on two spins only.
+        projector = 1 + (sign if adjoint else -sign) * fw.pick(mu.index, GAMMA)
+        top = fw.Matrix([projector.row(0), projector.row(1)])
+        half = top @ psi[x + sign * mu]
+        return top.H @ (half @ link(x, links, mu, side).T)
+
     def add(mu: fw.Direction, total: Any) -> Any:
-        for side, sign in enumerate((1, -1)):
-            # 1 -+ gamma = top^H top, with `top` its upper rows: a link acts on two spins only.
-            projector = 1 + (sign if adjoint else -sign) * fw.pick(mu.index, GAMMA)
-            top = fw.Matrix([projector.row(0), projector.row(1)])
-            half = top @ psi[x + sign * mu]
-            total += top.H @ (half @ link(x, links, mu, side).T)
-        return total
+        # The total does not fit in a CPU's registers, so it is touched once for both sides.
+        return total + (hop(mu, 0, 1) + hop(mu, 1, -1))
 
     return over_directions(x, psi.element.shape[1], add)
 
