@@ -3,6 +3,9 @@
 A read of f at x + s contributes to the slope of f there. The adjoint turns that round: each site y
 works out the contribution of x = y - s, from only as much of the formula as that one needs. So it
 writes its own site alone, and needs neither atomics nor a field for each read.
+
+A GPU has no cache that could absorb one write for each contribution. There, each link of a link
+field has a thread, which picks out its own contributions and adds them up in registers.
 """
 
 from __future__ import annotations
@@ -17,10 +20,10 @@ from typing import Any
 from fieldwright.ir.control import fold
 from fieldwright.ir.derivative import LOCAL_ARRAYS, Sweep, addends, written_values
 from fieldwright.ir.flow import Flow, closure, inputs
-from fieldwright.ir.graph import FLOATS, Memory, Node, kernel_error, walk
-from fieldwright.ir.memory import accumulate, load, store
+from fieldwright.ir.graph import FLOATS, LANE, Memory, Node, kernel_error, walk
+from fieldwright.ir.memory import Local, accumulate, load, store
 from fieldwright.ir.replay import Frame
-from fieldwright.ir.values import Scalar, parameter
+from fieldwright.ir.values import Scalar, parameter, select
 from fieldwright.layout.directions import Direction
 from fieldwright.layout.lattice import Domain
 from fieldwright.layout.site import Site
@@ -122,26 +125,40 @@ class Adjoint:
                     f"`{target.name}` is in half precision, which has no derivative", node.location
                 )
             by_domain[self._reach(node)].append(node)
-        name = f"adjoint_{target.name}"
-        return [
-            (domain, self._kernel(name, lambda run, loads=loads: run.gather(loads)))  # type: ignore[misc]
-            for domain, loads in by_domain.items()
-        ]
+        return [self._gather(domain, loads) for domain, loads in by_domain.items()]
 
-    def _erasure(self, memory: Memory) -> Kernel:
-        """Zeroes the slopes of the elements that the kernel overwrote."""
-        return self._kernel("adjoint_erase", lambda run: run.erase(self.effects[memory]))
-
-    def _kernel(self, suffix: str, work: Callable[[_Run], None]) -> Kernel:
-        def formula(
+    def _gather(self, domain: Domain, loads: list[Node]) -> tuple[Domain, Kernel]:
+        def by_sites(
             y: Site, arrays: Any, numbers: Any, seeds: Any, target: Any, fresh: int
         ) -> None:
             if target._memory.kind == "field":
                 for_each([fresh], lambda _: for_each_place(target, y, _zero))
-            work(_Run(self, y, arrays, numbers, seeds, target))
+            _Run(self, y, arrays, numbers, seeds, target).gather(loads)
 
+        def by_links(
+            y: Site, mu: Direction, arrays: Any, numbers: Any, seeds: Any, target: Any, fresh: int
+        ) -> None:
+            place, total = Place(target, y, (mu,), ()), Local([[0.0] * target._memory.size])
+            _Run(self, y, arrays, numbers, seeds, target).gather(loads, (mu, total))
+            for_each([1 - fresh], lambda _: _increase(total, read(place)))
+            write(place, total[0])
+
+        name = f"adjoint_{loads[0].attr.memory.name}"
+        if not self.trace.backend._simd and all(_reads_a_link(n.attr.place) for n in loads):
+            return domain.links, self._kernel(name, by_links)
+        return domain, self._kernel(name, by_sites)
+
+    def _erasure(self, memory: Memory) -> Kernel:
+        """Zeroes the slopes of the elements that the kernel overwrote."""
+
+        def erase(y: Site, arrays: Any, numbers: Any, seeds: Any, target: Any, fresh: int) -> None:
+            _Run(self, y, arrays, numbers, seeds, target).erase(self.effects[memory])
+
+        return self._kernel("adjoint_erase", erase)
+
+    def _kernel(self, suffix: str, formula: Any) -> Kernel:
         formula.__name__ = f"{self.trace.graph.name}_{suffix}"
-        formula.location = self.trace.graph.location  # type: ignore[attr-defined]
+        formula.location = self.trace.graph.location
         return Kernel(formula)
 
     def _reach(self, node: Node) -> Domain:
@@ -195,6 +212,17 @@ def _same_element(source: Node, effect: Node) -> bool:
     )
 
 
+def _reads_a_link(place: Place) -> bool:
+    """In a direction that is the same at all sites."""
+    if place.site is None or place.handle.batch or place.handle.indices != (len(place.site.shape),):
+        return False
+    return not getattr(place.indices[0].index, "depends", 0) & LANE
+
+
+def _increase(total: Local, numbers: Sequence[Scalar]) -> None:
+    total[0] = [old + new for old, new in zip(total[0], numbers, strict=True)]
+
+
 def _zero(place: Place) -> None:
     write(place, [0.0] * place.handle._memory.size)
 
@@ -225,7 +253,8 @@ class _Run:
         if isinstance(trace.graph.active, Node):
             self._known[trace.graph.active] = True
 
-    def gather(self, loads: list[Node]) -> None:
+    def gather(self, loads: list[Node], link: tuple[Direction, Local] | None = None) -> None:
+        """With a `link`, only what reaches that direction is added, and to that sum."""
         unseeded = {
             n
             for n in walk(self._trace.graph.root)
@@ -239,9 +268,17 @@ class _Run:
             sweep = Sweep(
                 self._frame(known, x), self._flow, varied, lambda f, n: self._seed(f, n, x)
             )
-            sweep.run(self._trace.graph.root, path, self._deliver)
+            sweep.run(self._trace.graph.root, path, deliver)
 
-        self._visit(loads, contribute)
+        def deliver(frame: Frame, node: Node, slopes: list[Scalar]) -> None:
+            return _increase(link[1], slopes) if link else self._deliver(frame, node, slopes)
+
+        def if_own(group: list[Node], known: Any, anywhere: Frame, path: _Path) -> None:
+            for node in group if link else ():
+                own = link and link[0] == _direction(anywhere, node.attr.place.indices[0])
+                for_each([select(own, 1, 0)], lambda _: contribute([node], known, anywhere, path))  # noqa: B023
+
+        self._visit(loads, if_own if link else contribute)
 
     def erase(self, stores: list[Node]) -> None:
         def zero(group: list[Node], known: Any, _: Frame, path: _Path) -> None:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from fieldwright.algebra.element import REAL
 from fieldwright.errors import FieldwrightError
 from fieldwright.ir.graph import Memory
@@ -41,6 +43,19 @@ def slopes_to_gradient(x: Any, array: Any) -> None:
     for_each_place(
         array, x, lambda place: write(place, packing.split(packing.gradient(read(place))))
     )
+
+
+def _common_factor(arrays: tuple[Any, ...]) -> float | None:
+    """The one number that turns the slopes of all these arrays into gradients, if there is one."""
+    factors: set[float | None] = set()
+    for array in arrays:
+        packing, unit = array.element._packing, np.eye(array.element._packing.size)
+        if not array.element.structure:
+            factors.add(1.0)
+            continue
+        matrix = np.array([packing.split(packing.gradient(row.tolist())) for row in unit], float)
+        factors.add(matrix[0, 0] if np.array_equal(matrix, matrix[0, 0] * unit) else None)
+    return factors.pop() if len(factors) == 1 else None
 
 
 def _is_smooth(array: Any) -> bool:
@@ -163,6 +178,8 @@ class _Chain:
 
     def __init__(self, steps: list[Any], sources: tuple[Any, ...]) -> None:
         self._sources = sources
+        #: Put into the first slopes, it saves a pass over the last ones.
+        self._factor = _common_factor(sources)
         self._steps = [_Step(step) if isinstance(step, BoundKernel) else step for step in steps]
         self._kernels = [step for step in self._steps if isinstance(step, _Step)]
         self._slopes: dict[Hashable, Any] = {}
@@ -178,7 +195,7 @@ class _Chain:
             if any(array._whole in varied for array in step.reads.values()):
                 varied |= {a._whole for a in step.writes.values() if _is_smooth(a)}
         for total in dict.fromkeys(total for _, total in terms):
-            weight = sum(weight for weight, other in terms if other is total)
+            weight = sum(w for w, other in terms if other is total) * (self._factor or 1.0)
             set_slopes(ONCE, self._slopes.setdefault(total._whole, self._new(total)), weight)
         for step in reversed(self._kernels):
             self._step_back(step, before[step])
@@ -230,7 +247,7 @@ class _Chain:
             self._launch(step, domain, gather, seeds, total := self._new(array), 0)
             copy_numbers(ONCE, slopes, total, not fresh)
             return
-        if fresh and (array._picked or domain != array.domain.sites):
+        if fresh and (array._picked or domain.sites != array.domain.sites):
             set_slopes(_everywhere(slopes), slopes, 0.0)
             fresh = False
         self._launch(step, domain, gather, seeds, _view(slopes, array), int(fresh))
@@ -279,7 +296,7 @@ class _Chain:
         if source._whole not in self._slopes:
             raise FieldwrightError(f"the sum to differentiate does not depend on {source}")
         slopes = _view(self._slopes[source._whole], source)
-        if source.element.structure:
+        if source.element.structure and not self._factor:
             slopes_to_gradient(_everywhere(slopes), slopes)
         return slopes
 
