@@ -5,12 +5,12 @@ from helpers import assert_close, noisy_field
 
 import fieldwright as fw
 from fieldwright.layout.schedule import Schedule
-from fieldwright.runtime import tuning
 
 
-def formula(x, out, U, f, mass):
+def formula(x, out, U, f, mass, unread):
     around = fw.sum_over(x.directions, lambda mu: U[mu, x] * f[x + mu])
     out[x] = value = out[x] + around + mass[...] * U[0, x]
+    unread[x] = value
     return fw.norm2(value), U[1, x]
 
 
@@ -20,8 +20,8 @@ def result(shape, tune=False):
     f, _ = noisy_field(lattice.odd, fw.COMPLEX, batch={"rhs": 6, "s": 2})
     out, _ = noisy_field(lattice.even, fw.COMPLEX, seed=1, batch=f.batch)
     mass = fw.Buffer(batch={"rhs": 6}).assign(range(6))
-    sums = fw.kernel(tune=tune)(formula)(lattice.even, out, U, f, mass)
-    return out.to_numpy(), *sums
+    sums = fw.kernel(tune=tune)(formula)(lattice.even, out, U, f, mass, unread := out.like())
+    return out.to_numpy() + unread.to_numpy(), *sums
 
 
 @pytest.mark.parametrize("shape", [(8, 16, 8, 4), (6, 6, 6, 10)])
@@ -39,15 +39,15 @@ def test_schedules(backend, monkeypatch, shape, schedule):
     field, *sums = result(shape)
     assert_close(field, expected[0], 0)
     for found, wanted in zip(sums, expected[1:], strict=True):
-        # Only a GPU is tuned, and only there are sums independent of the order of the sites.
+        # Only a GPU tunes the order of the sites, and only there do sums not depend on it.
         assert_close(found, wanted, 0 if backend.name == "cuda" else 1e-12)
 
 
 def test_tuning_leaves_the_arguments_and_is_remembered(compiled, monkeypatch, tmp_path, capsys):
     expected = result((8, 8, 8, 8))[0]
     monkeypatch.setenv("FIELDWRIGHT_CACHE", str(tmp_path))
-    monkeypatch.setattr(tuning, "MIN_POINTS", 0)
-    monkeypatch.setattr(compiled, "_schedule_choices", lambda n: [[{"members": 2}, {"members": n}]])
+    choices = [[{"members": 2}, {"members": 6}], [{"streaming_stores": True}]]
+    monkeypatch.setattr(compiled, "_schedule_choices", lambda *_: choices)
     for searches in (1, 0):
         assert_close(result((8, 8, 8, 8), tune=True)[0], expected, 0)
         assert capsys.readouterr().err.count("tuning formula") == searches

@@ -43,6 +43,8 @@ class Launch(ABC):
 
 #: Runs several launches, and hands the seconds of each to its argument, now or later.
 Replay = Callable[[Callable[[np.ndarray], None]], None]
+#: Changes of a schedule, of which the tuner keeps the best.
+Round = list[dict[str, Any]]
 
 
 class Executable(ABC):
@@ -88,7 +90,7 @@ class Backend(ABC):
         """The schedule of a kernel that is not tuned, given the bytes of its arguments."""
         return Schedule()
 
-    def _schedule_choices(self, batch: int) -> list[list[dict[str, Any]]]:
+    def _schedule_choices(self, plain: Schedule, points: int, batch: int) -> list[Round]:
         """Rounds of changes for the tuner to try. Each starts from the best schedule so far."""
         return []
 

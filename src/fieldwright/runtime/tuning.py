@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import math
 import os
 import sys
 from collections.abc import Callable
@@ -15,8 +14,6 @@ from fieldwright.ir.jam import can_jam
 from fieldwright.layout.schedule import Schedule
 from fieldwright.runtime.tracing import Arguments, Specialisation
 
-#: Smaller launches are over too soon for their schedule to matter.
-MIN_POINTS = 2**17
 _REPEATS = 5
 #: A schedule must win by this factor, so that noise does not choose.
 _MARGIN = 0.99
@@ -28,22 +25,20 @@ def tuned(
     """The fastest specialisation that `build` makes. The arguments are left as they were."""
     backend = plain.backend
     batch = plain.first_batch_size if can_jam(plain.graph) else 1
-    choices = backend._schedule_choices(batch)
-    if not choices or plain.points < MIN_POINTS or os.environ.get("FIELDWRIGHT_TUNE") == "0":
+    choices = backend._schedule_choices(plain.schedule, plain.points, batch)
+    if not choices or os.environ.get("FIELDWRIGHT_TUNE") == "0":
         return plain
 
     def search() -> bytes:
         print(f"tuning {plain.graph.name} for this size, once", file=sys.stderr)
-        times: dict[Schedule, float] = {}
-        best = plain.schedule
+        best, tried = plain, {plain.schedule}
         for options in choices:
-            for trial in [best, *(dataclasses.replace(best, **option) for option in options)]:
-                if trial not in times:
-                    fits = backend._allows(trial)
-                    times[trial] = _seconds(build(trial), arguments) if fits else math.inf
-                if times[trial] < _MARGIN * times[best]:
-                    best = trial
-        return json.dumps(dataclasses.asdict(best)).encode()
+            for trial in [dataclasses.replace(best.schedule, **option) for option in options]:
+                if trial not in tried and backend._allows(trial):
+                    tried.add(trial)
+                    old, new = _seconds([best, challenger := build(trial)], arguments)
+                    best = challenger if new < _MARGIN * old else best
+        return json.dumps(dataclasses.asdict(best.schedule)).encode()
 
     sizes = [str(value) for value in plain.graph.parameters.values()]
     key = [plain.executable.source, json.dumps([backend.describe(), choices, plain.tasks]), *sizes]
@@ -52,16 +47,27 @@ def tuned(
     return plain if schedule == plain.schedule else build(schedule)
 
 
-def _seconds(compiled: Specialisation, arguments: Arguments) -> float:
-    """Trials write to scratch copies, restored before each, so even Ctrl-C changes nothing."""
-    parameters, memories = compiled.inputs(arguments, compiled.result_buffers())
-    outputs = {m: array for m, array in memories.items() if m.written or m.summed}
-    scratch = {m: compiled.backend._zeros(array.size, array.dtype) for m, array in outputs.items()}
-    launch = compiled.executable.bind(parameters, memories | scratch, compiled.tasks)
-    tallies = [Tally() for _ in range(_REPEATS)]
-    for tally in tallies:
-        for memory, array in outputs.items():
-            scratch[memory][:] = array
-        launch.run(tally)
-    compiled.backend.synchronise()
-    return min(tally.seconds for tally in tallies)
+def _seconds(rivals: list[Specialisation], arguments: Arguments) -> list[float]:
+    """The least time of each. They take turns, since a shared machine's speed drifts.
+
+    Trials write to scratch copies, so even Ctrl-C changes nothing.
+    """
+    backend, results = rivals[0].backend, rivals[0].result_buffers()
+    inputs = [rival.inputs(arguments, results) for rival in rivals]
+    outputs = {id(array): array for m, array in inputs[0][1].items() if m.written or m.summed}
+    scratch = {key: backend._zeros(array.size, array.dtype) for key, array in outputs.items()}
+    launches = [
+        rival.executable.bind(
+            parameters, {m: scratch.get(id(a), a) for m, a in arrays.items()}, rival.tasks
+        )
+        for rival, (parameters, arrays) in zip(rivals, inputs, strict=True)
+    ]
+    for key, array in outputs.items():
+        scratch[key][:] = array
+    tallies = [[Tally() for _ in range(_REPEATS)] for _ in rivals]
+    for repeat in range(_REPEATS):
+        for launch, own in zip(launches, tallies, strict=True):
+            launch.start()  # The caches are then as this schedule leaves them.
+            launch.run(own[repeat])
+    backend.synchronise()
+    return [min(tally.seconds for tally in own) for own in tallies]

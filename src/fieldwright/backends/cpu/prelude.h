@@ -75,6 +75,16 @@ FW_INLINE f32v fw_fma_f32(f32v a, f32v b, f32v c) { return fw_per_lane(f32, fw_f
 #define fw_shuffle(T, BITS, x, lanes) __builtin_shufflevector(x, fw_convert(BITS, lanes))
 #endif
 
+/* A store that does not first fetch the line that it fills. */
+#if defined(__AVX__)
+#define fw_stream(target, x) ({ const __typeof__(target) y = x; \
+  __asm__("vmovntps %1, %0" : "=m"(target) : "v"(y)); })
+#define fw_end_streams() __asm__ volatile("sfence" ::: "memory")
+#else
+#define fw_stream(target, x) target = x
+#define fw_end_streams()
+#endif
+
 /* An element that is not a plain vector in memory is first copied to `to`, so that the formula
    itself is one piece of code without branches. */
 #define FW_MOVES(T, BITS) \

@@ -5,6 +5,7 @@ from importlib.resources import files
 
 from fieldwright.backends.cfamily import FUSED, OPERATORS, Renderer
 from fieldwright.ir.graph import Graph, Node
+from fieldwright.layout.schedule import Schedule
 
 _PRELUDE = files(__package__).joinpath("prelude.h").read_text()
 _COMPARISONS = ("lt", "le", "eq", "ne")
@@ -15,9 +16,9 @@ _MAX_AHEAD_BITS = 8 * 4096
 class CpuRenderer(Renderer):
     function_qualifiers = "static __attribute__((noinline))"
 
-    def __init__(self, graph: Graph, lanes: int, prefetch: bool) -> None:
+    def __init__(self, graph: Graph, lanes: int, schedule: Schedule) -> None:
         super().__init__(graph)
-        self.lanes, self._prefetch = lanes, prefetch
+        self.lanes, self._prefetch, self._schedule = lanes, schedule.prefetch, schedule
         self._numbers_read: Counter[Node] = Counter()
 
     def prelude(self) -> str:
@@ -38,6 +39,8 @@ class CpuRenderer(Renderer):
             head = "for (i32 task = (i64)p.tasks * chunk / p.chunks; task < end; task++)"
             with self.braces(head, location=here):
                 self.body(self.graph)
+            if self._schedule.streaming_stores:
+                self.write("fw_end_streams();")
         each_chunk = "for (i32 chunk = 0; chunk < p->chunks; chunk++) fw_chunk(p, chunk);"
         with self.braces("void fw_launch(const fw_parameters *p)"):
             with self.braces("if (p->threads > 1)"):
@@ -155,8 +158,13 @@ class CpuRenderer(Renderer):
             self.write(f"fw_scatter_{dtype}({array}, {source}, {place});")
             return
         unread = all(load.attr.memory is not memory for load in self._numbers_read)
+        one_register = memory.kind == "field" and dtype[1:] <= self.graph.real[1:]
+        streams = self._schedule.streaming_stores and unread and one_register
         for k, value in enumerate(values):
             target = f"*({dtype}v *)({array} + {offset} + {k} * {stride})"
+            if streams and mask.op == "const" and mask.attr:
+                self.write(f"fw_stream({target}, {self.in_lanes(value)});")
+                continue
             if unread and self._prefetches(node):
                 self.write(f"__builtin_prefetch(({dtype} *)&{target} + {self._ahead(node)}, 1);")
             self.write(f"{target} = {self._blend(dtype, mask, self.in_lanes(value), target)};")

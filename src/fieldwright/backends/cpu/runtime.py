@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldwright.backends.base import Backend, Executable, Launch, Replay
+from fieldwright.backends.base import Backend, Executable, Launch, Replay, Round
 from fieldwright.backends.cpu.compiler import system_compiler
 from fieldwright.backends.cpu.renderer import CpuRenderer
 from fieldwright.errors import FieldwrightError
@@ -89,10 +89,15 @@ class CpuBackend(Backend):
         return self._compiler.vector_bytes // (8 if real == "f64" else 4)
 
     def _build(self, graph: Graph, schedule: Schedule) -> Executable:
-        return _CpuExecutable(self, CpuRenderer(graph, self._width(graph.real), schedule.prefetch))
+        return _CpuExecutable(self, CpuRenderer(graph, self._width(graph.real), schedule))
 
     def _schedule(self, footprint: int) -> Schedule:
         return Schedule(prefetch=footprint > _PREFETCH_ABOVE_BYTES)
+
+    def _schedule_choices(self, plain: Schedule, points: int, batch: int) -> list[Round]:
+        """Whether the processor's own prefetching is better differs from model to model."""
+        traffic = [{"prefetch": ahead, "streaming_stores": True} for ahead in (True, False)]
+        return [traffic, [{"prefetch": False}, {"streaming_stores": False}]] * plain.prefetch
 
     def _sequence(self, launches: Sequence[Any]) -> Replay:
         pointers = ctypes.c_void_p * len(launches)

@@ -11,7 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from fieldwright.backends.base import Backend, BackendUnavailable, Executable, Launch, Replay, Tally
+from fieldwright.backends.base import (
+    Backend,
+    BackendUnavailable,
+    Executable,
+    Launch,
+    Replay,
+    Round,
+    Tally,
+)
 from fieldwright.backends.cuda import compiler
 from fieldwright.backends.cuda.renderer import SUM_WORDS, CudaRenderer
 from fieldwright.errors import FieldwrightError
@@ -19,6 +27,8 @@ from fieldwright.ir.graph import DType, Graph, Memory, Node
 from fieldwright.layout.layouts import Layout
 from fieldwright.layout.schedule import Schedule
 
+#: Smaller launches are over too soon for their schedule to matter.
+MIN_TUNED_POINTS = 2**17
 _REGISTERS_PER_BLOCK = 2**16
 _TILES = ((2, 2, 2), (4, 4, 4), (4, 8, 8), (8, 8, 1024), (1024, 4, 1024), (1024, 1, 1))
 # Each sum has up to this many accumulators, so that warps seldom wait for the same one.
@@ -83,7 +93,9 @@ class CudaBackend(Backend):
     def _schedule(self, footprint: int) -> Schedule:
         return Schedule(tile=(8, 8, 1024))
 
-    def _schedule_choices(self, batch: int) -> list[list[dict[str, Any]]]:
+    def _schedule_choices(self, plain: Schedule, points: int, batch: int) -> list[Round]:
+        if points < MIN_TUNED_POINTS:
+            return []
         walks = [{"tile": tile} for tile in _TILES]
         blocks = [{"warps": warps} for warps in (2, 4, 8, 12, 16)]
         members = [{"members": n} for n in (2, 3, 4) if batch % n == 0]
