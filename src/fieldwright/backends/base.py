@@ -16,6 +16,8 @@ from fieldwright.ir.graph import DType, Graph, Memory, Node
 from fieldwright.layout.layouts import Layout
 from fieldwright.layout.schedule import Schedule
 
+_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
 
 class BackendUnavailable(FieldwrightError):
     """This machine lacks something that the back end needs."""
@@ -103,10 +105,9 @@ class Backend(ABC):
 
     def _zeros(self, count: int, dtype: Any) -> Any:
         size = count * np.dtype(dtype).itemsize
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if size > memory:
+        if size > _MEMORY:
             raise FieldwrightError(
-                f"a field needs {size / 1e9:.1f} GB, and this machine has {memory / 1e9:.1f} GB"
+                f"a field needs {size / 1e9:.1f} GB, and this machine has {_MEMORY / 1e9:.1f} GB"
             )
         raw = np.zeros(size + 128, np.uint8)
         start = -raw.ctypes.data % 128

@@ -82,6 +82,7 @@ class Renderer(ABC):
             self.members.append((f"{self.names[memory]}_partial", "f64 *", np.uint64))
             self.members.append((f"{self.names[memory]}_slots", "i64", np.int64))
         self.members += [(name, "i32", np.int32) for name in ("tasks", "chunks", "threads")]
+        self._block = np.dtype([(name, dtype) for name, _, dtype in self.members], align=True)
 
     def _add_member(self, name: str, ctype: str, dtype: Any) -> str:
         name = f"{identifier(name)}_{len(self.members)}"
@@ -89,18 +90,18 @@ class Renderer(ABC):
         return name
 
     def parameter_block(
-        self, values: Mapping[Any, Any], partials: Mapping[Memory, tuple[int, int]], **sizes: int
+        self,
+        values: Mapping[Any, Any],
+        partials: Mapping[Memory, tuple[int, int]],
+        tasks: int,
+        chunks: int,
+        threads: int = 1,
     ) -> np.ndarray:
         """The struct to launch with. `partials` holds each sum's address and number of slots."""
-        block = np.zeros(1, np.dtype([(name, t) for name, _, t in self.members], align=True))
-        for key, name in self.names.items():
-            block[name] = values[key]
-        for memory, (address, slots) in partials.items():
-            block[f"{self.names[memory]}_partial"] = address
-            block[f"{self.names[memory]}_slots"] = slots
-        for name, size in sizes.items():
-            block[name] = size
-        return block
+        sums = (number for memory in self.sums for number in partials[memory])
+        return np.array(
+            [(*map(values.__getitem__, self.names), *sums, tasks, chunks, threads)], self._block
+        )
 
     @abstractmethod
     def prelude(self) -> str:

@@ -54,24 +54,31 @@ class Kernel:
                 f"{name}: the first argument is the domain to run over, such as a Lattice, "
                 f"not a {type(domain).__name__}"
             )
+        arguments = Arguments(name, self._named(domain, args, kwargs), self._static)
+        backend = arguments.backend()
+        key = (backend, domain, *arguments.signature)
+        if (compiled := self._compiled.get(key)) is None:
+            with timed(state.region.children["compile"]):
+                build = partial(Specialisation, self.formula, domain, arguments, backend)
+                plain = build(backend._schedule(sum(a.nbytes for _, a in arguments.arrays)))
+                compiled = tuned(plain, arguments, build) if self._tune else plain
+            self._compiled[key] = compiled
+        return BoundKernel(compiled, arguments)
+
+    def _named(self, domain: Domain, args: Sequence[Any], kwargs: Any) -> dict[str, Any]:
         point = [domain] * (1 + domain._has_links)
+        names = list(self._signature.parameters)[len(point) :]
+        if args and len(args) == len(names) and not kwargs:  # The usual case, made quick.
+            return dict(zip(names, args, strict=True))
         try:
             given = self._signature.bind(*point, *args, **kwargs)
         except TypeError as error:
             supplied = "x and mu" if domain._has_links else "x"
             raise FieldwrightError(
-                f"{name}{self._signature}: {error}; {domain} supplies {supplied}"
+                f"{self.formula.__name__}{self._signature}: {error}; {domain} supplies {supplied}"
             ) from None
         given.apply_defaults()
-        arguments = Arguments(name, dict(list(given.arguments.items())[len(point) :]), self._static)
-        backend = arguments.backend()
-        key = (backend, domain, *arguments.signature)
-        if key not in self._compiled:
-            with timed(state.region.children["compile"]):
-                build = partial(Specialisation, self.formula, domain, arguments, backend)
-                plain = build(backend._schedule(sum(a.nbytes for _, a in arguments.arrays)))
-                self._compiled[key] = tuned(plain, arguments, build) if self._tune else plain
-        return BoundKernel(self._compiled[key], arguments)
+        return {name: given.arguments[name] for name in names}
 
     def __repr__(self) -> str:
         return f"<kernel {self.formula.__name__}>"

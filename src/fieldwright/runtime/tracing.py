@@ -41,6 +41,7 @@ class Arguments:
     def __init__(self, kernel: str, named: Mapping[str, Any], static: Sequence[str]) -> None:
         self._kernel = kernel
         self.arrays: list[tuple[str, KernelArgument]] = []
+        self._positions: dict[Hashable, int] = {}
         self.numbers: list[tuple[str, Any]] = []
         self.signature: list[Any] = []
         self.rebuilds = [
@@ -53,17 +54,16 @@ class Arguments:
         return lambda handles, nodes: value
 
     def _sort(self, name: str, value: Any) -> _Rebuild:
-        frozen = dataclasses.is_dataclass(value) and value.__dataclass_params__.frozen  # type: ignore[union-attr]
-        if isinstance(value, _CONSTANTS) or frozen:
-            return self._constant(value)
         if isinstance(value, KernelArgument):
             # An array that is passed twice gets one handle, so that races through it are seen.
-            known = [array._identity() for _, array in self.arrays] + [value._identity()]
-            k = known.index(value._identity())
+            k = self._positions.setdefault(value._identity(), len(self.arrays))
             if k == len(self.arrays):
                 self.arrays.append((name, value))
             self.signature.append((k, value._signature()))
             return lambda handles, nodes: handles[k]
+        frozen = dataclasses.is_dataclass(value) and value.__dataclass_params__.frozen  # type: ignore[union-attr]
+        if isinstance(value, _CONSTANTS) or frozen:
+            return self._constant(value)
         if isinstance(value, int | float | np.integer | np.floating):
             n = len(self.numbers)
             self.numbers.append((name, value))
