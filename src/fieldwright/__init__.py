@@ -39,6 +39,7 @@ from fieldwright.layout.directions import Direction
 from fieldwright.layout.lattice import ONCE, Domain, Lattice
 from fieldwright.layout.site import Site
 from fieldwright.profiling.profile import Profile, profile
+from fieldwright.ranks import world
 from fieldwright.runtime.buffer import Buffer
 from fieldwright.runtime.field import Field
 from fieldwright.runtime.gradient import Gradient
@@ -110,4 +111,5 @@ __all__ = [
     "use",
     "where",
     "while_loop",
+    "world",
 ]

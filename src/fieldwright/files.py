@@ -1,29 +1,39 @@
 """Writing a file so that readers see either the old content or all of the new."""
 
+import operator
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from fieldwright.errors import FieldwrightError
+from fieldwright.ranks import world
 
 PARTIAL_SUFFIX = ".partial"
 
 
 @contextmanager
-def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
-    """Open a binary file that takes the place of `path` once the block has ended without error."""
+def atomic_write(path: str | Path, shared: bool = False) -> Iterator[BinaryIO]:
+    """Open a binary file that takes the place of `path` once the block has ended without error.
+
+    If it is `shared`, all ranks open the same file, and each writes its own parts.
+    """
     path = Path(path)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
+    once: Any = world.first if shared else operator.call
+    token = once(lambda: uuid.uuid4().hex[:8])
+    partial = path.with_name(f".{path.name}.{token}{PARTIAL_SUFFIX}")
     try:
         try:
-            with partial.open("wb") as file:
+            once(partial.touch)
+            with partial.open("r+b") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            if shared:
+                world.gather(None)  # All parts are on disk.
+            once(lambda: partial.replace(path))
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:

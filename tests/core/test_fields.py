@@ -179,3 +179,15 @@ def test_sixteen_bit_storage_is_relative_to_each_element(backend, element):
             wrong = ~(abs(found - values) <= 2.2e-5 * abs(values).max(axis=-1, keepdims=True))
             assert np.argwhere(wrong.any(axis=-1)).tolist() == [[2, 0, 0, 0]]
             assert np.isnan(found[2, 0, 0, 0]).all()
+
+
+def test_each_site_may_step_its_own_way(backend):
+    @fw.kernel
+    def wander(x, out, f):
+        mu = x.directions.at_run_time(fw.where(f[x] > 1, 0, 3))
+        out[x] = f[x + fw.where(f[x] > 0, 1, -2) * mu + x.directions[1]]
+
+    f, values = noisy_field(fw.Lattice((4, 4, 4, 8)))
+    wander(f.lattice, out := f.like(), f)
+    cases = [np.roll(values, (-step, -1), (axis, 1)) for step, axis in ((1, 0), (1, 3), (-2, 3))]
+    assert_close(out.to_numpy(), np.select([values > 1, values > 0, values <= 0], cases), 0)

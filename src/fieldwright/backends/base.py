@@ -6,6 +6,7 @@ import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +64,17 @@ class Executable(ABC):
     ) -> Launch: ...
 
 
+class Mailbox:
+    """An array as MPI sees it. This one is the array itself."""
+
+    def __init__(self, array: Any) -> None:
+        self.memory = array
+
+    def before_sending(self) -> None: ...
+
+    def after_receiving(self) -> None: ...
+
+
 class Backend(ABC):
     """A place where fields live and kernels run. Get one from `fw.use`."""
 
@@ -115,6 +127,13 @@ class Backend(ABC):
 
     def _to_host(self, array: Any) -> np.ndarray:
         return array  # type: ignore[no-any-return]
+
+    def _opened(self, array: Any, write: bool) -> AbstractContextManager[Any]:
+        """Its numbers as an array of `_xp`."""
+        return nullcontext(array)
+
+    def _mailbox(self, array: Any) -> Mailbox:
+        return Mailbox(array)
 
     def _from_anywhere(self, array: Any) -> Any:
         """A NumPy or CuPy array as one of this back end."""

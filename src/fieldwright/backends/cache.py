@@ -3,9 +3,11 @@
 An entry is its content followed by the SHA-256 of that content; loaders ignore the tail.
 """
 
+import fcntl
 import hashlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from fieldwright.errors import FieldwrightError
@@ -26,17 +28,38 @@ def cached(
     """The path and content of an entry, built first if it is missing or damaged."""
     digest = hashlib.sha256("\0".join(key).encode(errors="surrogateescape")).hexdigest()
     path = cache_folder() / f"{name[:80]}-{digest[:32]}{suffix}"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        entry = path.read_bytes() if path.exists() and not refresh else b""
-    except OSError as error:
-        raise FieldwrightError(
-            f"cannot use the kernel cache {path.parent}: {error.strerror}; "
-            "set FIELDWRIGHT_CACHE to a folder that you can write"
-        ) from error
-    content = entry[:-_DIGEST_BYTES]
-    if hashlib.sha256(content).digest() != entry[-_DIGEST_BYTES:]:
-        content = build()
-        with atomic_write(path) as file:
-            file.write(content + hashlib.sha256(content).digest())
+    with ExitStack() as lock:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            content = None if refresh else _read(path)
+            if content is None and not refresh:
+                lock.enter_context(_alone(path.with_name(f".{path.name}.lock")))
+                content = _read(path)
+        except OSError as error:
+            raise FieldwrightError(
+                f"cannot use the kernel cache {path.parent}: {error.strerror}; "
+                "set FIELDWRIGHT_CACHE to a folder that you can write"
+            ) from error
+        if content is None:
+            content = build()
+            with atomic_write(path) as file:
+                file.write(content + hashlib.sha256(content).digest())
     return path, content
+
+
+def _read(path: Path) -> bytes | None:
+    entry = path.read_bytes() if path.exists() else b""
+    content = entry[:-_DIGEST_BYTES]
+    return content if hashlib.sha256(content).digest() == entry[-_DIGEST_BYTES:] else None
+
+
+@contextmanager
+def _alone(lock: Path) -> Iterator[None]:
+    """Of the processes that need an entry, one builds it while the others wait here."""
+    with lock.open("ab") as file:
+        with suppress(OSError):  # Some cluster file systems have no locks.
+            fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)

@@ -67,7 +67,8 @@ class Renderer(ABC):
         self._location: Location | None = None
         self._named_file = ""
         self._functions: dict[Graph, str] = {}
-        used = {n.attr.memory for n in walk(graph.root) if n.op in ("load", "store", "sum")}
+        accesses = [n.attr for n in walk(graph.root) if n.op in ("load", "store", "sum")]
+        used = {memory for access in accesses for memory in (access.memory, access.halo)}
         self.memories = [m for m in graph.memories if m in used and m.kind != "local"]
         self.sums = [memory for memory in self.memories if memory.summed]
         #: Name, C type and NumPy type of each member of the parameter block.
@@ -220,6 +221,12 @@ class Renderer(ABC):
 
     def array(self, memory: Memory) -> str:
         return memory.name if memory.kind == "local" else f"p.{self.names[memory]}"
+
+    def start(self, load: Node) -> str:
+        """A pointer to the first number of a load whose offset is one number."""
+        offset, halo = self.name(load.args[0]), load.attr.halo
+        inside = f"{self.array(load.attr.memory)} + {offset}"
+        return f"{offset} < 0 ? {self.array(halo)} + ~{offset} : {inside}" if halo else inside
 
     def name(self, node: Node) -> str:
         match node.op:

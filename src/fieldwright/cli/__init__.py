@@ -1,21 +1,22 @@
 """The `fieldwright` command."""
 
-import sys
 import warnings
 
 from fieldwright.cli.app import app
 from fieldwright.errors import FieldwrightError
+from fieldwright.ranks import world
 from fieldwright.runs import Interrupted
 
 
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
+        if world.rank:  # The first rank speaks for all, except of errors.
+            warnings.simplefilter("ignore")
         app(prog_name="fieldwright")
     except Interrupted as stopped:
-        print(stopped, file=sys.stderr)
-        sys.exit(130)
+        world._fail(str(stopped), 130)
     except (FieldwrightError, OSError) as error:
-        sys.exit(f"error: {error}")
+        world._fail(f"error: {error}", 1)
     except MemoryError as error:
-        sys.exit(f"error: out of memory: {error}")
+        world._fail(f"error: out of memory: {error}", 1)

@@ -1,6 +1,5 @@
 """The commands that belong to no single application."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -13,9 +12,12 @@ from fieldwright.cli.shared import (
     BackendOption,
     JsonOption,
     OutOption,
+    RanksOption,
     ResumeOption,
     ThreadsOption,
     new_app,
+    run_on,
+    say,
     show,
     show_run,
 )
@@ -50,10 +52,11 @@ def run(
     resume: ResumeOption = False,
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,
+    ranks: RanksOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run the simulation that an input file describes."""
-    fw.use(backend, threads)
+    run_on(backend, threads, ranks)
     show_run(commands.run(input_file, out, overrides=overrides or (), resume=resume), out, as_json)
 
 
@@ -77,13 +80,14 @@ def bench(
     precision: Annotated[str, typer.Option(help="double or single.")] = "double",
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,
+    ranks: RanksOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Time kernels on random data, and check what they computed."""
-    fw.use(backend, threads)
+    run_on(backend, threads, ranks)
     results = []
     for result in commands.bench(names or (), shape=shape, precision=precision):
-        print(f"{result['name']}: {duration(result['seconds'])}", file=sys.stderr)
+        say(f"{result['name']}: {duration(result['seconds'])}", aside=True)
         results.append(result)
     if as_json:
         return show(results, as_json)
@@ -99,4 +103,4 @@ def bench(
         ]
         for result in results
     ]
-    return print(text_table(header + ["Registers", "Local B"][: len(resources)], rows))
+    return say(text_table(header + ["Registers", "Local B"][: len(resources)], rows))

@@ -5,15 +5,16 @@ from typing import Annotated
 
 import typer
 
-import fieldwright as fw
 from fieldwright import commands
 from fieldwright.cli.shared import (
     BackendOption,
     JsonOption,
     OutOption,
+    RanksOption,
     ResumeOption,
     ThreadsOption,
     new_app,
+    run_on,
     show,
     show_run,
 )
@@ -29,10 +30,11 @@ def measure(
     flow_step: float = 0.02,
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,
+    ranks: RanksOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Measure the gauge observables of a configuration."""
-    fw.use(backend, threads)
+    run_on(backend, threads, ranks)
     show(
         commands.measure_file(file, group=group, flow_time=flow_time, flow_step=flow_step), as_json
     )
@@ -47,10 +49,11 @@ def convert(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT.")] = False,
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,
+    ranks: RanksOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write the links of a configuration in another format."""
-    fw.use(backend, threads)
+    run_on(backend, threads, ranks)
     show(commands.convert_file(file, out, format, group=group, overwrite=overwrite), as_json)
 
 
@@ -70,10 +73,11 @@ def pion(
     group: Annotated[str | None, typer.Option(help="Default: recognised from the links.")] = None,
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,
+    ranks: RanksOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """The pion correlator from a point source at the origin."""
-    fw.use(backend, threads)
+    run_on(backend, threads, ranks)
     fermions = {"action": action, "mass": mass, "time_boundary": time_boundary}
     optional = {"csw": csw, "exponential": exponential, "naik_epsilon": naik_epsilon}
     fermions |= {key: value for key, value in optional.items() if value}
@@ -100,10 +104,11 @@ def hmc(
     resume: ResumeOption = False,
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,
+    ranks: RanksOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Hybrid Monte Carlo with the Wilson action: a short form of `run`."""
-    fw.use(backend, threads)
+    run_on(backend, threads, ranks)
     if bool(flavours) != (mass is not None):
         raise typer.BadParameter("--flavours and --mass go together")
     tables = {

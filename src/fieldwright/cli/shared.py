@@ -1,6 +1,7 @@
 """Options and output that all commands share."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,13 +9,17 @@ from typing import Annotated, Any
 
 import typer
 
+import fieldwright as fw
 from fieldwright.profiling.table import profile_table
 
 BackendOption = Annotated[
-    str, typer.Option(envvar="FIELDWRIGHT_BACKEND", help="auto, numpy, cpu or cuda.")
+    str, typer.Option(envvar="FIELDWRIGHT_BACKEND", help="auto, numpy, cpu, cuda, opencl or sycl.")
 ]
 ThreadsOption = Annotated[
     int | None, typer.Option(help="CPU threads. Default: OMP_NUM_THREADS, or all cores.")
+]
+RanksOption = Annotated[
+    str | None, typer.Option(help="The grid of MPI ranks, such as 1x1x2x4. Default: the best.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 OutOption = Annotated[Path, typer.Option(help="The output folder, new or empty.")]
@@ -29,6 +34,18 @@ def new_app(description: str) -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+
+
+def run_on(backend: str, threads: int | None, ranks: str | None) -> None:
+    if ranks:
+        os.environ["FIELDWRIGHT_RANKS"] = ranks
+    fw.use(backend, threads)
+
+
+def say(text: str, aside: bool = False) -> None:
+    """On the first rank. An aside goes to standard error."""
+    if not fw.world.rank:
+        print(text, file=sys.stderr if aside else sys.stdout)
 
 
 def _lines(results: Mapping[str, Any], indent: str = "") -> Iterator[str]:
@@ -48,10 +65,10 @@ def _lines(results: Mapping[str, Any], indent: str = "") -> Iterator[str]:
 
 
 def show(results: Any, as_json: bool) -> None:
-    print(json.dumps(results, indent=1) if as_json else "\n".join(_lines(results)))
+    say(json.dumps(results, indent=1) if as_json else "\n".join(_lines(results)))
 
 
 def show_run(results: Mapping[str, Any], out: Path, as_json: bool) -> None:
     show(results, as_json)
-    table = profile_table(json.loads((out / "profile.json").read_text()))
-    print(f"\n{table}", file=sys.stderr if as_json else sys.stdout)
+    table = fw.world.first(lambda: profile_table(json.loads((out / "profile.json").read_text())))
+    say(f"\n{table}", aside=as_json)

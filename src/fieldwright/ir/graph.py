@@ -107,6 +107,8 @@ class Access:
 
     memory: Memory
     place: Any = None
+    #: A second array, which a load reads at ~offset if its offset is negative.
+    halo: Memory | None = None
 
 
 class Graph:

@@ -140,7 +140,8 @@ class _Chain:
                 if last or self._is_due(plan.save_every, self.done - plan.thermalise):
                     self._save_configuration()
                 on_count = self._is_due(plan.checkpoint_every, self.done)
-                if last or stop or on_count or time.monotonic() > checkpoint_due:
+                on_time = any(fw.world.gather(time.monotonic() > checkpoint_due))
+                if last or stop or on_count or on_time:
                     self._checkpoint()
                     checkpoint_due = time.monotonic() + 60 * plan.checkpoint_minutes
                 if stop and not last:
@@ -192,7 +193,7 @@ class _Chain:
 
     def _save_configuration(self) -> None:
         folder = self.run.path / "configurations"
-        folder.mkdir(exist_ok=True)
+        fw.world.first(lambda: folder.mkdir(exist_ok=True))
         # A resumed run may write again what it had saved after its last checkpoint.
         path = folder / f"{self.done:06d}.nersc"
         write_nersc(self.U, path, sequence_number=self.done, overwrite=True)

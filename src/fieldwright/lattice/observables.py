@@ -33,9 +33,10 @@ def link_trace_sum(x: fw.Site, mu: fw.Direction, U: Any) -> fw.Scalar:
 
 
 @fw.kernel
-def polyakov_sum(x: fw.Site, U: Any, products: int) -> Any:
+def polyakov_step(x: fw.Site, longer: Any, U: Any, line: Any, first: int) -> Any:
     t = x.directions[3]
-    return fw.fold(products, lambda n, line: line @ U[t, x + (n + 1) * t], U[t, x]).trace()
+    longer[x] = product = fw.where(first > 0, U[t, x], U[t, x] @ line[x + t])
+    return product.trace()
 
 
 @fw.kernel
@@ -71,8 +72,11 @@ def link_trace(U: GaugeField) -> float:
 def polyakov_loop(U: GaugeField) -> complex:
     """The mean over space of tr / N of the line around the time direction."""
     *space, extent = U.lattice.shape
-    first_slice = U.lattice.box((0, 0, 0, 0), (*space, 1))
-    return complex(polyakov_sum(first_slice, U, extent - 1) / (U.group.n * first_slice.volume))
+    lines = [U.like(domain=U.lattice) for _ in range(2)]
+    for t in reversed(range(extent)):  # Slice by slice, since they may be on different ranks.
+        sites = U.lattice.box((0, 0, 0, t), (*space, t + 1))
+        total = polyakov_step(sites, lines[t % 2], U, lines[1 - t % 2], int(t == extent - 1))
+    return complex(total / (U.group.n * sites.volume))
 
 
 def energy_and_charge(U: GaugeField, traceless: bool = False) -> tuple[float, float]:

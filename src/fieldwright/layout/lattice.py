@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fieldwright.errors import FieldwrightError
@@ -12,6 +12,8 @@ from fieldwright.ir.graph import kernel_error
 from fieldwright.ir.values import Scalar, cast
 from fieldwright.layout.directions import Directions
 from fieldwright.layout.site import Site, extent
+from fieldwright.layout.split import Split, advice, grid_for, split_of
+from fieldwright.layout.window import Window
 
 MAX_DIMENSIONS = 8
 #: Sites are numbered in 32 bits, with room for padding. Addresses have 64 bits.
@@ -24,18 +26,27 @@ class Domain:
 
     shape: tuple[int, ...]
     parity: int | None = None
-    #: The first corner and the extents of a box.
-    _box: tuple[tuple[int, ...], tuple[int, ...]] | None = None
+    _box: Window | None = None
     _has_links: bool = False
+    #: Over how many ranks each axis is split.
+    ranks: tuple[int, ...] = ()
 
     @property
     def lattice(self) -> Lattice:
-        return Lattice(self.shape)
+        return Lattice(self.shape, self.ranks)
 
     @property
     def volume(self) -> int:
         """The number of sites."""
         return math.prod(self._box[1] if self._box else self.shape) >> (self.parity is not None)
+
+    @property
+    def _split(self) -> Split:
+        return split_of(self.shape, self.ranks)
+
+    @property
+    def _sites_per_rank(self) -> int:
+        return -(-self.volume // math.prod(self.ranks))
 
     @property
     def directions(self) -> Directions:
@@ -49,10 +60,14 @@ class Domain:
     @property
     def sites(self) -> Domain:
         """The same sites, without their links."""
-        return Domain(self.shape, self.parity, self._box)
+        return Domain(self.shape, self.parity, self._box, ranks=self.ranks)
 
     def _identity(self) -> tuple:  # type: ignore[type-arg]
-        return self.shape, self.parity, self._box, self._has_links
+        return self.shape, self.parity, self._box, self._has_links, self.ranks
+
+    def _signature(self) -> Hashable:
+        """What tracing depends on, which is not where a box lies."""
+        return self.shape, self.parity, self._box and self._box[1], self._has_links, self.ranks
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Domain) and self._identity() == other._identity()
@@ -68,9 +83,13 @@ class Domain:
 
 
 class Lattice(Domain):
-    """A periodic lattice with the given extents, x first. In one dimension, a list of events."""
+    """A periodic lattice with the given extents, x first. In one dimension, a list of events.
 
-    def __init__(self, shape: Sequence[int]) -> None:
+    In an MPI job it is split over a grid of `ranks`, by default the best. With `ranks=1` each rank
+    has a whole lattice of its own.
+    """
+
+    def __init__(self, shape: Sequence[int], ranks: Sequence[int] | int | None = None) -> None:
         extents = tuple(map(operator.index, shape))
         if not 1 <= len(extents) <= MAX_DIMENSIONS or min(extents) < 1:
             raise FieldwrightError(
@@ -78,7 +97,12 @@ class Lattice(Domain):
             )
         if math.prod(extents) > MAX_SITES:
             raise FieldwrightError(f"a lattice has at most {MAX_SITES:,} sites; {extents} has more")
-        super().__init__(extents)
+        super().__init__(extents, ranks=grid_for(extents, ranks))
+
+    def pieces(self, most: int) -> Iterator[tuple[int, int]]:
+        """The sites that this rank holds, numbered with x fastest, in ranges of at most `most`."""
+        for start, stop in self._split.runs():
+            yield from ((first, min(first + most, stop)) for first in range(start, stop, most))
 
     @property
     def even(self) -> Domain:
@@ -92,7 +116,12 @@ class Lattice(Domain):
     def _half(self, parity: int) -> Domain:
         if any(n % 2 for n in self.shape):
             raise FieldwrightError(f"even and odd sites need even extents, not {self.shape}")
-        return Domain(self.shape, parity)
+        if self._split.thinnest[0] == 1:
+            raise FieldwrightError(
+                "even and odd sites need blocks at least two sites long in x; "
+                + advice(self.shape, (2,))
+            )
+        return Domain(self.shape, parity, ranks=self.ranks)
 
     def box(self, start: Sequence[int], stop: Sequence[int]) -> Domain:
         """The sites with start <= coordinates < stop."""
@@ -101,7 +130,8 @@ class Lattice(Domain):
             0 <= a < b <= n for a, b, n in corners
         ):
             raise FieldwrightError(f"the box from {start} to {stop} is not within {self.shape}")
-        return Domain(self.shape, _box=(tuple(start), tuple(b - a for a, b, _ in corners)))
+        box = Window(tuple(start), tuple(b - a for a, b, _ in corners))
+        return Domain(self.shape, _box=box, ranks=self.ranks)
 
     def site(self, *coordinates: Scalar) -> Site:
         """In a kernel, the site at any coordinates, which wrap around. It can only be read."""
@@ -112,4 +142,4 @@ class Lattice(Domain):
 
 
 #: The domain of a kernel that runs once, or once for each batch member, and may write buffers.
-ONCE = Lattice((1,))
+ONCE = Lattice((1,), ranks=1)

@@ -17,6 +17,11 @@ from fieldwright.ir.graph import is_tracing
 from fieldwright.ir.values import Scalar, cast, parameter
 
 
+def _inverse(divisor: int) -> tuple[int, int]:
+    shift = 31 + (divisor - 1).bit_length()  # Exact for every dividend below 2^31.
+    return -(-(1 << shift) // divisor), shift
+
+
 class Divisor:
     """A size that is a launch parameter. Dividing by it takes a multiplication and a shift."""
 
@@ -27,11 +32,15 @@ class Divisor:
     def set(self, value: int) -> None:
         self.value: Scalar = value
         if is_tracing():
-            shift = 31 + (value - 1).bit_length()  # Exact for every dividend below 2^31.
-            name, owner = self._name, self._owner
+            name, owner, (multiplier, shift) = self._name, self._owner, _inverse(value)
             self.value = parameter(name, "i32", value, owner)
-            self._multiplier = parameter(f"{name}_inverse", "u32", -(-(1 << shift) // value), owner)
+            self._multiplier = parameter(f"{name}_inverse", "u32", multiplier, owner)
             self._shift = parameter(f"{name}_shift", "i32", shift, owner)
+
+    def values(self, value: int) -> dict[Any, int]:
+        """Its parameters, for a launch in which it is another size."""
+        nodes = self.value, self._multiplier, self._shift
+        return dict(zip(nodes, (value, *_inverse(value)), strict=True))
 
     def divmod(self, n: Scalar) -> Any:
         if isinstance(self.value, int):
@@ -76,21 +85,28 @@ class SiteOrder:
         pairs = enumerate(zip(self.shape, self.cuts, strict=True))
         return [Divisor(f"sub_extent{axis}", n // cut, self) for axis, (n, cut) in pairs]
 
+    def place_and_lane(self, coordinates: Sequence[Scalar]) -> tuple[list[Scalar], Scalar]:
+        """A site's coordinates within its sub-lattice, and which sub-lattice that is."""
+        triples = zip(coordinates, self.sub_extents(), self.cuts, strict=True)
+        pairs = [size.divmod(c) if cut > 1 else (0, c) for c, size, cut in triples]
+        return [place for _, place in pairs], encode([piece for piece, _ in pairs], self.cuts)
+
+    def first(self, place: Sequence[Scalar], one_parity: bool) -> Scalar:
+        """The number of the first lane at a place of the sub-lattice."""
+        within = encode(place, [size.value for size in self.sub_extents()])
+        return (within >> int(one_parity)) * self.lanes
+
     def number(self, coordinates: Sequence[Scalar], one_parity: bool) -> Scalar:
-        """Where a site is stored, in a field on the whole lattice or on one parity."""
-        extents = self.sub_extents()
-        places = [
-            size.divmod(c) if cut > 1 else (0, c)
-            for c, size, cut in zip(coordinates, extents, self.cuts, strict=True)
-        ]
-        within = encode([place for _, place in places], [size.value for size in extents])
-        lane = encode([piece for piece, _ in places], self.cuts)
-        return (within >> int(one_parity)) * self.lanes + lane
+        """Where a site is stored, in a field on the whole block or on one parity."""
+        place, lane = self.place_and_lane(coordinates)
+        return self.first(place, one_parity) + lane
 
 
 @cache
-def site_order(shape: tuple[int, ...], lanes: int, one_parity: bool) -> SiteOrder:
-    """Cut the longest axes. A lattice that cannot be cut keeps its plain order."""
+def site_order(
+    shape: tuple[int, ...], lanes: int, one_parity: bool, spared: tuple[int, ...] = ()
+) -> SiteOrder:
+    """Cut the longest axes, and the `spared` ones last. If that fails, keep the plain order."""
     # Sub-lattices with even extents give all lanes the same parity, so they are tried first.
     for multiple in (4,) if one_parity else (4, 2):
         cuts = [1] * len(shape)
@@ -99,7 +115,7 @@ def site_order(shape: tuple[int, ...], lanes: int, one_parity: bool) -> SiteOrde
             possible = [axis for axis, n in enumerate(extents) if n % multiple == 0]
             if not possible:
                 break
-            cuts[max(possible, key=extents.__getitem__)] *= 2
+            cuts[max(possible, key=lambda axis: (axis not in spared, extents[axis]))] *= 2
         if math.prod(cuts) == lanes:
             return SiteOrder(shape, tuple(cuts))
     return SiteOrder(shape, (1,) * len(shape))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fieldwright.ir.values import Scalar
@@ -27,18 +28,22 @@ class Schedule:
     registers: int = 0
 
 
-def in_tiles(vector: Scalar, extents: list[int], sites: int, tile: tuple[int, ...]) -> Scalar:
-    """Which vector comes at a given turn, if vectors of `sites` sites are walked tile by tile.
+def tiling(extents: Sequence[int], sites: int, tile: tuple[int, ...]) -> list[int] | None:
+    """The extents of a tile and then the numbers of tiles, for vectors of `sites` sites.
 
     Tiles are shrunk to divide the extents, and grown along the second axis to whole vectors.
     """
     if not tile or len(extents) != len(tile) + 1 or math.prod(extents[:2]) % sites:
-        return vector
+        return None
     inner = [math.gcd(wanted, n) for wanted, n in zip(tile, extents[1:], strict=True)]
     inner[0] = math.lcm(inner[0], sites // math.gcd(sites, extents[0]))
     outer = [n // size for n, size in zip(extents[1:], inner, strict=True)]
     inner[0] = inner[0] * extents[0] // sites
-    sizes = [Divisor(f"tile{k}", size) for k, size in enumerate(inner + outer)]
-    digits = decode(vector, sizes)
-    stored = [k + half for k in range(len(tile)) for half in (0, len(tile))]
+    return inner + outer
+
+
+def in_tiles(vector: Scalar, sizes: Sequence[Divisor]) -> Scalar:
+    """Which vector comes at a given turn, if vectors are walked tile by tile."""
+    digits, axes = decode(vector, sizes), len(sizes) // 2
+    stored = [k + half for k in range(axes) for half in (0, axes)]
     return encode([digits[k] for k in stored], [sizes[k].value for k in stored])

@@ -35,9 +35,8 @@ class Site:
         """The global coordinates, each from 0."""
         coordinates = []
         for axis, origin in enumerate(self._origin):
-            steps = [s for s in self._steps if not s.direction._differs_from(self.directions[axis])]
-            moved = origin + sum(select(s.direction.index == axis, s.distance, 0) for s in steps)
-            coordinates.append(wrap(moved, extent(self.shape, axis), reach(steps))[0])
+            distance, bounds = self._moved_along(axis)
+            coordinates.append(wrap(origin + distance, extent(self.shape, axis), bounds)[0])
         return tuple(coordinates)
 
     @property
@@ -72,6 +71,14 @@ class Site:
     def __sub__(self, step: Any) -> Site:
         return self.__add__(-step)
 
+    def _steps_along(self, axis: int) -> list[Step]:
+        """Those that may be."""
+        return [s for s in self._steps if not s.direction._differs_from(self.directions[axis])]
+
+    def _moved_along(self, axis: int) -> tuple[Scalar, Bounds]:
+        steps = self._steps_along(axis)
+        return sum(select(s.direction.index == axis, s.distance, 0) for s in steps), reach(steps)
+
     @property
     def _is_own(self) -> bool:
         return self._own_member is not None and not self._steps
@@ -79,8 +86,8 @@ class Site:
     @property
     def _parity_change(self) -> int | None:
         """Relative to the kernel's own site, if that is known while tracing."""
-        hops = sum(step.distance for step in self._steps)
-        return None if self._own_member is None or isinstance(hops, Value) else int(hops) % 2
+        bounds = reach(list(self._steps))
+        return None if self._own_member is None or bounds is None else int(sum(bounds)) % 2
 
     def _separate_steps(self) -> list[tuple[Scalar, Scalar, Bounds]]:
         """Axis, distance and its bounds for each step, such that no two move along one axis."""

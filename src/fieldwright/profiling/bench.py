@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ from fieldwright.backends.registry import current_backend
 from fieldwright.errors import FieldwrightError
 from fieldwright.layout.lattice import Lattice
 from fieldwright.profiling.roofline import fill_with_noise, rates
+from fieldwright.ranks import world
 from fieldwright.runtime.field import Field
 from fieldwright.runtime.kernel import kernel
 from fieldwright.runtime.random import Random
-from fieldwright.runtime.timing import KernelFacts, Region, timed
+from fieldwright.runtime.timing import Region, timed
 
 #: Given a lattice and a precision: the work, and its relative error after a number of calls. A
 #: third item is how many units, such as right-hand sides, the work does; the time is then for one.
@@ -48,12 +49,6 @@ BENCHMARKS: dict[str, SetUp] = {"axpy": _axpy, "launch": _axpy}
 FIXED_SHAPES = {"launch": (2, 2, 2, 2)}
 
 
-def _launches(region: Region) -> Iterator[tuple[KernelFacts, int]]:
-    yield from ((facts, tally.calls) for facts, tally in region.kernels.items())
-    for inner in region.children.values():
-        yield from _launches(inner)
-
-
 def time_benchmark(name: str, set_up: SetUp, lattice: Lattice, precision: str) -> dict[str, Any]:
     """The median wall time of five warmed-up batches. The output is checked afterwards."""
     backend, region = current_backend(), Region()
@@ -68,7 +63,7 @@ def time_benchmark(name: str, set_up: SetUp, lattice: Lattice, precision: str) -
     with timed(Region()):
         work, error_after, units, *_ = *set_up(lattice, precision), 1
         batch(1)
-        calls = min(2000, max(1, round(_BATCH_SECONDS / batch(1))))
+        calls = min(2000, max(1, round(_BATCH_SECONDS / max(world.gather(batch(1))))))
         with timed(region):
             times = [batch(calls) for _ in range(_BATCHES)]
         error = error_after(2 + _BATCHES * calls)
@@ -76,7 +71,10 @@ def time_benchmark(name: str, set_up: SetUp, lattice: Lattice, precision: str) -
         raise FieldwrightError(
             f"benchmark {name} computed a wrong result: relative error {error:.2g}"
         )
-    launches, seconds = list(_launches(region)), statistics.median(times)
+    launches = [
+        (facts, t.calls) for inner in region.descendants() for facts, t in inner.kernels.items()
+    ]
+    seconds = max(world.gather(statistics.median(times)))
     flops = sum(facts.flops * n for facts, n in launches) / (_BATCHES * calls)
     traffic = sum(facts.bytes * n for facts, n in launches) / (_BATCHES * calls)
     on_gpu = [facts for facts, _ in launches if facts.registers is not None]
@@ -84,6 +82,7 @@ def time_benchmark(name: str, set_up: SetUp, lattice: Lattice, precision: str) -
         "name": name,
         "backend": backend.name,
         "threads": backend.threads,
+        "ranks": world.size,
         "precision": precision,
         "size": "x".join(map(str, lattice.shape)),
         "seconds": seconds / units,

@@ -14,6 +14,7 @@ import numpy as np
 from fieldwright.files import atomic_write
 from fieldwright.profiling.roofline import ceilings, rates
 from fieldwright.profiling.table import profile_table
+from fieldwright.ranks import world
 from fieldwright.runtime.timing import KernelFacts, Region, state, timed
 from fieldwright.version import __version__
 
@@ -25,11 +26,26 @@ def versions() -> dict[str, str]:
     return {"fieldwright": __version__, "python": platform.python_version(), "numpy": numpy}
 
 
+def _summary(root: Region) -> dict[str, Any]:
+    """What one rank has done, to set beside the others."""
+    regions = list(root.descendants())
+    packing = [region for region in regions if region.messages]
+    computing = (region for region in regions if not region.messages)
+    return {
+        "kernel_seconds": sum(t.seconds for region in computing for t in region.kernels.values()),
+        "packing_seconds": sum(region.seconds for region in packing),
+        "waiting_seconds": sum(region.seconds for region in regions if region.is_waiting),
+        "messages": sum(region.messages for region in packing),
+        "bytes_sent": sum(region.bytes_sent for region in packing),
+    }
+
+
 class Profile:
     """The regions and kernels of a `with fw.profile()` block."""
 
     def __init__(self, name: str) -> None:
         self._name, self._root = name, Region()
+        self._ranks: list[dict[str, Any]] = []
 
     def to_dict(self) -> dict[str, Any]:
         """The content of profile.json, which docs/profiling.md describes."""
@@ -80,11 +96,15 @@ class Profile:
             "version": VERSION,
             "versions": versions(),
             "backends": [{"name": b.name, **b.describe(), **ceilings(b)} for b in backends],
+            **({"ranks": self._ranks} if len(self._ranks) > 1 else {}),
             "root": root,
             "kernels": sorted(rows.values(), key=lambda row: -row["seconds"]),
         }
 
     def save(self, path: str | Path) -> None:
+        """In an MPI job, the first rank does."""
+        if world.rank:
+            return
         content = json.dumps(self.to_dict(), indent=1)
         with atomic_write(path) as file:
             file.write(content.encode())
@@ -100,3 +120,4 @@ def profile(name: str = "total") -> Iterator[Profile]:
     collected = Profile(name)
     with timed(collected._root):
         yield collected
+    collected._ranks = world.gather(_summary(collected._root))

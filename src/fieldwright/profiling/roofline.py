@@ -45,17 +45,14 @@ def kernel_seconds(launch: Callable[[], Any]) -> float:
     region = Region()
     with timed(region):
         launch()
-    return _kernel_time(region)
-
-
-def _kernel_time(region: Region) -> float:
-    own = sum(tally.seconds for tally in region.kernels.values())
-    return own + sum(map(_kernel_time, region.children.values()))
+    return sum(t.seconds for inner in region.descendants() for t in inner.kernels.values())
 
 
 def _measure(backend: Backend, stream_bytes: int) -> dict[str, Any]:
     def rate(work: Any, amount: str, sites: int, indices: int, precision: str, *args: Any) -> float:
-        field = Field(Lattice([sites]), indices=indices, precision=precision, backend=backend)
+        field = Field(
+            Lattice([sites], ranks=1), indices=indices, precision=precision, backend=backend
+        )
         fill_with_noise(field.lattice, field, Random(0, backend=backend))
         bound = work.bind(field.lattice, field, *args)
         return float(getattr(bound, amount) / min(kernel_seconds(bound) for _ in range(6)) / 1e9)

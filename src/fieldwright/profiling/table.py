@@ -47,6 +47,20 @@ def _kernel_row(kernel: dict[str, Any], on_gpu: bool) -> list[str]:
     ]
 
 
+def _ranks_table(ranks: Sequence[dict[str, Any]]) -> str:
+    rows = []
+    for label in ("Kernel", "Packing", "Waiting"):
+        times = [rank[f"{label.lower()}_seconds"] for rank in ranks]
+        least, mean, most = min(times), sum(times) / len(times), max(times)
+        excess = f"{most / mean - 1 if mean else 0:.0%}"
+        rows.append(
+            [f"{label} time", *map(duration, (least, mean, most)), str(times.index(most)), excess]
+        )
+    header = [f"{len(ranks)} ranks", "Least", "Mean", "Most", "On rank", "Imbalance"]
+    sent = f"Rank 0 sent {ranks[0]['messages']:,} messages, {ranks[0]['bytes_sent'] / 1e6:,.1f} MB"
+    return f"{text_table(header, rows)}\n{sent}"
+
+
 def profile_table(profile: dict[str, Any]) -> str:
     regions = list(_region_rows(profile["root"], profile["root"]["seconds"], 0))
     on_gpu = any(kernel["registers"] is not None for kernel in profile["kernels"])
@@ -61,6 +75,7 @@ def profile_table(profile: dict[str, Any]) -> str:
         [
             text_table(["Region", "Calls", "Time", "Share"], regions),
             text_table(header, [_kernel_row(kernel, on_gpu) for kernel in profile["kernels"]]),
+            *([_ranks_table(profile["ranks"])] if "ranks" in profile else []),
             *rooflines,
         ]
     )

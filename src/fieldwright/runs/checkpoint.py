@@ -1,50 +1,95 @@
 """The checkpoint format: a zip archive of a JSON state and of fields as .npy files.
 
-Fields are in global site order, so a checkpoint does not depend on layout or back end.
+Fields are in global site order, so a checkpoint does not depend on layout, back end or ranks. They
+are not compressed, so each rank can seek to its own sites.
 """
 
+import io
 import json
 import math
+import struct
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
 from fieldwright.errors import FieldwrightError
 from fieldwright.files import atomic_write
+from fieldwright.ranks import world
+from fieldwright.runs.crc import SharedCrc
 from fieldwright.runtime.field import Field
 
 FORMAT, VERSION = "fieldwright-checkpoint", 1
 _MAX_STATE_BYTES = 2**24
+#: A zip member's local header ends in the lengths of the name and extra field that follow it.
+_LOCAL_HEADER = struct.Struct("<26x2H")
 
 
-def _stored_as(field: Field) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    """Sites come first, so that a file is written and read in one pass."""
-    sample = np.moveaxis(field.read_sites(0, 1), len(field.batch), 0)
-    return (field.lattice.volume, *sample.shape[1:]), sample.dtype.newbyteorder("<")
+class _Stored:
+    """A field as an array whose first axis is the site."""
+
+    def __init__(self, field: Field) -> None:
+        sample = np.moveaxis(field.read_sites(0, 0), len(field.batch), 0)
+        self.field, self.dtype = field, sample.dtype.newbyteorder("<")
+        self.shape = (field.lattice.volume, *sample.shape[1:])
+        self.site_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        #: If each rank has the whole field, the first one's copy stands for all.
+        self.counts = not world.rank or max(field.domain.ranks) > 1
+
+    def header(self) -> bytes:
+        description = {"descr": self.dtype.str, "fortran_order": False, "shape": self.shape}
+        npy.write_array_header_1_0(content := io.BytesIO(), description)
+        return content.getvalue()
+
+    def pieces(self) -> Iterator[tuple[int, bytes]]:
+        for start, stop in self.field.pieces() if self.counts else ():
+            sites = np.moveaxis(self.field.read_sites(start, stop), len(self.field.batch), 0)
+            yield start * self.site_bytes, sites.astype(self.dtype, copy=False).tobytes()
+
+
+def _write_member(
+    file: BinaryIO, name: str, head: bytes, pieces: Iterable[tuple[int, bytes]], length: int
+) -> zipfile.ZipInfo:
+    """`head`, and then `length` bytes, of which this rank has some pieces."""
+    info, crc = zipfile.ZipInfo(name), SharedCrc()
+    info.header_offset, info.CRC, info.external_attr = file.tell(), 0, 0o644 << 16
+    info.file_size = info.compress_size = len(head) + length
+    start = info.header_offset + len(info.FileHeader(zip64=True)) + len(head)
+    crc.add(0, b"" if world.rank else head)
+    for offset, content in pieces:
+        file.seek(start + offset)
+        file.write(content)
+        crc.add(len(head) + offset, content)
+    info.CRC = crc.total(info.file_size)
+    if not world.rank:
+        file.seek(info.header_offset)
+        file.write(info.FileHeader(zip64=True) + head)
+    file.seek(start + length)
+    return info
 
 
 def save(path: Path, state: Mapping[str, Any], fields: Mapping[str, Field]) -> None:
     header = {"format": FORMAT, "version": VERSION, "state": state}
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo("state.json"), json.dumps(header, indent=1))
-        for name, field in fields.items():
-            shape, dtype = _stored_as(field)
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                description = {"descr": dtype.str, "fortran_order": False, "shape": shape}
-                npy.write_array_header_1_0(member, description)
-                for start, stop in field.pieces():
-                    sites = np.moveaxis(field.read_sites(start, stop), len(field.batch), 0)
-                    member.write(sites.astype(dtype, copy=False).tobytes())
+    text = world.first(lambda: json.dumps(header, indent=1).encode())
+    with atomic_write(path, shared=True) as file:
+        members = [_write_member(file, "state.json", text, [], 0)]
+        for name, stored in ((name, _Stored(field)) for name, field in fields.items()):
+            length = stored.shape[0] * stored.site_bytes
+            members.append(
+                _write_member(file, f"{name}.npy", stored.header(), stored.pieces(), length)
+            )
+        if not world.rank:
+            with zipfile.ZipFile(file, "w") as directory:
+                directory.filelist += members
 
 
 def load(path: Path, fields: Mapping[str, Field]) -> dict[str, Any]:
     """Fill the fields and return the state. Every member's CRC is checked."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             with archive.open("state.json") as member:
                 header = json.loads(member.read(_MAX_STATE_BYTES))
             if (header["format"], header["version"]) != (FORMAT, VERSION):
@@ -53,8 +98,7 @@ def load(path: Path, fields: Mapping[str, Field]) -> dict[str, Any]:
                     f"and this release reads {FORMAT} {VERSION}"
                 )
             for name, field in fields.items():
-                with archive.open(f"{name}.npy") as member:
-                    _load_field(member, field)
+                _load_field(file, archive.getinfo(f"{name}.npy"), _Stored(field))
             return dict(header["state"])
     except FieldwrightError:
         raise
@@ -62,16 +106,28 @@ def load(path: Path, fields: Mapping[str, Field]) -> dict[str, Any]:
         raise FieldwrightError(f"the checkpoint {path} is damaged: {error}") from error
 
 
-def _load_field(member: Any, field: Field) -> None:
-    shape, dtype = _stored_as(field)
-    npy.read_magic(member)
-    found_shape, _, found_dtype = npy.read_array_header_1_0(member)
-    if (found_shape, found_dtype) != (shape, dtype):
-        raise ValueError(f"{member.name} holds {found_dtype} {found_shape}, not {dtype} {shape}")
+def _load_field(file: BinaryIO, info: zipfile.ZipInfo, stored: _Stored) -> None:
+    if info.compress_type != zipfile.ZIP_STORED:
+        raise ValueError(f"{info.filename} has been compressed; pack it again with `zip -0`")
+    file.seek(info.header_offset)
+    origin = file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), io.SEEK_CUR)
+    npy.read_magic(file)
+    shape, _, dtype = npy.read_array_header_1_0(file)
+    if (shape, dtype) != (stored.shape, stored.dtype):
+        raise ValueError(
+            f"{info.filename} holds {dtype} {shape}, not {stored.dtype} {stored.shape}"
+        )
+    field, head, crc = stored.field, file.tell() - origin, SharedCrc()
+    file.seek(origin)
+    crc.add(0, b"" if world.rank else file.read(head))
     for start, stop in field.pieces():
-        content = member.read((stop - start) * math.prod(shape[1:]) * dtype.itemsize)
+        file.seek(origin + (offset := head + start * stored.site_bytes))
+        content = file.read((stop - start) * stored.site_bytes)
+        crc.add(offset, content if stored.counts else b"")
         sites = np.frombuffer(content, dtype).reshape(stop - start, *shape[1:])
         try:
             field.write_sites(start, np.moveaxis(sites, 0, len(field.batch)))
         except FieldwrightError as error:
             raise ValueError(error) from error
+    if crc.total(head + shape[0] * stored.site_bytes) != info.CRC:
+        raise ValueError(f"bad CRC-32 for {info.filename}")

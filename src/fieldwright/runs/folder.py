@@ -20,6 +20,7 @@ import tomli_w
 from fieldwright.errors import FieldwrightError
 from fieldwright.files import PARTIAL_SUFFIX, atomic_write
 from fieldwright.profiling.profile import profile, versions
+from fieldwright.ranks import world
 from fieldwright.runs import checkpoint
 from fieldwright.runs.history import History
 from fieldwright.runs.inputs import Input, read_input
@@ -38,15 +39,26 @@ class Run:
 
     def __init__(self, path: Path, settings: Input) -> None:
         self.path, self._settings = path, settings
-        #: Set by Ctrl-C or SIGTERM. The run should then write a checkpoint and raise Interrupted.
-        self.stop_requested = False
+        self._signalled = False
         self._checkpoint = path / "checkpoint.zip"
         self._histories: dict[str, History] = {}
         self._history_lengths: dict[str, int] = {}
 
+    @property
+    def stop_requested(self) -> bool:
+        """By Ctrl-C or SIGTERM, on any rank. Then write a checkpoint and raise Interrupted."""
+        return any(world.gather(self._signalled))
+
+    def _write(self, name: str, text: str) -> None:
+        def write() -> None:
+            with atomic_write(self.path / name) as file:
+                file.write(text.encode())
+
+        world.first(write)
+
     def restore(self, fields: Mapping[str, Field]) -> dict[str, Any] | None:
         """Fill the fields from the checkpoint and return its state, or None if there is none."""
-        if not self._checkpoint.exists():
+        if not world.first(self._checkpoint.exists):
             return None
         with region("checkpoint"):
             saved = checkpoint.load(self._checkpoint, fields)
@@ -57,8 +69,7 @@ class Run:
     def begin(self) -> None:
         """Write the resolved input. Call it once nothing more can be wrong with the set-up."""
         table = self._settings.model_dump(exclude_none=True) | {"versions": versions()}
-        with atomic_write(self.path / "input.toml") as file:
-            tomli_w.dump(table, file)
+        self._write("input.toml", tomli_w.dumps(table))
 
     def history(self, name: str, columns: Sequence[str]) -> History:
         """The table `name`.csv, as it was at the restored checkpoint."""
@@ -70,7 +81,7 @@ class Run:
         with region("checkpoint"):
             saved = {
                 "input": self._settings.model_dump(exclude_none=True),
-                "histories": {name: history._commit() for name, history in self._histories.items()},
+                "histories": {name: world.first(h._commit) for name, h in self._histories.items()},
                 "simulation": state,
             }
             checkpoint.save(self._checkpoint, saved, fields)
@@ -78,8 +89,7 @@ class Run:
     def write_results(self, results: Mapping[str, Any]) -> dict[str, Any]:
         """Write results.json and return its content. Numbers that are not finite become null."""
         content = {"format": RESULTS_FORMAT, "version": RESULTS_VERSION, **_finite(results)}
-        with atomic_write(self.path / "results.json") as file:
-            file.write(json.dumps(content, indent=1).encode())
+        self._write("results.json", json.dumps(content, indent=1))
         return content
 
     def _check_unchanged(self, earlier: Mapping[str, Any]) -> None:
@@ -118,7 +128,9 @@ def _finite(value: Any) -> Any:
 def open_run(path: str | Path, settings: Input, resume: bool = False) -> Iterator[Run]:
     """Claim a folder for a run, and profile the run into its profile.json."""
     run = Run(Path(path), settings)
-    with _claimed(run, resume), _stop_on_signals(run):
+    with ExitStack() as held:
+        world.first(lambda: held.enter_context(_claimed(run, resume)))
+        held.enter_context(_stop_on_signals(run))
         interruption = None
         with profile("run") as collected:
             try:
@@ -166,9 +178,9 @@ def _claimed(run: Run, resume: bool) -> Iterator[None]:
 @contextmanager
 def _stop_on_signals(run: Run) -> Iterator[None]:
     def request_stop(number: int, frame: Any) -> None:
-        if run.stop_requested and number == signal.SIGINT:
+        if run._signalled and number == signal.SIGINT:
             raise KeyboardInterrupt  # The second Ctrl-C does not wait.
-        run.stop_requested = True
+        run._signalled = True
 
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():

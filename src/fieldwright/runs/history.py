@@ -9,20 +9,28 @@ from typing import BinaryIO
 import numpy as np
 
 from fieldwright.errors import FieldwrightError
+from fieldwright.ranks import world
 
 
 class History:
-    """A table on disk with numbers at full precision. Get one from `Run.history`."""
+    """A table on disk with numbers at full precision. Get one from `Run.history`.
+
+    All ranks make the same calls, and the first one keeps the file.
+    """
 
     def __init__(self, path: Path, columns: Sequence[str], length: int | None) -> None:
         """`length` is the size in bytes at the checkpoint; later rows are about to be redone."""
         self.path, self.columns = path, tuple(columns)
+        world.first(lambda: self._begin(length))
+
+    def _begin(self, length: int | None) -> None:
+        path = self.path
         if length is not None and (not path.exists() or path.stat().st_size < length):
             raise FieldwrightError(f"{path} is missing rows that the checkpoint relies on")
         with self._open() as file:
             file.truncate(length or 0)
             if length is None:
-                file.write((",".join(columns) + "\n").encode())
+                file.write((",".join(self.columns) + "\n").encode())
 
     @contextmanager
     def _open(self) -> Iterator[BinaryIO]:
@@ -33,10 +41,16 @@ class History:
             raise FieldwrightError(f"cannot write {self.path}: {error.strerror}") from error
 
     def append(self, *rows: Sequence[float]) -> None:
+        world.first(lambda: self._append(rows))
+
+    def _append(self, rows: Sequence[Sequence[float]]) -> None:
         with self._open() as file:
             file.writelines((",".join(map(str, row)) + "\n").encode() for row in rows)
 
     def column(self, name: str) -> np.ndarray:
+        return world.first(lambda: self._column(name))
+
+    def _column(self, name: str) -> np.ndarray:
         with self.path.open() as file:
             next(file)
             index = self.columns.index(name)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fieldwright.files import atomic_write
+from fieldwright.ranks import world
 
 
 def plot_curves(
@@ -18,6 +19,8 @@ def plot_curves(
     errors: Mapping[str, np.ndarray] | None = None,
 ) -> None:
     """An SVG with a panel for each curve. The start is shaded up to `shade_until`."""
+    if world.rank:
+        return
     from matplotlib.figure import Figure
 
     height = 1.1 + 1.7 * len(curves)

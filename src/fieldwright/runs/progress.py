@@ -5,18 +5,24 @@ import time
 from datetime import timedelta
 from typing import Any, Self
 
+from fieldwright.ranks import world
+
 
 class Progress:
     """Rewrites one line on a terminal, and adds one every few seconds to a log."""
 
     def __init__(self, what: str, total: int, done: int = 0) -> None:
         self._what, self._total, self._done_before = what, total, done
-        self._on_terminal = sys.stderr.isatty()
+        self._on_terminal = sys.stderr.isatty() and not world.rank
         self._start, self._next_report = time.monotonic(), 0.0
 
     def update(self, done: int, status: str = "") -> None:
         now = time.monotonic()
-        if done == self._done_before or (now < self._next_report and done < self._total):
+        if (
+            world.rank
+            or done == self._done_before
+            or (now < self._next_report and done < self._total)
+        ):
             return
         self._next_report = now + (0.2 if self._on_terminal else 10)
         left = (now - self._start) * (self._total - done) / max(1, done - self._done_before)

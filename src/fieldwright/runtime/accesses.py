@@ -97,8 +97,8 @@ def _site_sets(place: Place, walk: Walk) -> list[tuple[Any, int]]:
     assert place.site is not None
     change, domain = place.site._parity_change, walk.domain
     if change is None:
-        return [(0, place.handle.domain.volume)]  # type: ignore[attr-defined]
-    return [(0 if domain.parity is None else change, domain.volume)]
+        return [(0, place.handle.domain._sites_per_rank)]  # type: ignore[attr-defined]
+    return [(0 if domain.parity is None else change, domain._sites_per_rank)]
 
 
 def _index_values(access: Node) -> Any:

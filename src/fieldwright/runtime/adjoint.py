@@ -17,11 +17,10 @@ from dataclasses import replace
 from functools import cache, reduce
 from typing import Any
 
-from fieldwright.ir.control import fold
 from fieldwright.ir.derivative import LOCAL_ARRAYS, Sweep, addends, written_values
 from fieldwright.ir.flow import Flow, closure, inputs
 from fieldwright.ir.graph import FLOATS, LANE, Memory, Node, kernel_error, walk
-from fieldwright.ir.memory import Local, accumulate, load, store
+from fieldwright.ir.memory import Local, accumulate
 from fieldwright.ir.replay import Frame
 from fieldwright.ir.values import Scalar, parameter, select
 from fieldwright.layout.directions import Direction
@@ -29,37 +28,10 @@ from fieldwright.layout.lattice import Domain
 from fieldwright.layout.site import Site
 from fieldwright.runtime.argument import Place
 from fieldwright.runtime.kernel import Kernel
+from fieldwright.runtime.places import for_each, for_each_place, read, write
 from fieldwright.runtime.tracing import Trace
 
 _Path = tuple[tuple[Node, Scalar], ...]
-
-
-def for_each(sizes: Sequence[Scalar], body: Callable[..., Any], *outer: Scalar) -> tuple[()]:
-    """Nested run-time loops."""
-    if sizes:
-        return fold(sizes[0], lambda k, _: for_each(sizes[1:], body, *outer, k), ())
-    body(*outer)
-    return ()
-
-
-def for_each_place(array: Any, x: Site, body: Callable[[Place], Any]) -> None:
-    """Every index and member of a field at `x`, or of a buffer."""
-    sizes, split = (*array.indices, *array.batch.values()), len(array.indices)
-
-    def visit(*position: Scalar) -> None:
-        keys = tuple(map(Direction, position, sizes))
-        body(Place(array, x if array._memory.kind == "field" else None, keys[:split], keys[split:]))
-
-    for_each(sizes, visit)
-
-
-def read(place: Place) -> list[Any]:
-    return load(*place.handle._address(place))
-
-
-def write(place: Place, numbers: Sequence[Scalar]) -> None:
-    access, *address = place.handle._address(place)
-    store(access, numbers, *address[:2])
 
 
 class Adjoint:
@@ -173,8 +145,11 @@ class Adjoint:
             return domain.sites
         if site._own_member is None or (domain.parity is not None and site._parity_change is None):
             raise _no_way_back(node)
-        return Domain(
-            domain.shape, None if domain.parity is None else domain.parity ^ site._parity_change
+        lattice = domain.lattice
+        return (
+            lattice.sites
+            if domain.parity is None
+            else lattice._half(domain.parity ^ site._parity_change)
         )
 
     def _check(self, needed: list[Node]) -> None:

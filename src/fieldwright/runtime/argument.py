@@ -38,6 +38,18 @@ def checked_sizes(sizes: int | Sequence[int], what: str) -> tuple[int, ...]:
     return tuple(map(int, checked))
 
 
+class Storage:
+    """What an array shares with its views."""
+
+    def __init__(self) -> None:
+        #: For each view and reach: the sites of other ranks that kernels have asked for.
+        self.halos: dict[Hashable, Any] = {}
+
+    def changed(self) -> None:
+        for halo in self.halos.values():
+            halo.is_current = False
+
+
 class KernelArgument(ABC):
     """Memory on a back end, which a formula sees through a handle."""
 
@@ -47,7 +59,7 @@ class KernelArgument(ABC):
     _real: DType | None = None
     #: A flat array from its first number to its last.
     _array: Any
-    _whole: object
+    _whole: Storage
 
     def _allocate(
         self, backend: Backend | None, batch: Mapping[str, int] | None, each: int, dtype: Any
@@ -60,7 +72,7 @@ class KernelArgument(ABC):
         }
         self._array = self.backend._zeros(each * math.prod(sizes), dtype)
         # A view names its whole array and the members that it has picked from it.
-        self._whole, self._whole_batch, self._picked = object(), self.batch, dict[str, int]()
+        self._whole, self._whole_batch, self._picked = Storage(), self.batch, dict[str, int]()
         state.backends.add(self.backend)
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import math
+import operator
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from fieldwright.layout.lattice import Domain, Lattice
 from fieldwright.layout.layouts import Layout
 from fieldwright.layout.order import site_order
 from fieldwright.layout.walk import Walk
+from fieldwright.ranks import world
 from fieldwright.runtime import half
 from fieldwright.runtime.argument import KernelArgument, checked_sizes, precision_type
 from fieldwright.runtime.field_handle import FieldHandle
@@ -72,12 +74,12 @@ class Field(KernelArgument):
         #: How many numbers or words memory holds for an element.
         self._size = half.words(element.size) if self._is_half else element.size
         dtype = np.dtype(NUMPY_TYPES[self._dtype])
-        lanes = backend._width(real) if backend._simd else 1
-        self._order = site_order(domain.shape, lanes, domain.parity is not None)
-        self._layout = Layout.named(
-            layout, backend._native_layout(real, dtype.itemsize, self._size)
-        )
-        self._padded = self._layout.padded(domain.volume)
+        self._lanes, split = backend._width(real) if backend._simd else 1, domain._split
+        one_parity = domain.parity is not None
+        self._order = site_order(split.extents, self._lanes, one_parity, split.axes)
+        self._halo_layout = backend._native_layout(real, dtype.itemsize, self._size)
+        self._layout = Layout.named(layout, self._halo_layout)
+        self._padded = self._layout.padded(math.prod(split.extents) >> one_parity)
         self._member_size = self._padded * math.prod(self.indices) * self._size
         self._allocate(
             backend, batch, self._member_size + backend._member_gap // dtype.itemsize, dtype
@@ -127,7 +129,7 @@ class Field(KernelArgument):
         A field on one parity takes its own sites from the source and ignores the others.
         """
         if isinstance(source, Field):
-            if source.array_shape != self.array_shape:
+            if (source.array_shape, source.domain.ranks) != (self.array_shape, self.domain.ranks):
                 raise FieldwrightError(f"cannot copy {source} into {self}")
             if source.backend is self.backend:
                 copy_field(self.domain.sites, self, source)
@@ -148,7 +150,10 @@ class Field(KernelArgument):
         return self
 
     def to_numpy(self) -> np.ndarray:
-        """A copy of shape `array_shape`. Sites of the other parity, if any, are zero."""
+        """A copy of shape `array_shape`. Sites of the other parity, if any, are zero.
+
+        In an MPI job all ranks must ask, and each gets the whole lattice.
+        """
         return self.backend._to_host(self._to_array())
 
     def to_cupy(self) -> Any:
@@ -158,23 +163,38 @@ class Field(KernelArgument):
         return cupy.asarray(self._to_array())
 
     def _to_array(self) -> Any:
-        by_site = self._read(0, self.lattice.volume)
+        by_site = (
+            self._gathered() if self.domain._split.axes else self._read(0, self.lattice.volume)
+        )
         before, rest = len(self.batch), self.indices + self.element.shape
         shape = by_site.shape[:before] + self.domain.shape[::-1] + rest
         return self._swap_coordinates(by_site.reshape(shape))
 
+    def _gathered(self) -> Any:
+        nothing = self.read_sites(0, 0)
+        by_site = np.zeros(self._run_shape(self.lattice.volume), nothing.dtype)
+        for start, stop in self.pieces():
+            by_site[(slice(None),) * len(self.batch) + (slice(start, stop),)] = self.read_sites(
+                start, stop
+            )
+        return self.backend._from_anywhere(world._add_up(by_site))
+
     def pieces(self) -> Iterator[tuple[int, int]]:
-        """Ranges of sites, a few megabytes each, for `read_sites` and `write_sites`."""
-        sites = self.lattice.volume
-        step = max(1, _PIECE_BYTES * self._padded // self.nbytes)
-        return ((start, min(start + step, sites)) for start in range(0, sites, step))
+        """Ranges of this rank's sites, a few megabytes each, for `read_sites` and `write_sites`."""
+        return self.lattice.pieces(max(1, _PIECE_BYTES * self._padded // self.nbytes))
 
     def read_sites(self, start: int, stop: int) -> np.ndarray:
         """Consecutive sites, x fastest, as an array of shape (*batch, sites, *indices, ...)."""
+        if self.domain._split.axes and not self._block_coordinates(start, stop)[1].all():
+            raise FieldwrightError(
+                f"rank {world.rank} does not hold all the sites {start} to {stop}; "
+                "read the ranges of `pieces()`, or the whole field with `to_numpy()`"
+            )
         return self.backend._to_host(self._read(start, stop))
 
     def write_sites(self, start: int, values: Any) -> None:
-        """The inverse of `read_sites`."""
+        """The inverse of `read_sites`. Sites of other ranks are left to them."""
+        self._whole.changed()
         values = self.backend._from_anywhere(values)
         count = values.shape[len(self.batch)] if values.ndim > len(self.batch) else 0
         if values.shape != self._run_shape(count):
@@ -187,7 +207,7 @@ class Field(KernelArgument):
         )
         if self._is_half:
             stored = half.encode_array(stored, xp)
-        for member, blocks, present, block, within in self._slots(start, start + count):
+        for member, blocks, present, block, within in self._slots(start, start + count, write=True):
             blocks[block, :, within, :] = stored[member][present].reshape(-1, *blocks.shape[1::2])
 
     def _read(self, start: int, stop: int) -> Any:
@@ -200,23 +220,37 @@ class Field(KernelArgument):
             stored = half.decode_array(stored, self.element.size, self.backend._xp)
         return self.element._expand(stored, self.backend._xp)
 
-    def _slots(self, start: int, stop: int) -> Iterator[tuple[Any, ...]]:
-        """For each member: its memory by blocks, which sites of the range it has, and where."""
-        state.refuse_while_recording("move a field to or from an array")
+    def _block_coordinates(self, start: int, stop: int) -> tuple[list[Any], Any]:
+        """Of a range of sites, and which of them lie within this rank's block."""
         if not 0 <= start <= stop <= self.lattice.volume:
             raise FieldwrightError(f"{self.lattice} has no sites {start} to {stop}")
-        xp, parity = self.backend._xp, self.domain.parity
-        coordinates = xp.unravel_index(xp.arange(start, stop), self.domain.shape, order="F")
-        present = slice(None) if parity is None else sum(coordinates) % 2 == parity
+        xp, split, held = self.backend._xp, self.domain._split, True
+        coordinates = list(xp.unravel_index(xp.arange(start, stop), self.domain.shape, order="F"))
+        for axis in split.axes:
+            c = coordinates[axis] = coordinates[axis] - split.origin[axis]
+            held = held & (c >= 0) & (c < split.extents[axis])
+        return coordinates, held
+
+    def _slots(self, start: int, stop: int, write: bool = False) -> Iterator[tuple[Any, ...]]:
+        """For each member: its memory by blocks, which sites of the range it has, and where."""
+        state.refuse_while_recording("move a field to or from an array")
+        (coordinates, present), parity = self._block_coordinates(start, stop), self.domain.parity
+        if parity is not None:
+            present = present & (sum(coordinates, sum(self.domain._split.origin)) % 2 == parity)
+        present = slice(None) if present is True else present
         numbers = self._order.number([c[present] for c in coordinates], parity is not None)
+        if not numbers.size:
+            return
         block_size = self._layout.block or self._padded
-        shape = (self._padded // block_size, -1, block_size, self._layout.pack)
+        block, within = divmod(numbers, block_size)
+        low, high = int(block.min()), int(block.max()) + 1
+        per_block = self._member_size // self._padded * block_size
         for member in np.ndindex(*self.batch.values()):
-            first = sum(
-                k * stride for k, stride in zip(member, self._strides.values(), strict=True)
-            )
-            blocks = self._array[first : first + self._member_size].reshape(shape)
-            yield member, blocks, present, *divmod(numbers, block_size)
+            first = sum(map(operator.mul, member, self._strides.values()))
+            touched = self._array[first + low * per_block : first + high * per_block]
+            with self.backend._opened(touched, write) as opened:
+                blocks = opened.reshape(high - low, -1, block_size, self._layout.pack)
+                yield member, blocks, present, block - low, within
 
     def _run_shape(self, sites: int) -> tuple[int, ...]:
         return (*self.batch.values(), sites, *self.indices, *self.element.shape)

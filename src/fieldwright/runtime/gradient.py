@@ -14,11 +14,12 @@ from fieldwright.errors import FieldwrightError
 from fieldwright.ir.graph import Memory
 from fieldwright.layout.lattice import ONCE, Domain
 from fieldwright.layout.schedule import Schedule
-from fieldwright.runtime.adjoint import Adjoint, for_each_place, read, write
+from fieldwright.runtime.adjoint import Adjoint
 from fieldwright.runtime.argument import Place
 from fieldwright.runtime.buffer import Buffer
 from fieldwright.runtime.field import Field
 from fieldwright.runtime.kernel import BoundKernel, kernel
+from fieldwright.runtime.places import for_each_place, read, write
 from fieldwright.runtime.sequence import Recording, record, recording_into, unrecorded
 from fieldwright.runtime.tracing import Trace
 
@@ -153,13 +154,12 @@ def _terms(returned: Any) -> list[tuple[float, Buffer]]:
 
 def _adjoint_of(bound: BoundKernel) -> Adjoint:
     compiled = bound._compiled
-    if compiled.adjoint is None:
+    if (domain := bound._domain) not in compiled.adjoints:
         # Traced again, since a schedule may have merged the members of a batch.
-        domain, plain = compiled.walk.domain, Schedule()
-        compiled.adjoint = Adjoint(
-            Trace(compiled.formula, domain, bound._arguments, compiled.backend, plain)
+        compiled.adjoints[domain] = Adjoint(
+            Trace(compiled.formula, domain, bound._arguments, compiled.backend, Schedule())
         )
-    return compiled.adjoint  # type: ignore[no-any-return]
+    return compiled.adjoints[domain]  # type: ignore[no-any-return]
 
 
 class _Step:

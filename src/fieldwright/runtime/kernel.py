@@ -13,6 +13,8 @@ from fieldwright.errors import FieldwrightError
 from fieldwright.ir.graph import is_tracing, kernel_error, walk
 from fieldwright.layout.lattice import Domain
 from fieldwright.runtime.buffer import Buffer
+from fieldwright.runtime.plan import Plan
+from fieldwright.runtime.teamwork import Teamwork
 from fieldwright.runtime.timing import KernelFacts, state, timed
 from fieldwright.runtime.tracing import Arguments, Specialisation
 from fieldwright.runtime.tuning import tuned
@@ -56,14 +58,14 @@ class Kernel:
             )
         arguments = Arguments(name, self._named(domain, args, kwargs), self._static)
         backend = arguments.backend()
-        key = (backend, domain, *arguments.signature)
+        key = (backend, domain._signature(), *arguments.signature)
         if (compiled := self._compiled.get(key)) is None:
             with timed(state.region.children["compile"]):
                 build = partial(Specialisation, self.formula, domain, arguments, backend)
                 plain = build(backend._schedule(sum(a.nbytes for _, a in arguments.arrays)))
-                compiled = tuned(plain, arguments, build) if self._tune else plain
+                compiled = tuned(plain, domain, arguments, build) if self._tune else plain
             self._compiled[key] = compiled
-        return BoundKernel(compiled, arguments)
+        return BoundKernel(compiled, domain, arguments)
 
     def _named(self, domain: Domain, args: Sequence[Any], kwargs: Any) -> dict[str, Any]:
         point = [domain] * (1 + domain._has_links)
@@ -87,7 +89,7 @@ class Kernel:
 class BoundKernel:
     """A kernel with its domain and arguments. Calling it launches it."""
 
-    def __init__(self, compiled: Specialisation, arguments: Arguments) -> None:
+    def __init__(self, compiled: Specialisation, domain: Domain, arguments: Arguments) -> None:
         named = list(zip(arguments.arrays, compiled.memories, strict=False))
         for ((name, array), memory), ((other_name, other), _) in itertools.permutations(named, 2):
             if memory.written and array._overlaps(other):
@@ -95,12 +97,17 @@ class BoundKernel:
                     f"{compiled.graph.name}: `{name}` is written, "
                     f"and shares memory with `{other_name}`"
                 )
-        self._compiled, self._arguments = compiled, arguments
+        self._compiled, self._domain, self._arguments = compiled, domain, arguments
         self._results: list[Buffer] = compiled.result_buffers()
-        parameters, memories = compiled.inputs(arguments, self._results)
-        self._facts = compiled.facts(parameters)
-        launch = compiled.executable.bind(parameters, memories, compiled.tasks)
-        self._steps: list[tuple[KernelFacts, Launch]] = [(self._facts, launch)]
+        plan = Plan(compiled, domain, arguments, self._results)
+        self._facts = plan.facts
+        #: If ranks must work together, this runs in place of a first step.
+        self._teamwork = Teamwork(plan) if plan.needs_other_ranks else None
+        self._steps: list[tuple[KernelFacts, Launch]] = []
+        if not self._teamwork:
+            self._steps.append((self._facts, plan.launch(plan.box)))
+        #: The arrays whose halos it puts out of date.
+        self._changes = [a._whole for (_, a), m in named if m.written] if domain._split.axes else []
         for _, array in arguments.arrays:
             self._steps += [step for bound in array._after_launch() for step in bound._steps]
 
@@ -124,6 +131,10 @@ class BoundKernel:
             results = state.recording._results_of(self) if self._results else []
             state.recording._append(self)
         else:
+            if self._teamwork:
+                self._teamwork()
+            for storage in self._changes:
+                storage.changed()
             for facts, launch in self._steps:
                 tally = state.region.kernels[facts]
                 tally.calls += 1

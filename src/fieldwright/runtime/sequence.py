@@ -38,10 +38,13 @@ class _Segment:
         self._calls = Counter(step[:2] for step in steps)
         rows = {key: row for row, key in enumerate(self._calls)}
         self._row_of_step = np.array([rows[step[:2]] for step in steps], dtype=int)
+        self._changes = {storage for _, bound in kernels for storage in bound._changes}
         self._replay = backends.pop()._sequence([launch for _, _, launch in steps])
 
     def __call__(self, root: Region) -> None:
         self._replay(partial(self._account, root))
+        for storage in self._changes:
+            storage.changed()
 
     def _account(self, root: Region, seconds: np.ndarray) -> None:
         totals = np.bincount(self._row_of_step, seconds).tolist()
@@ -69,7 +72,8 @@ def _run_on_host(path: _Path, function: Callable[[], Any], root: Region) -> None
 class Recording:
     """Kernel launches and host steps in order. Call it to run them.
 
-    The launches between host steps run as a CUDA graph, or from a loop in C.
+    The launches between host steps run as a CUDA graph, or from a loop in C. A kernel that
+    needs messages between ranks is a host step.
     """
 
     def __init__(self) -> None:
@@ -94,7 +98,7 @@ class Recording:
     def _finish(self) -> None:
         self._parts = []
         for launched, run in itertools.groupby(
-            self._steps, lambda s: isinstance(s[1], BoundKernel)
+            self._steps, lambda s: isinstance(s[1], BoundKernel) and not s[1]._teamwork
         ):
             steps = list(run)
             self._parts += (

@@ -35,6 +35,14 @@ class Region(Tally):
         super().__init__()
         self.children: defaultdict[str, Region] = defaultdict(Region)
         self.kernels: defaultdict[KernelFacts, Tally] = defaultdict(Tally)
+        #: What it has sent to other ranks, and whether all its time is spent waiting for them.
+        self.messages, self.bytes_sent, self.is_waiting = 0, 0, False
+
+    def descendants(self) -> Iterator[Region]:
+        """Itself too."""
+        yield self
+        for inner in self.children.values():
+            yield from inner.descendants()
 
 
 class _State:
@@ -71,6 +79,15 @@ def timed(inner: Region) -> Iterator[None]:
         state.synchronise()
         inner.calls += 1
         inner.seconds += time.perf_counter() - begin
+
+
+@contextmanager
+def waiting(name: str) -> Iterator[None]:
+    """For other ranks. The device goes on working."""
+    inner, begin = state.region.children[name], time.perf_counter()
+    yield
+    inner.calls, inner.is_waiting = inner.calls + 1, True
+    inner.seconds += time.perf_counter() - begin
 
 
 @contextmanager

@@ -24,10 +24,11 @@ from fieldwright.ir.values import parameter
 from fieldwright.layout.directions import Direction
 from fieldwright.layout.lattice import Domain
 from fieldwright.layout.schedule import Schedule
-from fieldwright.layout.walk import Walk
+from fieldwright.layout.walk import NeedsWindow, Walk
 from fieldwright.runtime.accesses import check_races, compulsory_bytes
 from fieldwright.runtime.argument import KernelArgument
 from fieldwright.runtime.buffer import Buffer
+from fieldwright.runtime.reaches import Reaches
 from fieldwright.runtime.timing import KernelFacts
 
 _CONSTANTS = (str, bool, type(None), Element, Domain, enum.Enum, types.FunctionType)
@@ -134,12 +135,26 @@ class Trace:
     ) -> None:
         reals = {array._real for _, array in arguments.arrays}
         real: DType = "f32" if "f32" in reals and "f64" not in reals else "f64"
-        self.backend, self.schedule = backend, schedule
+        self.formula, self.backend, self.schedule = formula, backend, schedule
+        try:
+            self._trace(domain, arguments, real, windowed=False)
+        except NeedsWindow:
+            self._trace(domain, arguments, real, windowed=True)
+
+    def _trace(self, domain: Domain, arguments: Arguments, real: DType, windowed: bool) -> None:
+        formula, backend = self.formula, self.backend
         self.graph = Graph(formula.__name__, real, definition_location(formula))
         #: The element and batch of each sum that the formula returns.
         self.results: list[tuple[Element, dict[str, int]]] = []
         with self.graph.tracing():
-            walk = Walk(domain, backend._width(real), backend._simd, arguments.batch(), schedule)
+            walk = Walk(
+                domain,
+                backend._width(real),
+                backend._simd,
+                arguments.batch(),
+                self.schedule,
+                windowed,
+            )
             handles = [array._handle(name, walk) for name, array in arguments.arrays]
             self.numbers = [parameter(n, _number_type(x, real)) for n, x in arguments.numbers]
             point = [walk.site] if walk.direction is None else [walk.site, walk.direction]
@@ -151,7 +166,7 @@ class Trace:
         self.memories: list[Memory] = [handle._memory for handle in handles]
         finish(self.graph)
         check_races(self.graph, walk)
-        self.walk = walk
+        self.walk, self.handles = walk, handles
 
     def _sum(self, values: tuple[Any, ...], walk: Walk) -> list[Any]:
         self.results = [(_element_of(value), dict(walk.used_batch)) for value in values]
@@ -179,14 +194,14 @@ class Specialisation(Trace):
         schedule: Schedule,
     ) -> None:
         super().__init__(formula, domain, arguments, backend, schedule)
-        self.formula, walk = formula, self.walk
-        self.tasks = walk.tasks
-        self.points = domain.volume * walk.repeats
+        walk = self.walk
+        self.points = domain._sites_per_rank * walk.repeats
         self.first_batch_size = walk.used_batch.get(next(iter(walk.batch), ""), 1)
         self._flops, self._bytes = count_flops(self.graph.root), compulsory_bytes(self.graph, walk)
         self._facts: dict[int, KernelFacts] = {}
-        #: The kernels of its derivative, once a gradient has asked for them.
-        self.adjoint: Any = None
+        #: The kernels of its derivative, for each domain on which a gradient has asked for them.
+        self.adjoints: dict[Domain, Any] = {}
+        self.reaches = Reaches(self.graph, walk, self.numbers)
         if schedule.members > 1:
             jam(self.graph, walk.copy, schedule.members)
         self.executable = backend._build(self.graph, schedule)

@@ -7,27 +7,40 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 
 from fieldwright.backends.base import Tally
 from fieldwright.backends.cache import cached
 from fieldwright.ir.jam import can_jam
+from fieldwright.layout.lattice import Domain
 from fieldwright.layout.schedule import Schedule
+from fieldwright.ranks import world
+from fieldwright.runtime.plan import Plan
 from fieldwright.runtime.tracing import Arguments, Specialisation
 
 _REPEATS = 5
 #: A schedule must win by this factor, so that noise does not choose.
 _MARGIN = 0.99
+_Build = Callable[[Schedule], Specialisation]
 
 
 def tuned(
-    plain: Specialisation, arguments: Arguments, build: Callable[[Schedule], Specialisation]
+    plain: Specialisation, domain: Domain, arguments: Arguments, build: _Build
 ) -> Specialisation:
-    """The fastest specialisation that `build` makes. The arguments are left as they were."""
+    """The fastest specialisation that `build` makes. One rank chooses for all."""
+    choose = partial(_best_schedule, plain, domain, arguments, build)
+    schedule = world.first(choose) if domain._split.axes else choose()
+    return plain if schedule == plain.schedule else build(schedule)
+
+
+def _best_schedule(
+    plain: Specialisation, domain: Domain, arguments: Arguments, build: _Build
+) -> Schedule:
     backend = plain.backend
     batch = plain.first_batch_size if can_jam(plain.graph) else 1
     choices = backend._schedule_choices(plain.schedule, plain.points, batch)
     if not choices or os.environ.get("FIELDWRIGHT_TUNE") == "0":
-        return plain
+        return plain.schedule
 
     def search() -> bytes:
         print(f"tuning {plain.graph.name} for this size, once", file=sys.stderr)
@@ -36,31 +49,28 @@ def tuned(
             for trial in [dataclasses.replace(best.schedule, **option) for option in options]:
                 if trial not in tried and backend._allows(trial):
                     tried.add(trial)
-                    old, new = _seconds([best, challenger := build(trial)], arguments)
+                    old, new = _seconds([best, challenger := build(trial)], domain, arguments)
                     best = challenger if new < _MARGIN * old else best
         return json.dumps(dataclasses.asdict(best.schedule)).encode()
 
     sizes = [str(value) for value in plain.graph.parameters.values()]
-    key = [plain.executable.source, json.dumps([backend.describe(), choices, plain.tasks]), *sizes]
+    key = [plain.executable.source, json.dumps([backend.describe(), choices, plain.points]), *sizes]
     stored = json.loads(cached(plain.graph.name, ".schedule", key, search)[1])
-    schedule = Schedule(**stored | {"tile": tuple(stored["tile"])})
-    return plain if schedule == plain.schedule else build(schedule)
+    return Schedule(**stored | {"tile": tuple(stored["tile"])})
 
 
-def _seconds(rivals: list[Specialisation], arguments: Arguments) -> list[float]:
+def _seconds(rivals: list[Specialisation], domain: Domain, arguments: Arguments) -> list[float]:
     """The least time of each. They take turns, since a shared machine's speed drifts.
 
-    Trials write to scratch copies, so even Ctrl-C changes nothing.
+    Trials write to scratch copies, so even Ctrl-C changes nothing, and exchange no halos.
     """
     backend, results = rivals[0].backend, rivals[0].result_buffers()
-    inputs = [rival.inputs(arguments, results) for rival in rivals]
-    outputs = {id(array): array for m, array in inputs[0][1].items() if m.written or m.summed}
+    plans = [Plan(rival, domain, arguments, results) for rival in rivals]
+    outputs = {id(array): array for m, array in plans[0].arrays.items() if m.written or m.summed}
     scratch = {key: backend._zeros(array.size, array.dtype) for key, array in outputs.items()}
     launches = [
-        rival.executable.bind(
-            parameters, {m: scratch.get(id(a), a) for m, a in arrays.items()}, rival.tasks
-        )
-        for rival, (parameters, arrays) in zip(rivals, inputs, strict=True)
+        plan.launch(plan.box, {m: scratch.get(id(a), a) for m, a in plan.arrays.items()})
+        for plan in plans
     ]
     for key, array in outputs.items():
         scratch[key][:] = array

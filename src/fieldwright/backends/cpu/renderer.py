@@ -108,11 +108,16 @@ class CpuRenderer(Renderer):
         array, offset, stride = self._place(node)
         name, dtype, size = f"v{node.id}", node.attr.memory.dtype, node.attr.memory.size
         copy = f"{name}_copy"
+        halo = node.attr.halo
+        start = self.start(node) if halo else f"{array} + {offset}"
         if node.args[0].varying:
+            if halo:
+                offset = f"fw_or_halo({offset}, {self.array(halo)} - {array})"
+            gather = "fw_gather_strides" if node.args[1].varying else "fw_gather"
             self.write(f"{dtype}v {copy}[{size}];")
-            self.write(f"fw_gather_{dtype}({copy}, {array}, {offset}, {stride}, {size});")
-            array, offset, stride = f"({dtype} *){copy}", "0", "FW_LANES"
-        self.write(f"const {dtype} *{name} = {array} + {offset}; i64 {name}_stride = {stride};")
+            self.write(f"{gather}_{dtype}({copy}, {array}, {offset}, {stride}, {size});")
+            start, stride = f"({dtype} *){copy}", "FW_LANES"
+        self.write(f"const {dtype} *{name} = {start}; i64 {name}_stride = {stride};")
         if self._prefetches(node):
             self.write(f"const {dtype} *{name}_next = {name} + {self._ahead(node)};")
         if len(node.args) > 2 and not node.args[0].varying:

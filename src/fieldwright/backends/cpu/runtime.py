@@ -18,6 +18,7 @@ from fieldwright.backends.cpu.renderer import CpuRenderer
 from fieldwright.errors import FieldwrightError
 from fieldwright.ir.graph import DType, Graph, Memory, Node
 from fieldwright.layout.schedule import Schedule
+from fieldwright.ranks import world
 
 # Tasks are dealt to threads in chunks that depend only on the domain. Each chunk has its own
 # partial sums, so no total depends on the number of threads.
@@ -65,7 +66,9 @@ class CpuBackend(Backend):
         except FieldwrightError:
             self._library = self._compiler.load("fw_replay", _REPLAY, openmp=False)
             self._openmp = False
-        self.threads = threads or (self._library.fw_threads() if self._openmp else 1)
+        available = self._library.fw_threads() if self._openmp else 1
+        sharers = 1 if os.environ.get("OMP_NUM_THREADS") else world._sharing_cores
+        self.threads = threads or max(1, available // sharers)
         if self.threads > 1 and not self._openmp:
             raise FieldwrightError(
                 f"{self.threads} threads need OpenMP, which {self._compiler.version} lacks here; "

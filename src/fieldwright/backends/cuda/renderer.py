@@ -40,9 +40,7 @@ class CudaRenderer(Renderer):
             )
 
     def load(self, node: Node) -> None:
-        memory = node.attr.memory
-        start = f"{self.array(memory)} + {self.name(node.args[0])}"
-        self.write(f"const {memory.dtype} *v{node.id} = {start};")
+        self.write(f"const {node.attr.memory.dtype} *v{node.id} = {self.start(node)};")
 
     def loaded(self, load: Node, k: int) -> str:
         memory = load.attr.memory

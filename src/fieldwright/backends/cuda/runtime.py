@@ -16,6 +16,7 @@ from fieldwright.backends.base import (
     BackendUnavailable,
     Executable,
     Launch,
+    Mailbox,
     Replay,
     Round,
     Tally,
@@ -26,6 +27,7 @@ from fieldwright.errors import FieldwrightError
 from fieldwright.ir.graph import DType, Graph, Memory, Node
 from fieldwright.layout.layouts import Layout
 from fieldwright.layout.schedule import Schedule
+from fieldwright.ranks import world
 
 #: Smaller launches are over too soon for their schedule to matter.
 MIN_TUNED_POINTS = 2**17
@@ -47,6 +49,10 @@ class CudaBackend(Backend):
         try:
             import cupy
 
+            if world.size > 1:
+                cupy.cuda.Device(
+                    world._rank_on_node % max(1, cupy.cuda.runtime.getDeviceCount())
+                ).use()
             self._architecture = f"sm_{cupy.cuda.Device().compute_capability}"
             self._compiler_version = compiler.version()
         except ImportError as error:
@@ -86,6 +92,9 @@ class CudaBackend(Backend):
 
     def _from_anywhere(self, array: Any) -> Any:
         return self._xp.asarray(array)
+
+    def _mailbox(self, array: Any) -> Mailbox:
+        return Mailbox(array) if world._is_cuda_aware else _PinnedMailbox(array)
 
     def _build(self, graph: Graph, schedule: Schedule) -> Executable:
         return _CudaExecutable(self, CudaRenderer(graph, schedule), schedule.warps)
@@ -133,6 +142,22 @@ class CudaBackend(Backend):
 
     def _sequence(self, launches: Sequence[Launch]) -> Replay:
         return _GraphReplay(self, launches)
+
+
+class _PinnedMailbox(Mailbox):
+    """For an MPI library that cannot reach the device."""
+
+    def __init__(self, array: Any) -> None:
+        import cupyx
+
+        super().__init__(cupyx.empty_like_pinned(array))
+        self._array = array
+
+    def before_sending(self) -> None:
+        self._array.get(out=self.memory)
+
+    def after_receiving(self) -> None:
+        self._array.set(self.memory)
 
 
 class _GraphReplay:

@@ -95,8 +95,15 @@ class Interpreter(dict[Node, Any]):
         return [offset + (k // memory.pack * stride + k % memory.pack) for k in range(memory.size)]
 
     def _load(self, node: Node, offset: Any, stride: Any) -> list[Any]:
-        memory = node.attr.memory
-        return [self.arrays[memory][at] for at in self._addresses(memory, offset, stride)]
+        memory, halo = node.attr.memory, node.attr.halo
+        if not halo:
+            return [self.arrays[memory][at] for at in self._addresses(memory, offset, stride)]
+        addresses = self._addresses(halo, np.maximum(offset, ~offset), stride)
+        field, beyond = self.arrays[memory], offset < 0
+        return [
+            np.where(beyond, self.arrays[halo][at * beyond], field[at * ~beyond])
+            for at in addresses
+        ]
 
     def _active(self, mask: Any, *values: Any) -> list[Any]:
         _, mask, *arrays = np.broadcast_arrays(self.tasks, mask, *values)

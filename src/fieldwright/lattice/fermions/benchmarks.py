@@ -58,9 +58,9 @@ def _apply(
 
 
 def _solve(
-    inner_precision: str, reals: int | None, rhs: int, lattice: fw.Lattice, outer: str
+    name: str, inner_precision: str, reals: int | None, rhs: int, lattice: fw.Lattice, outer: str
 ) -> Any:
-    A = _OPERATORS["hisq"](GaugeField(lattice, "SU(3)").randomise(1)).schur()
+    A = _OPERATORS[name](GaugeField(lattice, "SU(3)").randomise(1)).schur()
     b, solver = _noise(A, A.domain, rhs, 1), CG(1e-10)
     mixed = MixedPrecision(solver, inner_precision, reals=reals)
     solve = partial((solver if inner_precision == "double" else mixed).solve, A, b)
@@ -82,5 +82,8 @@ _APPLICATIONS = [
 _SOLVES = [("double", None, 1), ("single", None, 1), ("half", 13, 1), ("single", None, 8)]
 BENCHMARKS = {
     **{_name(n, p, reals=r, rhs=k): partial(_apply, n, p, r, k) for n, p, r, k in _APPLICATIONS},
-    **{_name("hisq_cg", p, reals=r, rhs=k): partial(_solve, p, r, k) for p, r, k in _SOLVES},
+    **{
+        _name("hisq_cg", p, reals=r, rhs=k): partial(_solve, "hisq", p, r, k) for p, r, k in _SOLVES
+    },
+    "wilson_cg": partial(_solve, "wilson", "double", None, 1),
 }

@@ -17,8 +17,11 @@ from fieldwright.lattice.gauge_field import GaugeField
 
 
 def _fingerprint(path: str) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    def digest() -> str:
+        with Path(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    return fw.world.first(digest)
 
 
 def _is_same(path: str, measured: dict[str, str]) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 import struct
-import time
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,7 +9,15 @@ from typing import BinaryIO
 
 import numpy as np
 
-from fieldwright.lattice.formats.stored import Piece, Reader, new_file, rotated_xor, write_links
+from fieldwright.lattice.formats.stored import (
+    Piece,
+    Reader,
+    combined_xor,
+    new_file,
+    rotated_xor,
+    time_stamp,
+    write_links,
+)
 from fieldwright.lattice.gauge_field import GaugeField
 from fieldwright.lattice.groups import Group
 
@@ -24,7 +31,7 @@ _BEGINS, _ENDS = 0x8000, 0x4000
 
 def _checksums(pieces: Iterable[Piece]) -> list[int]:
     sums = (rotated_xor(np.fromiter(map(zlib.crc32, links), np.uint32), k) for k, links in pieces)
-    return list(map(int, np.bitwise_xor.reduce(list(sums))))
+    return combined_xor(sums)
 
 
 class LimeReader(Reader):
@@ -115,7 +122,7 @@ def _write(U: GaugeField, path: str | Path, overwrite: bool, ildg: bool) -> None
         "scidacFile", version=1.1, spacetime=4, dims=" ".join(map(str, shape)), volfmt=0
     )
     about_record = _xml(
-        "scidacRecord", version=1.1, date=f"{time.asctime(time.gmtime())} UTC", recordtype=0,
+        "scidacRecord", version=1.1, date=f"{time_stamp()} UTC", recordtype=0,
         datatype=f"QDP_D{n}_ColorMatrix", precision="D", colors=n, spins=1, typesize=16 * n * n,
         datacount=4,
     )  # fmt: skip

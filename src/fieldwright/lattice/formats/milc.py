@@ -1,7 +1,6 @@
 """MILC's own format, version 5: a header of 96 bytes, then SU(3) links in 32 bits."""
 
 import struct
-import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,10 +9,12 @@ import numpy as np
 from fieldwright.lattice.formats.stored import (
     Piece,
     Reader,
+    combined_xor,
     native,
     new_file,
     require_su3,
     rotated_xor,
+    time_stamp,
     write_links,
 )
 from fieldwright.lattice.gauge_field import GaugeField
@@ -25,7 +26,7 @@ _HEADER, _HEADER_BYTES = "i4i64si2I", 96
 
 def _checksums(pieces: Iterable[Piece]) -> list[int]:
     sums = (rotated_xor(native(links).view(np.uint32).ravel(), 72 * k) for k, links in pieces)
-    return list(map(int, np.bitwise_xor.reduce(list(sums))))
+    return combined_xor(sums)
 
 
 class MilcReader(Reader):
@@ -54,6 +55,6 @@ def write_milc(U: GaugeField, path: str | Path, *, overwrite: bool = False) -> N
     require_su3(U, "MILC's format")
     with new_file(path, overwrite) as file:
         file.seek(_HEADER_BYTES)
-        sums, stamp = _checksums(write_links(file, U, "<c8")), time.asctime(time.gmtime()).encode()
+        sums, stamp = _checksums(write_links(file, U, "<c8")), time_stamp().encode()
         file.seek(0)
         file.write(struct.pack(f"<{_HEADER}", _MAGIC, *U.lattice.shape, stamp, 0, *sums))

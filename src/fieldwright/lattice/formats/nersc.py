@@ -76,9 +76,8 @@ class NerscReader(Reader):
 
 
 def _checksum(pieces: Iterable[Piece]) -> int:
-    return (
-        sum(int(native(links).view(np.uint32).sum(dtype=np.uint32)) for _, links in pieces) % 2**32
-    )
+    own = sum(int(native(links).view(np.uint32).sum(dtype=np.uint32)) for _, links in pieces)
+    return sum(fw.world.gather(own)) % 2**32
 
 
 def write_nersc(
@@ -118,7 +117,7 @@ def write_nersc(
         return f"BEGIN_HEADER\n{lines}CHECKSUM = {checksum:8x}\nEND_HEADER\n".encode()
 
     with new_file(path, overwrite) as file:
-        file.write(header(0))
+        file.seek(len(header(0)))
         checksum = _checksum(write_links(file, U, _FLOATING_POINT[floating_point], n - two_rows))
         file.seek(0)
         file.write(header(checksum))

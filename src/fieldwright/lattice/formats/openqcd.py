@@ -7,6 +7,7 @@ import math
 import struct
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -55,8 +56,11 @@ class OpenQcdReader(Reader):
         """Backwards in time, since the time links of even sites are stored in the next slice."""
         space, sites = self.shape[:3], math.prod(self.shape[:3])
         links = np.empty((sites, 4, 3, 3), complex)
-        from_next = np.concatenate([stored[:, 0, 1].copy() for _, stored in self._slice(0)])
-        for t in reversed(range(self.shape[3])):
+        ends = np.array(list(fw.Lattice(self.shape).pieces(sites)))
+        times = range(ends.min() // sites, -(-ends.max() // sites))  # Those of this rank.
+        following = self._slice(times.stop % self.shape[3])
+        from_next = np.concatenate([stored[:, 0, 1].copy() for _, stored in following])
+        for t in reversed(times):
             (odd, behind), (even, _) = _odd_sites(space, t), _odd_sites(space, t + 1)
             links[even, 3] = from_next
             for run, stored in self._slice(t):
@@ -72,24 +76,30 @@ class OpenQcdReader(Reader):
         self.compare("a plaquette trace", self._trace, 3 * plaquette(U), tolerance)
 
 
+@fw.kernel
+def links_around(x: fw.Site, out: Any, U: Any) -> None:
+    for k, mu in enumerate(x.directions[axis] for axis in (3, 0, 1, 2)):
+        out[k, 0, x], out[k, 1, x] = U[mu, x], U[mu, x - mu]
+
+
 def write_openqcd(U: GaugeField, path: str | Path, *, overwrite: bool = False) -> None:
     require_su3(U, "openQCD's format")
     space, extent = U.lattice.shape[:3], U.lattice.shape[3]
     if any(n % 2 for n in U.lattice.shape):
         raise fw.FieldwrightError(f"openQCD's format needs even extents, not {U.lattice.shape}")
-    sites = math.prod(space)
     exact = (
         U
         if U.precision == "double"
         else GaugeField(U.lattice, U.group, backend=U.backend).assign(U)
     )
+    links_around(U.lattice.odd, around := exact.like(domain=U.lattice.odd, indices=(4, 2)), exact)
     with new_file(path, overwrite) as file:
         file.write(_HEADER.pack(extent, *space, 3 * plaquette(exact)))
-        now = U.read_sites((extent - 1) * sites, extent * sites)
-        for t in range(extent):
-            earlier, now = now, U.read_sites(t * sites, (t + 1) * sites)
-            odd, behind = _odd_sites(space, t)
-            spatial = [now[at, mu] for mu in range(3) for at in (odd, behind[mu])]
-            file.write(
-                np.stack([now[odd, 3], earlier[odd, 3], *spatial], axis=1, dtype="<c16").data
-            )
+        for first, last in around.pieces():
+            x, y, z, t = np.unravel_index(np.arange(first, last), U.lattice.shape, order="F")
+            places = np.ravel_multi_index((t, x, y, z), (extent, *space)) // 2
+            odd = np.flatnonzero((x + y + z + t) % 2)
+            odd, links = odd[places[odd].argsort()], around.read_sites(first, last).astype("<c16")
+            for run in np.split(odd, np.flatnonzero(np.diff(places[odd]) > 1) + 1) * bool(odd.size):
+                file.seek(_HEADER.size + places[run[0]] * links[0].nbytes)
+                file.write(links[run].data)

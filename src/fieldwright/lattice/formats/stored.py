@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 import os
+import time
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
+from operator import xor
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -39,6 +42,11 @@ def rotated_xor(words: np.ndarray, first: int) -> np.ndarray:
         shifted = classes << (np.arange(row, dtype=np.uint64) % period)
         sums.append(np.bitwise_xor.reduce(shifted | shifted >> 32) & 0xFFFFFFFF)
     return np.array(sums, np.uint32)
+
+
+def combined_xor(sums: Iterable[np.ndarray]) -> list[int]:
+    """Of all pieces on all ranks."""
+    return list(map(int, reduce(xor, fw.world.gather(reduce(xor, sums, np.zeros(2, np.uint32))))))
 
 
 def project_rounded(U: GaugeField, name: str | Path) -> None:
@@ -93,10 +101,10 @@ class Reader(ABC):
             )
 
     def pieces(self) -> Iterator[Piece]:
-        self.file.seek(self.start)
-        sites, step = math.prod(self.shape), _PIECE_BYTES // self.site_bytes
-        for first in range(0, sites, step):
-            content = self.file.read(min(step, sites - first) * self.site_bytes)
+        """Those of this rank."""
+        for first, last in fw.Lattice(self.shape).pieces(_PIECE_BYTES // self.site_bytes):
+            self.file.seek(self.start + first * self.site_bytes)
+            content = self.file.read((last - first) * self.site_bytes)
             yield first, np.frombuffer(content, self.dtype).reshape(-1, 4, *self.matrix)
 
     def compare_checksums(self, stated: Sequence[int] | None, compute: Callable[[], Any]) -> None:
@@ -124,7 +132,7 @@ class Reader(ABC):
         return not odd
 
     def _choose_group(self, wanted: Group | str | None) -> Group:
-        n, symplectic = self.matrix[1], self._is_symplectic()
+        n, symplectic = self.matrix[1], all(fw.world.gather(self._is_symplectic()))
         found = self.group or Group(f"{'Sp' if (symplectic and n > 2) or n == 8 else 'SU'}({n})")
         group = Group(wanted) if isinstance(wanted, str) else wanted or found
         if group.n != n:
@@ -154,9 +162,10 @@ class Reader(ABC):
 
 @contextmanager
 def new_file(path: str | Path, overwrite: bool) -> Iterator[BinaryIO]:
-    if not overwrite and Path(path).exists():
+    """All ranks write the same headers, and each its own links."""
+    if not overwrite and fw.world.first(Path(path).exists):
         raise fw.FieldwrightError(f"{path} exists already, and overwriting was not asked for")
-    with fw.region("write configuration"), fw.atomic_write(path) as file:
+    with fw.region("write configuration"), fw.atomic_write(path, shared=True) as file:
         yield file
 
 
@@ -164,10 +173,18 @@ def write_links(
     file: BinaryIO, U: GaugeField, dtype: str, rows: int | None = None
 ) -> Iterator[Piece]:
     """Write the links, x fastest, and give each piece as stored, for a checksum."""
-    for first, last in U.pieces():
+    start, site_bytes = file.tell(), 4 * (rows or U.group.n) * U.group.n * np.dtype(dtype).itemsize
+    is_a_copy = fw.world.rank and max(U.lattice.ranks) == 1
+    for first, last in () if is_a_copy else U.pieces():
         links = np.ascontiguousarray(U.read_sites(first, last)[..., :rows, :], dtype)
+        file.seek(start + first * site_bytes)
         file.write(links.data)
         yield first, links
+    file.seek(start + U.lattice.volume * site_bytes)
+
+
+def time_stamp() -> str:
+    return time.asctime(time.gmtime(fw.world.first(time.time)))
 
 
 def require_su3(U: GaugeField, format: str) -> None:

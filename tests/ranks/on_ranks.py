@@ -1,0 +1,145 @@
+"""Checks that run inside an MPI job: `mpiexec -n 2 python on_ranks.py stencils 1x1x1x2`.
+
+Each rank works out what is expected on a whole lattice of its own, and compares.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from helpers import assert_close, noisy_field
+
+import fieldwright as fw
+from fieldwright import lattice as lt
+
+
+def agree(compute, shape, grid, tolerance=1e-12):
+    expected, found = (compute(fw.Lattice(shape, ranks)) for ranks in (1, grid))
+    assert expected.keys() == found.keys()
+    for name, value in expected.items():
+        try:
+            assert_close(found[name], value, tolerance)
+        except AssertionError:
+            raise AssertionError(f"{name} differs on {shape} split over {grid}") from None
+
+
+@fw.kernel
+def corners(x, mu, out, f, far):
+    out[mu, x] = total = fw.sum_over(
+        mu.others, lambda nu: f[x + mu - nu] * f[x - far * mu + 2 * nu]
+    )
+    return total
+
+
+@fw.kernel
+def hop(x, out, f, by_time):
+    out[x] = sum((1 + mu.index) * f[x + 3 * mu] - f[x - mu] for mu in x.directions)
+    by_time.add(out[x], x.coordinates[-1])
+
+
+@fw.kernel
+def diagonal(x, out, f):
+    out[x] = f[sum(x.directions, x)] + f[x + fw.where(f[x] > 0, 1, -1) * x.directions[3]]
+
+
+@fw.kernel
+def randomise(x, f, random):
+    f[x] = random.normal()
+
+
+def _stencils(lattice):
+    found = {}
+    for options in ({}, {"layout": "soa"}, {"precision": "single", "layout": "aos"}):
+        f, _ = noisy_field(lattice, **options)
+        out = fw.Field(lattice.links)
+        for far in (0, 3):
+            found[f"sum {options} {far}"] = corners(lattice.links, out, f, far)
+            found[f"corners {options} {far}"] = out.to_numpy()
+    f, _ = noisy_field(lattice)
+    diagonal(lattice, out := f.like(), f)
+    diagonal(lattice.box((1, 0, 2, 3), (7, 3, 5, 4)), f, out)
+    found["diagonal"] = f.to_numpy()
+    found["gradient"] = fw.Gradient(
+        lambda f: corners(lattice.links, fw.Field(lattice.links), f, 1), f
+    )().to_numpy()
+
+    odd, _ = noisy_field(lattice.odd, fw.COMPLEX, batch={"rhs": 3, "s": 2})
+    even = odd.like(domain=lattice.even)
+    by_time, random = fw.Buffer(lattice.shape[3], fw.COMPLEX, batch=odd.batch), fw.Random(1)
+    with fw.record() as there_and_back:
+        hop(lattice.even, even, odd, by_time)
+        randomise(lattice.odd, odd.member(rhs=1), random)
+        hop(lattice.even, even, odd, by_time)
+        hop(lattice.odd, odd, even, by_time)
+    there_and_back()
+    there_and_back()
+    found |= {"replayed": odd.to_numpy(), "by time": by_time.to_numpy()}
+    hop(lattice.even, even, odd, by_time)
+    odd.assign(2 * found["replayed"])
+    hop(lattice.even, even, odd, by_time)
+    return found | {"after assigning": even.to_numpy()}
+
+
+def stencils(grid):
+    agree(_stencils, (8, 8, 8, 8), grid)
+    agree(_stencils, (10, 6, 6, 14), grid)  # No SIMD lanes, and odd and unequal blocks.
+
+
+def messages(grid):
+    """For a split along one axis."""
+    lattice = fw.Lattice((8, 8, 8, 8), grid)
+    odd, _ = noisy_field(lattice.odd, batch={"rhs": 5})
+    even, by_time = odd.like(domain=lattice.even), fw.Buffer(8, batch=odd.batch)
+    for expected in (2, 0):
+        with fw.profile() as profile:
+            hop(lattice.even, even, odd, by_time)
+            hop(lattice.even, even, odd, by_time)
+        ranks = profile.to_dict()["ranks"]
+        assert [rank["messages"] for rank in ranks] == [expected] * fw.world.size
+        assert ranks[0]["bytes_sent"] == expected * 3 * 8**3 // 2 * 5 * 8
+        assert ("halo packing" in str(profile)) == bool(expected)
+    assert odd.nbytes == 8**4 // 2 * 5 * 8 // fw.world.size
+
+
+def _physics(lattice):
+    U = lt.GaugeField(lattice, "SU(3)").randomise(1)
+    lt.HeatBath(U, 5.7, overrelaxation=1).sweep()
+    found = {key: value for key, value in lt.measure(U).items() if key not in ("group", "shape")}
+    clover, solver = lt.Wilson(U, 1.0, csw=1.0), lt.EvenOdd(lt.CG(1e-13))
+    for name, D in ("clover", clover), ("hisq", lt.HISQ(U, 0.5)):
+        correlators = lt.meson_correlators(D, solver, position=(1, 2, 3, 4))
+        found[name] = np.log(correlators.channels["pseudoscalar"])
+    batch = lt.Wilson(U, [1.0, 1.5, 2.0])
+    source, _ = noisy_field(lattice, batch.element, batch=batch.batch)
+    mixed = lt.EvenOdd(lt.MixedPrecision(lt.CG(1e-13), "half"))
+    found["batch"] = mixed.solve(batch, source).field.to_numpy()
+    quarks = lt.fermion_actions(clover, 2, tolerance=1e-13, force_tolerance=1e-13)
+    levels = [lt.Level(quarks, 2), lt.Level([lt.GaugeAction.named("symanzik", 4.0)], 2)]
+    dh, _ = lt.HMC(U, levels, length=0.3).trajectory(metropolis=False)
+    return found | {"links": U.to_numpy(), "dh": 1e3 + dh}
+
+
+def physics(grid):
+    agree(
+        _physics, tuple(4 * max(parts, 1 + (a == 3)) for a, parts in enumerate(grid)), grid, 1e-11
+    )
+
+
+def files(grid, folder):
+    whole = lt.GaugeField(fw.Lattice((4, 6, 4, 8), 1), "SU(3)").randomise(1)
+    U = lt.GaugeField(fw.Lattice(whole.lattice.shape, grid), "SU(3)").randomise(1)
+    for format in ("nersc", "ildg", "scidac", "milc", "openqcd"):
+        for name, links in ("split", U), ("whole", whole):
+            lt.write_configuration(links, path := Path(folder, f"{name}.{format}"), format)
+            read = lt.read_configuration(path)
+            assert read.nbytes < whole.nbytes
+            assert_close(read.to_numpy(), whole.to_numpy(), 1e-7 * (format == "milc"))
+
+
+if __name__ == "__main__":
+    name, grid, *rest = sys.argv[1:]
+    globals()[name](tuple(map(int, grid.split("x"))), *rest)
+    print("passed")

@@ -1,0 +1,163 @@
+"""MPI jobs give what one process gives, and end when one rank fails."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import COMMAND, CONFIGURATIONS, assert_close, command, json_of
+
+from fieldwright.layout.split import best_grid
+from fieldwright.runs.crc import SharedCrc
+
+slow = pytest.mark.validation
+MPIEXEC = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+ONE_AXIS = ["2x1x1x1", "1x2x1x1", "1x1x2x1", "1x1x1x2"]
+TWO_AXES = ["1x1x2x2", "2x2x1x1"]
+
+
+def job(ranks, *arguments, env=None):
+    if not MPIEXEC:
+        pytest.skip("there is no mpiexec")
+    line = [MPIEXEC, "-n", str(ranks), *map(str, arguments)]
+    environment = os.environ | (env or {})
+    return subprocess.run(line, capture_output=True, text=True, env=environment, timeout=1800)
+
+
+def check(name, grid, backend, *arguments):
+    ranks = np.prod(list(map(int, grid.split("x"))))
+    script = Path(__file__).with_name("on_ranks.py")
+    done = job(
+        ranks, sys.executable, script, name, grid, *arguments, env={"FIELDWRIGHT_BACKEND": backend}
+    )
+    assert (done.returncode, done.stdout.count("passed")) == (0, ranks), done.stderr
+
+
+@pytest.mark.parametrize("grid", ["2x1x1x1", "1x2x1x2", pytest.param("2x2x2x2", marks=slow)])
+def test_stencils(backend, grid):
+    check("stencils", grid, backend.name)
+
+
+def test_a_batch_is_one_message_and_is_sent_once(compiled):
+    check("messages", "1x1x2x1", compiled.name)
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [pytest.param(g, marks=[slow] * (g != "1x1x1x2")) for g in (*ONE_AXIS, *TWO_AXES, "1x1x1x4")],
+)
+def test_measurements_correlators_solves_and_a_dynamical_trajectory(compiled, grid):
+    check("physics", grid, compiled.name)
+
+
+def test_configuration_files(compiled, tmp_path):
+    check("files", "2x1x1x2", compiled.name, tmp_path)
+    for path in tmp_path.glob("split.*"):  # As one process reads them.
+        assert json_of("lattice", "measure", path)["shape"] == [4, 6, 4, 8]
+
+
+HMC = "lattice hmc --group SU(2) --shape 4x4x4x8 --beta 2.2 --thermalise 2 --json".split()
+
+
+def stored_links(folder):
+    with np.load(folder / "checkpoint.zip") as archive:
+        assert zipfile.ZipFile(folder / "checkpoint.zip").testzip() is None
+        return archive["links"]
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 4), (4, 1)])
+def test_a_checkpoint_resumes_on_another_number_of_ranks(tmp_path, before, after):
+    expected = json.loads(command(*HMC, "--trajectories", 4, "--out", tmp_path / "whole").stdout)
+    for ranks, more in (before, [1]), (after, [4, "--resume"]):
+        done = job(ranks, *COMMAND, *HMC, "--out", tmp_path / "parts", "--trajectories", *more)
+        assert done.returncode == 0, done.stderr
+    found = json.loads(done.stdout)
+    assert_close(found["plaquette"]["mean"], expected["plaquette"]["mean"], 1e-12)
+    assert_close(found["dh"]["mean"], expected["dh"]["mean"], 1e-7)
+    assert_close(stored_links(tmp_path / "parts"), stored_links(tmp_path / "whole"), 1e-12)
+    assert ("Imbalance" in done.stderr) == (after > 1)
+
+
+def test_pieces_of_a_crc():
+    data, crc = np.random.default_rng(0).bytes(1000), SharedCrc()
+    crc.add(100, data[100:333])
+    crc.add(700, data[700:701])
+    holed = bytes(100) + data[100:333] + bytes(367) + data[700:701] + bytes(299)
+    assert crc.total(1000) == zlib.crc32(holed)
+
+
+@pytest.mark.parametrize(
+    ("shape", "count", "grid"),
+    [
+        ((16, 16, 16, 16), 2, (1, 1, 1, 2)),
+        ((4, 4, 8, 8), 4, (1, 1, 2, 2)),
+        ((8, 8, 12, 8), 3, (1, 1, 3, 1)),
+        ((1001,), 7, (7,)),
+        ((2, 2), 8, None),
+    ],
+)
+def test_automatic_grids(shape, count, grid):
+    assert best_grid(shape, count) == grid
+
+
+@pytest.mark.parametrize(
+    ("ranks", "options", "message"),
+    [
+        (2, "--action hisq --ranks 2x1x1x1", "blocks 2 thick; --ranks 1x1x1x2 would work"),
+        (4, "--action hisq", "no split over 4 ranks does, but --ranks 1x1x1x2 would work"),
+        (2, "--action wilson --ranks 1x1x2x2", "is not for 2 ranks; --ranks 1x1x1x2 would work"),
+        (2, "--action wilson --group Sp(4)", "3x3 matrices"),
+    ],
+)
+def test_an_error_on_all_ranks_is_told_once(ranks, options, message):
+    file = next(CONFIGURATIONS.glob("su3*4x4x4x8*.nersc"))
+    done = job(ranks, *COMMAND, "lattice", "pion", file, "--mass", 0.5, *options.split())
+    assert done.returncode == 1
+    assert done.stderr.count("error: ") == 1
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("failure", "message"),
+    [
+        ("raise ValueError('only here')", "only here"),
+        ("raise SystemExit('only here')", "only here"),
+        ("raise SystemExit", "rank 1 ended before the others"),
+        ("fw.world._fail('error: only here', 1)", "only here (on rank 1)"),
+    ],
+)
+def test_an_error_on_one_rank_ends_the_job(failure, message):
+    script = f"import fieldwright as fw\nif fw.world.rank == 1:\n  {failure}\nfw.world.gather(0)"
+    done = job(3, sys.executable, "-c", script)
+    assert done.returncode != 0
+    assert message in done.stderr
+
+
+SHARING = """
+import fieldwright as fw
+
+@fw.kernel(tune=True)
+def smooth(x, out, f):
+    out[x] = sum(f[x + mu] for mu in x.directions)
+
+f = fw.Field(fw.Lattice((32, 32, 32, 48)))
+print(hash(smooth.bind(f.lattice, f.like(), f)._compiled.schedule))
+"""
+
+
+def test_one_rank_compiles_and_tunes(tmp_path):
+    compiler, log = tmp_path / "cc", tmp_path / "compiled"
+    compiler.write_text(f'#!/bin/sh\ncase "$*" in *" -o "*) echo >> "{log}";; esac\nexec cc "$@"\n')
+    compiler.chmod(0o755)
+    variables = {"CC": str(compiler), "FIELDWRIGHT_CACHE": str(tmp_path / "cache")}
+    done = job(2, sys.executable, "-c", SHARING, env=variables)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("tuning smooth") == 1
+    assert len(set(done.stdout.split())) == 1
+    assert len(log.read_text()) == len(list((tmp_path / "cache").glob("*.so")))
