@@ -20,13 +20,17 @@ def _using(name):
         yield chosen
 
 
-@pytest.fixture(params=["numpy", "cpu", "cuda"])
+#: `make test-opencl` and `make test-sycl` name one back end to take the place of all others.
+CHOSEN = os.environ.get("FIELDWRIGHT_TEST_BACKEND", "").split()
+
+
+@pytest.fixture(params=CHOSEN or ["numpy", "cpu", "cuda", "opencl"])
 def backend(request):
     """Runs the test on each back end."""
     yield from _using(request.param)
 
 
-@pytest.fixture(params=["cpu", "cuda"])
+@pytest.fixture(params=CHOSEN or ["cpu", "cuda"])
 def compiled(request):
     """Runs the test on each back end that compiles."""
     yield from _using(request.param)

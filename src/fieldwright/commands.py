@@ -32,7 +32,6 @@ _BENCHMARKS: dict[str, timing.SetUp] = {
     **lattice_benchmarks.BENCHMARKS,
     **fermion_benchmarks.BENCHMARKS,
 }
-_BENCHMARK_EXTENT = {"cuda": 32, "numpy": 4}
 
 
 def run(
@@ -136,7 +135,7 @@ def bench(
             raise fw.FieldwrightError(
                 f"no benchmark {name!r}; choose from {', '.join(_BENCHMARKS)}"
             )
-    extents = parse_shape(shape or [_BENCHMARK_EXTENT.get(fw.current_backend().name, 16)] * 4)
+    extents = parse_shape(shape or [fw.current_backend()._benchmark_extent] * 4)
     for name, set_up in _BENCHMARKS.items():
         if not names or any(w == name or (w in name and w not in _BENCHMARKS) for w in names):
             domain = fw.Lattice(timing.FIXED_SHAPES.get(name, extents))

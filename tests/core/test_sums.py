@@ -35,8 +35,9 @@ def test_sums_by_time_slice_and_by_bin(backend, shape):
     lattice = fw.Lattice(shape)
     f, values = noisy_field(lattice)
     slices, bins = fw.Buffer(shape[3]).assign(np.nan), fw.Buffer(16)
-    tally(lattice, f, slices, bins)
-    assert_close(slices.to_numpy(), values.sum(axis=(0, 1, 2)))
+    for _ in range(200):  # A race between threads would show only now and then.
+        tally(lattice, f, slices, bins)
+        assert_close(slices.to_numpy(), values.sum(axis=(0, 1, 2)))
     assert_close(bins.to_numpy(), np.bincount((abs(values) * 2).astype(int).ravel(), None, 16), 0)
 
 

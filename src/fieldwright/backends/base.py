@@ -31,6 +31,9 @@ class Tally:
     calls: int = 0
     seconds: float = 0.0
 
+    def add(self, seconds: np.ndarray) -> None:
+        self.seconds += float(seconds.sum())
+
 
 class Launch(ABC):
     """A compiled kernel with all of its arguments in place."""
@@ -86,6 +89,8 @@ class Backend(ABC):
     _simd = False
     #: A field of this size does not fit any cache.
     _streaming_bytes = 160 * 2**20
+    #: That of the lattice on which benchmarks run by default.
+    _benchmark_extent = 16
     #: Bytes between the members of a batch, which would otherwise fall into the same cache sets.
     _member_gap = 0
 

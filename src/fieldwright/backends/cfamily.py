@@ -31,7 +31,7 @@ typedef double f64;
 """
 
 _RESERVED = {
-    *NUMPY_TYPES, *MATH, *(f"{name}f" for name in MATH),
+    *NUMPY_TYPES, "u64", *MATH, *(f"{name}f" for name in MATH),
     *"""fma fmaf sincos sincosf memcpy memmove memset main alignas alignof asm auto bitand bitor
     case catch char compl concept const constexpr decltype default delete do double enum explicit
     export extern false float friend goto inline int long mutable namespace new noexcept nullptr
@@ -58,10 +58,12 @@ class Renderer(ABC):
     """Collects the source of one kernel and the layout of the block of parameters it takes."""
 
     function_qualifiers: str
+    #: What ends the names of functions in single precision, unless they are overloaded.
+    single_suffix = "f"
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.symbol = identifier(graph.name)
+        self.symbol = self.entry_name(identifier(graph.name))
         self.lines: list[str] = []
         self._depth = 0
         self._location: Location | None = None
@@ -76,14 +78,25 @@ class Renderer(ABC):
         self.names: dict[Node | Memory, str] = {}
         for memory in self.memories:
             pointer = f"{'' if memory.written or memory.summed else 'const '}{memory.dtype} *"
-            self.names[memory] = self._add_member(memory.name, pointer, np.uint64)
+            self.names[memory] = self._add_member(
+                memory.name, self.address_type(pointer), np.uint64
+            )
         for node in graph.parameters:
             self.names[node] = self._add_member(node.attr, node.dtype, NUMPY_TYPES[node.dtype])
         for memory in self.sums:
-            self.members.append((f"{self.names[memory]}_partial", "f64 *", np.uint64))
+            self.members.append(
+                (f"{self.names[memory]}_partial", self.address_type("f64 *"), np.uint64)
+            )
             self.members.append((f"{self.names[memory]}_slots", "i64", np.int64))
         self.members += [(name, "i32", np.int32) for name in ("tasks", "chunks", "threads")]
         self._block = np.dtype([(name, dtype) for name, _, dtype in self.members], align=True)
+
+    def entry_name(self, name: str) -> str:
+        return name
+
+    def address_type(self, pointer: str) -> str:
+        """The type of an array among the parameters."""
+        return pointer
 
     def _add_member(self, name: str, ctype: str, dtype: Any) -> str:
         name = f"{identifier(name)}_{len(self.members)}"
@@ -126,7 +139,7 @@ class Renderer(ABC):
     def sum(self, node: Node) -> None: ...
 
     def render(self) -> str:
-        self.lines = [TYPEDEFS + self.prelude()]
+        self.lines = [self.prelude()]
         with self.braces("typedef struct", " fw_parameters;"):
             for name, ctype, _ in self.members:
                 self.write(f"{ctype} {name};")
@@ -251,7 +264,7 @@ class Renderer(ABC):
                 else f"v{source.id}.x{node.attr}"
             )
         args = [self.name(arg) for arg in node.args]
-        single = "f" if node.dtype == "f32" else ""
+        single = self.single_suffix if node.dtype == "f32" else ""
         if node.op in OPERATORS:
             return f"{args[0]} {OPERATORS[node.op]} {args[1]}"
         if node.op in FUSED:
@@ -272,8 +285,8 @@ class Renderer(ABC):
 
 def _literal(number: Any, dtype: str) -> str:
     if dtype not in FLOATS:
-        return f"(({dtype}){int(number)}LL)" if dtype != "i32" else f"({number})"
+        return f"(({dtype}){int(number)})" if dtype != "i32" else f"({number})"
     if not math.isfinite(number):
         bits = np.float64(number).view(np.int64)
-        return f"(({dtype})fw_bits_as_f64({bits}LL))"
+        return f"(({dtype})fw_bits_as_f64({bits}))"
     return f"({number!r}{'f' if dtype == 'f32' else ''})"

@@ -10,8 +10,8 @@ from typing import Any
 from fieldwright.backends.base import Backend, BackendUnavailable
 from fieldwright.errors import FieldwrightError
 
-#: Folders under backends/, each with `create(threads)`. "auto" takes the first that works.
-BACKENDS = ("cuda", "cpu", "numpy")
+#: Folders under backends/, each with `create(threads)`. "auto" is cuda if that works, or else cpu.
+BACKENDS = ("cuda", "cpu", "opencl", "sycl", "numpy")
 MAX_THREADS = 4096
 
 _chosen: list[Backend] = []
@@ -29,7 +29,7 @@ def get_backend(name: str = "auto", threads: int | None = None) -> Backend:
             return get_backend("cpu", threads)
     if name not in BACKENDS:
         choices = ", ".join(("auto", *BACKENDS))
-        raise BackendUnavailable(f"this version has no {name!r} back end; choose from {choices}")
+        raise BackendUnavailable(f"there is no {name!r} back end; choose from {choices}")
     return importlib.import_module(f"fieldwright.backends.{name}").create(threads)  # type: ignore[no-any-return]
 
 

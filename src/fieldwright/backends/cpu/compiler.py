@@ -4,13 +4,10 @@ import ctypes
 import os
 import platform
 import shlex
-import subprocess
-import tempfile
 from functools import cache
-from pathlib import Path
 
 from fieldwright.backends.base import BackendUnavailable
-from fieldwright.backends.cache import cached
+from fieldwright.backends.toolchain import load_library, run_compiler
 from fieldwright.errors import FieldwrightError
 
 _FLAGS = (
@@ -30,7 +27,7 @@ class Compiler:
         self.flags = [*_FLAGS, *shlex.split(target_flags or native)]
         try:
             # The predefined macros hold the compiler's version and the resolved CPU features.
-            self._macros = self._run([*self.flags, "-dM", "-E", "-x", "c", "-"], "")
+            self._macros = run_compiler([*self.command, *self.flags, "-dM", "-E", "-x", "c", "-"])
         except (OSError, FieldwrightError) as error:
             raise BackendUnavailable(
                 f"the cpu back end needs a C compiler, and `{command}` does not work "
@@ -45,27 +42,9 @@ class Compiler:
         self.version = family + macros.get("__VERSION__", "").strip('"')
         self.vector_bytes = 64 if "__AVX512F__" in macros else 32 if "__AVX__" in macros else 16
 
-    def _run(self, arguments: list[str], source: str) -> str:
-        done = subprocess.run(
-            [*self.command, *arguments], input=source, capture_output=True, text=True, check=False,
-            errors="replace", start_new_session=True,  # Ctrl-C is for the run to handle.
-        )  # fmt: skip
-        if done.returncode:
-            reason = done.stderr.strip()[:2000] or f"exit status {done.returncode}"
-            raise FieldwrightError(f"{self.command[0]} failed: {reason}")
-        return done.stdout
-
     def load(self, name: str, source: str, openmp: bool) -> ctypes.CDLL:
-        flags = self.flags + ["-fopenmp"] * openmp
-
-        def build() -> bytes:
-            with tempfile.TemporaryDirectory() as folder:
-                library = Path(folder, "kernel.so")
-                self._run([*flags, "-x", "c", "-", "-o", str(library), "-lm"], source)
-                return library.read_bytes()
-
-        path, _ = cached(name, ".so", [source, self._macros, *self.command, *flags], build)
-        return ctypes.CDLL(str(path))
+        command = [*self.command, *self.flags] + ["-fopenmp"] * openmp
+        return load_library(name, source, ".c", command, self._macros)
 
 
 @cache

@@ -3,7 +3,7 @@
 from collections import Counter
 from importlib.resources import files
 
-from fieldwright.backends.cfamily import FUSED, OPERATORS, Renderer
+from fieldwright.backends.cfamily import FUSED, OPERATORS, TYPEDEFS, Renderer
 from fieldwright.ir.graph import Graph, Node
 from fieldwright.layout.schedule import Schedule
 
@@ -23,7 +23,7 @@ class CpuRenderer(Renderer):
 
     def prelude(self) -> str:
         mask = "i64" if self.graph.real == "f64" else "i32"
-        return f"#define FW_LANES {self.lanes}\n#define FW_MASK {mask}\n{_PRELUDE}"
+        return f"{TYPEDEFS}#define FW_LANES {self.lanes}\n#define FW_MASK {mask}\n{_PRELUDE}"
 
     def entry_point(self) -> None:
         # The work is in a function of its own, since OpenMP would rename the one it outlines.

@@ -2,48 +2,35 @@
 
 from __future__ import annotations
 
-import math
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import product
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from fieldwright.backends.base import (
-    Backend,
     BackendUnavailable,
     Executable,
     Launch,
     Mailbox,
     Replay,
-    Round,
     Tally,
 )
 from fieldwright.backends.cuda import compiler
-from fieldwright.backends.cuda.renderer import SUM_WORDS, CudaRenderer
+from fieldwright.backends.cuda.renderer import CudaRenderer
+from fieldwright.backends.gpu import SUM_WORDS, GpuBackend
 from fieldwright.errors import FieldwrightError
-from fieldwright.ir.graph import DType, Graph, Memory, Node
-from fieldwright.layout.layouts import Layout
+from fieldwright.ir.graph import Graph, Memory, Node
 from fieldwright.layout.schedule import Schedule
 from fieldwright.ranks import world
 
-#: Smaller launches are over too soon for their schedule to matter.
-MIN_TUNED_POINTS = 2**17
-_REGISTERS_PER_BLOCK = 2**16
-_TILES = ((2, 2, 2), (4, 4, 4), (4, 8, 8), (8, 8, 1024), (1024, 4, 1024), (1024, 1, 1))
-# Each sum has up to this many accumulators, so that warps seldom wait for the same one.
-_MAX_CHUNKS = 32
-_MAX_ACCUMULATORS = 2**12
-_MAX_PENDING_TIMINGS = 256
 #: One replay in this many runs kernel by kernel, to learn how the time of the graph divides.
 _SAMPLE_EVERY = 64
 
 
-class CudaBackend(Backend):
+class CudaBackend(GpuBackend):
     name = "cuda"
-    _streaming_bytes = 2**30
 
     def __init__(self, threads: int | None) -> None:
         try:
@@ -62,8 +49,8 @@ class CudaBackend(Backend):
             ) from error
         except RuntimeError as error:
             raise BackendUnavailable(f"the cuda back end found no usable GPU: {error}") from error
+        super().__init__()
         self._xp = cupy
-        self._pending: deque[tuple[list[Any], Callable[[np.ndarray], None]]] = deque()
 
     def describe(self) -> dict[str, Any]:
         cuda = self._xp.cuda
@@ -74,12 +61,6 @@ class CudaBackend(Backend):
             "memory_gb": round(properties["totalGlobalMem"] / 1e9, 1),
             "compiler": self._compiler_version,
         }
-
-    def _width(self, real: DType) -> int:
-        return 32
-
-    def _native_layout(self, real: DType, itemsize: int, size: int) -> Layout:
-        return Layout(32, pack=math.gcd(16 // itemsize, size))
 
     def _zeros(self, count: int, dtype: Any) -> Any:
         try:
@@ -99,45 +80,23 @@ class CudaBackend(Backend):
     def _build(self, graph: Graph, schedule: Schedule) -> Executable:
         return _CudaExecutable(self, CudaRenderer(graph, schedule), schedule.warps)
 
-    def _schedule(self, footprint: int) -> Schedule:
-        return Schedule(tile=(8, 8, 1024))
-
-    def _schedule_choices(self, plain: Schedule, points: int, batch: int) -> list[Round]:
-        if points < MIN_TUNED_POINTS:
-            return []
-        walks = [{"tile": tile} for tile in _TILES]
-        blocks = [{"warps": warps} for warps in (2, 4, 8, 12, 16)]
-        members = [{"members": n} for n in (2, 3, 4) if batch % n == 0]
-        registers = [{"registers": n} for n in (255, 168, 128, 96)]
-        caching = [
-            {"streaming": a, "streaming_stores": b} for a, b in product((False, True), repeat=2)
-        ]
-        return [members, registers, caching, walks, blocks]
-
-    def _allows(self, schedule: Schedule) -> bool:
-        return 32 * schedule.warps * (schedule.registers or 255) <= _REGISTERS_PER_BLOCK
-
     def _timed(
         self, steps: Sequence[Callable[[], None]], report: Callable[[np.ndarray], None]
     ) -> None:
-        """Start the steps between events. Their seconds are reported when someone next waits."""
+        """Start the steps between events."""
         events = [self._xp.cuda.Event() for _ in range(len(steps) + 1)]
         events[0].record()
         for step, event in zip(steps, events[1:], strict=True):
             step()
             event.record()
-        self._pending.append((events, report))
-        if len(self._pending) > _MAX_PENDING_TIMINGS:
-            self._report_oldest()
+        self._report_later(events, report)
 
-    def _report_oldest(self) -> None:
-        events, report = self._pending.popleft()
+    def _seconds(self, events: Any) -> np.ndarray:
         events[-1].synchronize()
-        report(1e-3 * np.array(list(map(self._xp.cuda.get_elapsed_time, events, events[1:]))))
+        return np.array([1e-3 * self._xp.cuda.get_elapsed_time(*pair) for pair in pairwise(events)])
 
     def synchronise(self) -> None:
-        while self._pending:
-            self._report_oldest()
+        self._report_until(0)
         self._xp.cuda.get_current_stream().synchronize()
 
     def _sequence(self, launches: Sequence[Launch]) -> Replay:
@@ -197,11 +156,7 @@ class _CudaExecutable(Executable):
         self, parameters: Mapping[Node, Any], arrays: Mapping[Memory, Any], tasks: int
     ) -> Launch:
         sums = {memory: arrays[memory] for memory in self._renderer.sums}
-        slots = max((total.size for total in sums.values()), default=1)
-        chunks = min(_MAX_CHUNKS, 1 << (_MAX_ACCUMULATORS // slots).bit_length())
-        partials = {
-            m: self._backend._zeros(chunks * sums[m].size * SUM_WORDS, np.int64) for m in sums
-        }
+        chunks, partials = self._backend._accumulators(sums)
         block = self._renderer.parameter_block(
             {**parameters, **{memory: array.data.ptr for memory, array in arrays.items()}},
             {memory: (array.data.ptr, sums[memory].size) for memory, array in partials.items()},
@@ -224,7 +179,4 @@ class _CudaLaunch(Launch):
             step()
 
     def run(self, tally: Tally) -> None:
-        def report(seconds: np.ndarray) -> None:
-            tally.seconds += float(seconds[0])
-
-        self._backend._timed([self.start], report)
+        self._backend._timed([self.start], tally.add)

@@ -19,6 +19,7 @@ _NUMBERS_IN_FLIGHT = 10_000_000
 class NumpyBackend(Backend):
     name = "numpy"
     _streaming_bytes = 16 * 2**20
+    _benchmark_extent = 4
 
     def __init__(self, threads: int | None) -> None:
         """It has one thread, whatever is asked for."""

@@ -40,9 +40,13 @@ def _apply(
     exact: Any = _OPERATORS[name](GaugeField(lattice, "SU(3)").randomise(1))
     exact = exact.schur() if part == "schur" else exact
     A = exact.in_precision(precision, reals)
-    method, domains = (
-        ("hop", (lattice.even, lattice.odd)) if part == "hop" else ("apply", [A.domain] * 2)
-    )
+    even, odd = lattice.even, lattice.odd
+    pieces = {
+        "hop": ("hop", even, odd),
+        "doe": ("hop", odd, even),
+        "site": ("diagonal", even, even),
+    }
+    method, *domains = pieces.get(part, ("apply", A.domain, A.domain))
     out, psi = (_noise(A, domain, rhs, seed) for seed, domain in enumerate(domains))
     with fw.record() as work:
         for _ in range(_IN_A_ROW):
@@ -85,5 +89,8 @@ BENCHMARKS = {
     **{
         _name("hisq_cg", p, reals=r, rhs=k): partial(_solve, "hisq", p, r, k) for p, r, k in _SOLVES
     },
+    "mul_pauli": partial(_apply, "clover", "site", None, 1),
+    "doe": partial(_apply, "wilson", "doe", None, 1),
+    "deo": partial(_apply, "wilson", "hop", None, 1),
     "wilson_cg": partial(_solve, "wilson", "double", None, 1),
 }

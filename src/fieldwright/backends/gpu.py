@@ -1,0 +1,144 @@
+"""What the back ends share that run one thread for each site, and 32 for each task."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Callable, Mapping
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from fieldwright.backends.base import Backend, Round
+from fieldwright.backends.cfamily import Renderer
+from fieldwright.ir.graph import DType, Graph, Memory, Node
+from fieldwright.layout.layouts import Layout
+from fieldwright.layout.schedule import Schedule
+
+LANES = 32
+#: The 64-bit words of one exact accumulator, in whole tasks.
+SUM_WORDS = 96
+#: Smaller launches are over too soon for their schedule to matter.
+MIN_TUNED_POINTS = 2**17
+_REGISTERS_PER_BLOCK = 2**16
+_TILES = ((2, 2, 2), (4, 4, 4), (4, 8, 8), (8, 8, 1024), (1024, 4, 1024), (1024, 1, 1))
+# Each sum has up to this many accumulators, so that tasks seldom wait for the same one.
+_MAX_CHUNKS = 32
+_MAX_ACCUMULATORS = 2**12
+_MAX_PENDING_TIMINGS = 256
+
+
+class GpuRenderer(Renderer):
+    """Numbers move in packs, whose types are named like f64x2."""
+
+    #: The address space of fields and buffers, in a language that has such.
+    global_memory = ""
+
+    def __init__(self, graph: Graph, schedule: Schedule) -> None:
+        super().__init__(graph)
+        self.schedule, self.total_symbol = schedule, f"{self.symbol}_total"
+        self._packs: set[tuple[Node, int]] = set()
+
+    def read(self, memory: Memory, pointer: str) -> str:
+        return f"*{pointer}"
+
+    def put(self, memory: Memory, pointer: str, pack: str) -> str:
+        return f"*{pointer} = {pack};"
+
+    def pack(self, ctype: str, numbers: str) -> str:
+        return f"{ctype}{{{numbers}}}"
+
+    def stores_if(self, memory: Memory, mask: Node) -> str:
+        return self.name(mask)
+
+    def _pointer(self, memory: Memory, ctype: str) -> str:
+        return f"{self.global_memory * (memory.kind != 'local')}{ctype} *"
+
+    def load(self, node: Node) -> None:
+        memory = node.attr.memory
+        self.write(f"const {self._pointer(memory, memory.dtype)}v{node.id} = {self.start(node)};")
+
+    def loaded(self, load: Node, k: int) -> str:
+        memory = load.attr.memory
+        pack, within = divmod(k, memory.pack)
+        address = f"(v{load.id} + {pack} * {self.name(load.args[1])})"
+        if memory.pack == 1:
+            return self.read(memory, address)
+        name, ctype = f"v{load.id}_{pack}", f"{memory.dtype}x{memory.pack}"
+        if (load, pack) not in self._packs:
+            self._packs.add((load, pack))
+            pointer = f"(const {self._pointer(memory, ctype)}){address}"
+            self.write(f"const {ctype} {name} = {self.read(memory, pointer)};")
+        return f"{name}.{'xyzw'[within]}"
+
+    def store(self, node: Node) -> None:
+        memory, (offset, stride, mask, *values) = node.attr.memory, node.args
+        ctype = memory.dtype if memory.pack == 1 else f"{memory.dtype}x{memory.pack}"
+        with self.braces(f"if ({self.stores_if(memory, mask)})"):
+            for pack, first in enumerate(range(0, memory.size, memory.pack)):
+                address = (
+                    f"{self.array(memory)} + {self.name(offset)} + {pack} * {self.name(stride)}"
+                )
+                numbers = self.pack(ctype, self.each(values[first : first + memory.pack]))
+                self.write(
+                    self.put(memory, f"({self._pointer(memory, ctype)})({address})", numbers)
+                )
+
+    def slot(self, offset: Node, k: int) -> str:
+        """Where this task's accumulator for number k of a sum starts."""
+        return f"(({self.name(offset)} + {k}) * p.chunks + (task & (p.chunks - 1))) * FW_WORDS"
+
+
+class GpuBackend(Backend):
+    _streaming_bytes = 2**30
+    _benchmark_extent = 32
+
+    def __init__(self) -> None:
+        self._pending: deque[tuple[Any, Callable[[np.ndarray], None]]] = deque()
+
+    def _width(self, real: DType) -> int:
+        return LANES
+
+    def _native_layout(self, real: DType, itemsize: int, size: int) -> Layout:
+        return Layout(LANES, pack=math.gcd(16 // itemsize, size))
+
+    def _schedule(self, footprint: int) -> Schedule:
+        return Schedule(tile=(8, 8, 1024))
+
+    def _schedule_choices(self, plain: Schedule, points: int, batch: int) -> list[Round]:
+        if points < MIN_TUNED_POINTS:
+            return []
+        walks = [{"tile": tile} for tile in _TILES]
+        blocks = [{"warps": warps} for warps in (2, 4, 8, 12, 16)]
+        members = [{"members": n} for n in (2, 3, 4) if batch % n == 0]
+        registers = [{"registers": n} for n in (255, 168, 128, 96)]
+        caching = [
+            {"streaming": a, "streaming_stores": b} for a, b in product((False, True), repeat=2)
+        ]
+        return [members, registers, caching, walks, blocks]
+
+    def _allows(self, schedule: Schedule) -> bool:
+        return LANES * schedule.warps * (schedule.registers or 255) <= _REGISTERS_PER_BLOCK
+
+    def _accumulators(self, totals: Mapping[Memory, Any]) -> tuple[int, dict[Memory, Any]]:
+        """How many there are for each slot of these sums, and their memory."""
+        slots = max((total.size for total in totals.values()), default=1)
+        chunks = min(_MAX_CHUNKS, 1 << (_MAX_ACCUMULATORS // slots).bit_length())
+        words = chunks * SUM_WORDS
+        return chunks, {m: self._zeros(words * total.size, np.int64) for m, total in totals.items()}
+
+    @abstractmethod
+    def _seconds(self, events: Any) -> np.ndarray:
+        """Wait for some launches, and give the time of each."""
+
+    def _report_later(self, events: Any, report: Callable[[np.ndarray], None]) -> None:
+        """When someone next waits."""
+        self._pending.append((events, report))
+        self._report_until(_MAX_PENDING_TIMINGS)
+
+    def _report_until(self, left: int) -> None:
+        while len(self._pending) > left:
+            events, report = self._pending.popleft()
+            report(self._seconds(events))

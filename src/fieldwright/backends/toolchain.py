@@ -1,0 +1,36 @@
+"""Running an installed compiler, and loading what it makes."""
+
+import ctypes
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from fieldwright.backends.cache import cached
+from fieldwright.errors import FieldwrightError
+
+
+def run_compiler(command: Sequence[str], source: str = "") -> str:
+    done = subprocess.run(
+        command, input=source, capture_output=True, text=True, check=False,
+        errors="replace", start_new_session=True,  # Ctrl-C is for the run to handle.
+    )  # fmt: skip
+    if done.returncode:
+        reason = done.stderr.strip()[:2000] or f"exit status {done.returncode}"
+        raise FieldwrightError(f"{command[0]} failed: {reason}")
+    return done.stdout
+
+
+def load_library(
+    name: str, source: str, suffix: str, command: Sequence[str], identity: str
+) -> ctypes.CDLL:
+    """`identity` tells one compiler and target from another."""
+
+    def build() -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            file, library = Path(folder, f"kernel{suffix}"), Path(folder, "kernel.so")
+            file.write_text(source)
+            run_compiler([*command, str(file), "-o", str(library), "-lm"])
+            return library.read_bytes()
+
+    return ctypes.CDLL(str(cached(name, ".so", [source, identity, *command], build)[0]))
