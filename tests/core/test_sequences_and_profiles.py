@@ -83,7 +83,8 @@ def test_a_profile_counts_direct_and_replayed_calls_in_their_regions(compiled, t
     assert (row["file"], row["line"]) == (__file__, normalise.formula.__code__.co_firstlineno)
     assert (row["calls"], row["bytes"]) == (7, 7 * 64 * 16)
     assert 0 < row["seconds"] < solve["seconds"]
-    assert (row["registers"] is not None) == (compiled.name == "cuda")
+    if compiled.name != "opencl":  # There it depends on the driver.
+        assert (row["registers"] is not None) == (compiled.name == "cuda")
     assert all(word in str(profile) for word in ("    apply", "normalise", "GFlop/s", "Roofline"))
 
 
@@ -105,7 +106,7 @@ def test_generated_source_has_the_python_name_and_lines(compiled):
     assert f"#line {normalise.formula.__code__.co_firstlineno + 2}" in source
 
 
-@pytest.mark.parametrize("name", ["double", "exp", "norm", "main", "größe", "fw_launch", "p"])
+@pytest.mark.parametrize("name", ["double", "exp", "norm", "main", "größe", "fw_launch", "p", "step"])
 def test_names_that_c_has_its_own_use_for(compiled, name):
     def formula(x, int, lane):
         return fw.exp(int[x]) + lane

@@ -1,3 +1,5 @@
+#include <cmath>
+#include <cstdio>
 #include <sycl/sycl.hpp>
 
 typedef int i32; typedef unsigned u32; typedef long long i64; typedef unsigned long long u64;
