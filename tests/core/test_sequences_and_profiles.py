@@ -106,7 +106,9 @@ def test_generated_source_has_the_python_name_and_lines(compiled):
     assert f"#line {normalise.formula.__code__.co_firstlineno + 2}" in source
 
 
-@pytest.mark.parametrize("name", ["double", "exp", "norm", "main", "größe", "fw_launch", "p", "step"])
+@pytest.mark.parametrize(
+    "name", ["double", "exp", "norm", "main", "größe", "fw_launch", "p", "step"]
+)
 def test_names_that_c_has_its_own_use_for(compiled, name):
     def formula(x, int, lane):
         return fw.exp(int[x]) + lane

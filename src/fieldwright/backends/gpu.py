@@ -41,6 +41,16 @@ class GpuRenderer(Renderer):
         self.schedule, self.total_symbol = schedule, f"{self.symbol}_total"
         self._packs: set[tuple[Node, int]] = set()
 
+    def pack_type(self, memory: Memory) -> str:
+        return memory.dtype if memory.pack == 1 else f"{memory.dtype}x{memory.pack}"
+
+    def streams_in(self, memory: Memory) -> bool:
+        once = memory.kind == "field" and not memory.shared and not memory.written
+        return self.schedule.streaming and once
+
+    def streams_out(self, memory: Memory) -> bool:
+        return self.schedule.streaming_stores and memory.kind == "field"
+
     def read(self, memory: Memory, pointer: str) -> str:
         return f"*{pointer}"
 
@@ -66,7 +76,7 @@ class GpuRenderer(Renderer):
         address = f"(v{load.id} + {pack} * {self.name(load.args[1])})"
         if memory.pack == 1:
             return self.read(memory, address)
-        name, ctype = f"v{load.id}_{pack}", f"{memory.dtype}x{memory.pack}"
+        name, ctype = f"v{load.id}_{pack}", self.pack_type(memory)
         if (load, pack) not in self._packs:
             self._packs.add((load, pack))
             pointer = f"(const {self._pointer(memory, ctype)}){address}"
@@ -75,7 +85,7 @@ class GpuRenderer(Renderer):
 
     def store(self, node: Node) -> None:
         memory, (offset, stride, mask, *values) = node.attr.memory, node.args
-        ctype = memory.dtype if memory.pack == 1 else f"{memory.dtype}x{memory.pack}"
+        ctype = self.pack_type(memory)
         with self.braces(f"if ({self.stores_if(memory, mask)})"):
             for pack, first in enumerate(range(0, memory.size, memory.pack)):
                 address = (

@@ -35,11 +35,11 @@ class CudaRenderer(GpuRenderer):
             )
 
     def read(self, memory: Memory, pointer: str) -> str:
-        once = self.schedule.streaming and memory.kind == "field" and not memory.shared
+        once = self.streams_in(memory)
         return f"{'*' if memory.written else '__ldcs' if once else '__ldg'}({pointer})"
 
     def put(self, memory: Memory, pointer: str, pack: str) -> str:
-        if self.schedule.streaming_stores and memory.kind == "field":
+        if self.streams_out(memory):
             return f"__stcs({pointer}, {pack});"
         return super().put(memory, pointer, pack)
 

@@ -4,6 +4,7 @@ import re
 from importlib.resources import files
 
 from fieldwright.backends.gpu import SUM_WORDS
+from fieldwright.backends.opencl.streaming import streaming_functions
 from fieldwright.backends.work_groups import SUMS, WorkGroupRenderer
 from fieldwright.ir.graph import Memory
 
@@ -36,7 +37,21 @@ class OpenClRenderer(WorkGroupRenderer):
         return "i64"
 
     def prelude(self) -> str:
-        return _PRELUDE + SUMS * bool(self.sums)
+        streams = {
+            (m.dtype, m.pack) for m in self.memories if self.streams_in(m) or self.streams_out(m)
+        }
+        functions = "".join(streaming_functions(*kind) for kind in sorted(streams))
+        return _PRELUDE + functions + SUMS * bool(self.sums)
+
+    def read(self, memory: Memory, pointer: str) -> str:
+        if self.streams_in(memory):
+            return f"fw_load_once_{self.pack_type(memory)}({pointer})"
+        return super().read(memory, pointer)
+
+    def put(self, memory: Memory, pointer: str, pack: str) -> str:
+        if self.streams_out(memory):
+            return f"fw_store_once_{self.pack_type(memory)}({pointer}, {pack});"
+        return super().put(memory, pointer, pack)
 
     def array(self, memory: Memory) -> str:
         name = self.names.get(memory)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import uuid
 import warnings
 from dataclasses import replace
 from functools import partial
@@ -72,11 +73,8 @@ class OpenClBackend(QueueBackend):
         }
 
     def _allows(self, schedule: Schedule) -> bool:
-        """Only NVIDIA's compiler takes a limit on registers."""
-        if not self._is_nvidia:
-            return super()._allows(schedule)
-        unlimited = replace(schedule, registers=0)
-        return super()._allows(unlimited) and GpuBackend._allows(self, schedule)
+        """Only NVIDIA's compiler takes a limit on registers, and PTX."""
+        return GpuBackend._allows(self, schedule) if self._is_nvidia else super()._allows(schedule)
 
     def _allocate(self, size: int) -> Any:
         cl = self._cl
@@ -108,6 +106,8 @@ class OpenClBackend(QueueBackend):
         return event
 
     def _build(self, graph: Graph, schedule: Schedule) -> Executable:
+        if not self._is_nvidia:
+            schedule = replace(schedule, streaming=False, streaming_stores=False)
         return _OpenClExecutable(self, OpenClRenderer(graph, schedule))
 
     def _program(self, name: str, source: str, registers: int) -> tuple[Any, str]:
@@ -128,7 +128,8 @@ class OpenClBackend(QueueBackend):
                     ) from error
 
         def build() -> bytes:
-            program = built(source)
+            # NVIDIA's driver tells nothing of a source that it finds in its own cache.
+            program = built(f"{source}#define FW_BUILD_{uuid.uuid4().hex}\n")
             log = program.get_build_info(device, cl.program_build_info.LOG)
             return b"\0".join([log.encode(), program.binaries[0]])
 

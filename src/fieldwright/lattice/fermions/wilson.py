@@ -27,6 +27,8 @@ def hopping(x: fw.Site, links: Any, psi: Any, adjoint: bool) -> Any:
         return top.H @ (half @ link(x, links, mu, side).T)
 
     def add(mu: fw.Direction, total: Any) -> Any:
+        if psi.batch:  # Several members may share the registers, so few values are kept.
+            return total + hop(mu, 0, 1) + hop(mu, 1, -1)
         # The total does not fit in a CPU's registers, so it is touched once for both sides.
         return total + (hop(mu, 0, 1) + hop(mu, 1, -1))
 
