@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+CONDA ?= micromamba
+SYCL ?= $(CURDIR)/.sycl
 
-.PHONY: run test validate lint
+.PHONY: run test test-sycl validate lint
 
 # An Sp(4) HMC with its profile, in a new folder each time.
 run: $(VENV)/.package
@@ -10,6 +12,15 @@ run: $(VENV)/.package
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto --maxprocesses 8
+
+# The core and whole runs on SYCL. This installs Intel's compiler (3.4 GB) and takes about an hour.
+test-sycl: $(VENV)/.test $(SYCL)/bin/icpx
+	$(CONDA) run --prefix $(SYCL) env CC=/usr/bin/cc LD_LIBRARY_PATH=$(SYCL)/lib FIELDWRIGHT_TEST_BACKEND=sycl \
+		$(BIN)/pytest -n auto --maxprocesses 8 -k sycl tests/core tests/test_portable_back_ends.py \
+		tests/lattice/test_hmc.py::test_back_ends_and_layouts_agree
+
+$(SYCL)/bin/icpx:
+	$(CONDA) create --yes --prefix $(SYCL) --channel conda-forge dpcpp_linux-64 gxx_linux-64=13
 
 # The long physics checks. They print each figure beside its reference.
 validate: $(VENV)/.test

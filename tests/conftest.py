@@ -10,18 +10,18 @@ from fieldwright.backends.registry import get_backend
 os.environ.setdefault("FIELDWRIGHT_BACKEND", "cpu")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+#: Back ends to take the place of the usual ones, and those whose absence is a failure.
+CHOSEN = os.environ.get("FIELDWRIGHT_TEST_BACKEND", "").split()
+REQUIRED = CHOSEN + os.environ.get("FIELDWRIGHT_TEST_REQUIRED", "").split()
+
 
 def _using(name):
     try:
         chosen = get_backend(name)
     except BackendUnavailable as error:
-        pytest.skip(str(error))
+        (pytest.fail if name in REQUIRED else pytest.skip)(str(error))
     with fw.use(chosen):
         yield chosen
-
-
-#: `make test-opencl` and `make test-sycl` name one back end to take the place of all others.
-CHOSEN = os.environ.get("FIELDWRIGHT_TEST_BACKEND", "").split()
 
 
 @pytest.fixture(params=CHOSEN or ["numpy", "cpu", "cuda", "opencl"])
@@ -33,4 +33,10 @@ def backend(request):
 @pytest.fixture(params=CHOSEN or ["cpu", "cuda"])
 def compiled(request):
     """Runs the test on each back end that compiles."""
+    yield from _using(request.param)
+
+
+@pytest.fixture(params=CHOSEN or ["opencl"])
+def portable(request):
+    """Runs the test on OpenCL, or on SYCL if that is asked for: its compiler is slow."""
     yield from _using(request.param)

@@ -161,3 +161,31 @@ def test_one_rank_compiles_and_tunes(tmp_path):
     assert done.stderr.count("tuning smooth") == 1
     assert len(set(done.stdout.split())) == 1
     assert len(log.read_text()) == len(list((tmp_path / "cache").glob("*.so")))
+
+
+def test_a_signal_to_one_rank_stops_all_at_a_checkpoint(tmp_path):
+    script = f"""
+import os, signal, sys, fieldwright as fw, fieldwright.cli
+from fieldwright.lattice import HMC
+refresh = HMC.refresh_momenta
+def signalled(hmc):
+    if fw.world.rank == 1:
+        os.kill(os.getpid(), signal.SIGTERM)
+    refresh(hmc)
+HMC.refresh_momenta = signalled
+sys.argv[1:] = {[*HMC, "--trajectories", "5", "--out", str(tmp_path)]}
+fieldwright.cli.main()
+"""
+    done = job(2, sys.executable, "-c", script)
+    assert (done.returncode, done.stderr.count("stopped at trajectory 1 of 7")) == (130, 1)
+    assert stored_links(tmp_path).shape == (512, 4, 2, 2)
+
+
+def test_a_meson_input_runs_unchanged(tmp_path):
+    example = Path(__file__).parents[2] / "examples" / "su3_mesons.toml"
+    files = f"configurations.files=['{CONFIGURATIONS / 'su3_6x4x4x8.openqcd'}']"
+    arguments = "run", example, "--set", files, "--json", "--out"
+    expected = json.loads(command(*arguments, tmp_path / "one").stdout)["mesons"]
+    found = json.loads(job(2, *COMMAND, *arguments, tmp_path / "two").stdout)["mesons"]
+    for ours, theirs in zip(found, expected, strict=True):
+        assert_close(ours["correlator"], theirs["correlator"], 1e-9)

@@ -76,6 +76,7 @@ class Halo:
             self._messages.append(
                 (self._inbox.memory[part], source, self._outbox.memory[part], target)
             )
+        self._pack = backend._sequence(self._packs)
         self._bytes = int(packed.nbytes)
         facts = replace(packer.facts({}), bytes=2 * self._bytes)
         self._facts = _facts.setdefault((packer, self._bytes), facts)
@@ -85,8 +86,7 @@ class Halo:
         with timed(packing := state.region.children["halo packing"]):
             tally = packing.kernels[self._facts]
             tally.calls += 1
-            for launch in self._packs:
-                launch.run(tally)
+            self._pack(tally.add)
             self._outbox.before_sending()
         assert world._job
         comm, requests = world._job.comm, []
