@@ -94,6 +94,11 @@ class World:
             raise outcome
         return outcome  # type: ignore[no-any-return]
 
+    def share(self, error: Exception) -> None:
+        """Before ranks handle an error together: this ends the job unless all have one."""
+        if self._job:
+            self._job.fail(f"error: {error}", 1)
+
     def _add_up(self, array: np.ndarray) -> np.ndarray:
         """In place, over all ranks."""
         if job := self._job:

@@ -163,22 +163,30 @@ def test_one_rank_compiles_and_tunes(tmp_path):
     assert len(log.read_text()) == len(list((tmp_path / "cache").glob("*.so")))
 
 
-def test_a_signal_to_one_rank_stops_all_at_a_checkpoint(tmp_path):
+@pytest.mark.parametrize(
+    ("event", "status", "message", "checkpoint"),
+    [
+        ("if rank: os.kill(os.getpid(), signal.SIGTERM)", 130, "stopped at trajectory 2 of", True),
+        ("raise fw.FieldwrightError('all')", 1, "all; the checkpoint holds trajectory 1", True),
+        ("if rank: raise fw.FieldwrightError('one')", 1, "error: one (on rank 1)", False),
+    ],
+)
+def test_trouble_in_the_second_trajectory(tmp_path, event, status, message, checkpoint):
     script = f"""
 import os, signal, sys, fieldwright as fw, fieldwright.cli
 from fieldwright.lattice import HMC
-refresh = HMC.refresh_momenta
-def signalled(hmc):
-    if fw.world.rank == 1:
-        os.kill(os.getpid(), signal.SIGTERM)
+refresh, calls, rank = HMC.refresh_momenta, iter(range(9)), fw.world.rank
+def troubled(hmc):
+    if next(calls):
+        {event}
     refresh(hmc)
-HMC.refresh_momenta = signalled
+HMC.refresh_momenta = troubled
 sys.argv[1:] = {[*HMC, "--trajectories", "5", "--out", str(tmp_path)]}
 fieldwright.cli.main()
 """
     done = job(2, sys.executable, "-c", script)
-    assert (done.returncode, done.stderr.count("stopped at trajectory 1 of 7")) == (130, 1)
-    assert stored_links(tmp_path).shape == (512, 4, 2, 2)
+    assert (done.returncode, done.stderr.count(message)) == (status, 1)
+    assert not checkpoint or stored_links(tmp_path).shape == (512, 4, 2, 2)
 
 
 def test_a_meson_input_runs_unchanged(tmp_path):

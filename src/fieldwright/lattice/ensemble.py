@@ -166,6 +166,7 @@ class _Chain:
         try:
             dh, accepted = self.algorithm.trajectory(metropolis=self.done >= warm_up)
         except fw.FieldwrightError as error:
+            fw.world.share(error)
             if self.done > self._saved:
                 self._checkpoint()
             kept = f"; the checkpoint holds trajectory {self.done}" * bool(self.done)
