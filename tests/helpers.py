@@ -117,3 +117,20 @@ def contents(folder):
     """What must not depend on how a run was interrupted."""
     paths = [*folder.glob("*.csv"), folder / "results.json", folder / "checkpoint.zip"]
     return {path.name: path.read_bytes() for path in paths}
+
+
+def write_card(path, widths=1, alpha_s=0.118):
+    """The default parameters, with the widths scaled."""
+    fermions = {5: 4.7, 6: 173, 15: 1.777}
+    blocks = {
+        "mass": fermions | {23: 91.188, 25: 125},
+        "sminputs": {1: 132.507, 2: 1.16639e-5, 3: alpha_s},
+        "yukawa": fermions,
+    }
+    lines = []
+    for name, entries in blocks.items():
+        lines += [f"Block {name}", *(f"  {key} {value:e}" for key, value in entries.items())]
+    for code, width in {6: 1.4915, 23: 2.441404, 24: 2.0476, 25: 6.382339e-3}.items():
+        lines.append(f"DECAY {code} {widths * width:e}")
+    path.write_text("\n".join(lines) + "\n")
+    return path

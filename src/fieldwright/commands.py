@@ -7,6 +7,9 @@ from typing import Any
 
 import fieldwright as fw
 from fieldwright import lattice, runs
+from fieldwright.amplitudes import MatrixElement
+from fieldwright.amplitudes import benchmarks as amplitude_benchmarks
+from fieldwright.amplitudes.momenta import read_momenta
 from fieldwright.backends.cache import cache_folder
 from fieldwright.backends.registry import BACKENDS, get_backend
 from fieldwright.lattice import benchmarks as lattice_benchmarks
@@ -20,7 +23,7 @@ from fieldwright.profiling import bench as timing
 from fieldwright.profiling.profile import versions
 from fieldwright.profiling.roofline import ceilings
 
-__all__ = ["bench", "convert_file", "doctor", "measure_file", "pion", "run"]
+__all__ = ["bench", "convert_file", "doctor", "evaluate_file", "measure_file", "pion", "run"]
 
 #: For each value of the key `simulation`: its input and the function that runs it.
 _SIMULATIONS: dict[str, Any] = {
@@ -31,6 +34,7 @@ _BENCHMARKS: dict[str, timing.SetUp] = {
     **timing.BENCHMARKS,
     **lattice_benchmarks.BENCHMARKS,
     **fermion_benchmarks.BENCHMARKS,
+    **amplitude_benchmarks.BENCHMARKS,
 }
 
 
@@ -124,6 +128,21 @@ def pion(
         "true_residual": found.true_residual,
         "iterations": found.iterations,
     }
+
+
+def evaluate_file(
+    process: str,
+    momenta: str | Path,
+    param_card: str | Path | None = None,
+    *,
+    precision: str = "double",
+) -> dict[str, Any]:
+    """|M|^2 at each point of a JSON or .npy file."""
+    me2, points = MatrixElement(process, param_card, precision=precision), read_momenta(momenta)
+    try:
+        return {"process": process, "me2": me2(points).tolist()}
+    except fw.FieldwrightError as error:
+        raise fw.FieldwrightError(f"{momenta}: {error}") from error
 
 
 def bench(

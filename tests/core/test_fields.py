@@ -191,3 +191,16 @@ def test_each_site_may_step_its_own_way(backend):
     wander(f.lattice, out := f.like(), f)
     cases = [np.roll(values, (-step, -1), (axis, 1)) for step, axis in ((1, 0), (1, 3), (-2, 3))]
     assert_close(out.to_numpy(), np.select([values > 1, values > 0, values <= 0], cases), 0)
+
+
+def test_each_row_of_a_table_has_its_own_points_and_length(backend):
+    @fw.kernel
+    def sparse_product(x, row, out, f, starts, columns):
+        start = starts[row]
+        out[row, x] = fw.sum_over(starts[row + 1] - start, lambda k: f[columns[start + k], x])
+
+    starts, columns = [0, 2, 2, 5], [1, 3, 0, 1, 2]
+    f, values = noisy_field(fw.Lattice([37]), indices=4)
+    tables = (fw.Buffer(len(t), fw.INTEGER).assign(t) for t in (starts, columns))
+    sparse_product(f.lattice.times(3), out := f.like(indices=3), f, *tables)
+    assert_close(out.to_numpy(), values @ np.array([[0, 1, 0, 1], [0, 0, 0, 0], [1, 1, 1, 0]]).T)

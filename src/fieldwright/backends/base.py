@@ -94,6 +94,11 @@ class Backend(ABC):
     #: Bytes between the members of a batch, which would otherwise fall into the same cache sets.
     _member_gap = 0
 
+    @property
+    def concurrency(self) -> int:
+        """About how many points it works on at once."""
+        return 16 * self.threads
+
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """The device and the compiler."""

@@ -49,11 +49,16 @@ def fold(items: Any, step: Callable[[Any, State], State], state: State) -> State
     count, item = _enumerate(items)
     if not is_tracing():
         return reduce(lambda state, i: step(item(i), state), range(count), state)
-    if _differs_between_points(count):
+    if _differs_between_points(count) and (count.varying or not current_graph().tasks_branch):
         return while_loop(
             lambda s: s[0] < count, lambda s: (s[0] + 1, step(item(s[0]), s[1])), (0, state)
         )[1]
-    return _loop(count, lambda index, state: step(item(index), state), state)  # type: ignore[no-any-return]
+    graph = current_graph()
+    outer = graph.in_while_loop
+    graph.in_while_loop = outer or _differs_between_points(count)  # The same limits hold.
+    result = _loop(count, lambda index, state: step(item(index), state), state)
+    graph.in_while_loop = outer
+    return result  # type: ignore[no-any-return]
 
 
 def sum_over(items: Any, term: Callable[[Any], Any]) -> Any:
@@ -119,7 +124,11 @@ def _loop(count: Scalar | None, step: Callable[[Any, Any], Any], state: Any) -> 
         packing = packing_of(state)
         starts = [cast(part, dtype_of(part)) for part in packing.split(state)]
         with current_graph().nested_block() as body:
-            index = None if count is None else emit("index", "i32", depends=LOOP, key=None)
+            index = (
+                None
+                if count is None
+                else emit("index", "i32", depends=LOOP | getattr(count, "depends", 0), key=None)
+            )
             variables = [_variable(start) for start in starts]
             new = step(index, packing.assemble(variables))
             joined = join(packing, packing_of(new))

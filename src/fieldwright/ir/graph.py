@@ -128,6 +128,8 @@ class Graph:
         #: The lanes on which stores take effect.
         self.active: Any = True
         self.in_while_loop = False
+        #: Whether each task can take its own number of turns through a counted loop.
+        self.tasks_branch = False
         #: Loads are shared only within one epoch; stores and loop boundaries start a new one.
         self.epoch = 0
         #: The line that new nodes belong to, while they are derived from those of another graph.

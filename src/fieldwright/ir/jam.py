@@ -7,12 +7,13 @@ link serves several right-hand sides from a register.
 import copy
 from typing import Any
 
-from fieldwright.ir.graph import Block, Carry, Graph, Node, walk
+from fieldwright.ir.graph import TASK, Block, Carry, Graph, Node, walk
 
 
 def can_jam(graph: Graph) -> bool:
     """Copies would have to share local arrays and the progress of while loops."""
-    while_loops = (node.op == "loop" and node.attr.index is None for node in walk(graph.root))
+    loops = (node.attr for node in walk(graph.root) if node.op == "loop")
+    while_loops = (loop.index is None or loop.index.depends & TASK for loop in loops)
     return not any(while_loops) and all(memory.kind != "local" for memory in graph.memories)
 
 

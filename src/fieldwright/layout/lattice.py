@@ -30,6 +30,7 @@ class Domain:
     _has_links: bool = False
     #: Over how many ranks each axis is split.
     ranks: tuple[int, ...] = ()
+    _times: int = 0
 
     @property
     def lattice(self) -> Lattice:
@@ -55,7 +56,18 @@ class Domain:
     @property
     def links(self) -> Domain:
         """Every direction at each site. A kernel over links starts with the arguments `x, mu`."""
-        return replace(Domain(*self._identity()), _has_links=True)
+        return replace(self.sites, _has_links=True)
+
+    def times(self, count: int) -> Domain:
+        """Each site `count` times. A kernel over it starts with `x, k`, and writes `f[k, x]`."""
+        if operator.index(count) < 1:
+            raise FieldwrightError(f"a site is taken at least once, not {count} times")
+        return replace(self.sites, _times=int(count))
+
+    @property
+    def _points_per_site(self) -> int:
+        """0 if the formula has no second argument."""
+        return len(self.shape) if self._has_links else self._times
 
     @property
     def sites(self) -> Domain:
@@ -63,11 +75,11 @@ class Domain:
         return Domain(self.shape, self.parity, self._box, ranks=self.ranks)
 
     def _identity(self) -> tuple:  # type: ignore[type-arg]
-        return self.shape, self.parity, self._box, self._has_links, self.ranks
+        return self.shape, self.parity, self._box, self._has_links, self.ranks, self._times
 
     def _signature(self) -> Hashable:
         """What tracing depends on, which is not where a box lies."""
-        return self.shape, self.parity, self._box and self._box[1], self._has_links, self.ranks
+        return self.shape, self.parity, self._box and self._box[1], *self._identity()[3:]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Domain) and self._identity() == other._identity()
@@ -79,7 +91,8 @@ class Domain:
         part = "" if self.parity is None else (".even", ".odd")[self.parity]
         if self._box:
             part = f".box({self._box[0]}, {tuple(map(operator.add, *self._box))})"
-        return f"Lattice({self.shape}){part}{'.links' * self._has_links}"
+        part += f".times({self._times})" if self._times else ".links" * self._has_links
+        return f"Lattice({self.shape}){part}"
 
 
 class Lattice(Domain):

@@ -64,12 +64,13 @@ class Walk:
         self._lane = emit("lane", "i32", depends=LANE)
         self._vector = emit("task", "i32", depends=TASK)
 
-        self.direction: Direction | None = None
-        if domain._has_links:
-            ndim = len(domain.shape)
-            split = divmod if ndim == 4 else lambda n, d: Divisor("directions", d).divmod(n)
-            self._vector, index = split(self._vector, ndim)
-            self.direction = Direction(index, ndim)
+        #: The direction or number that tells apart the points of a site, if there are several.
+        self.index: Direction | None = None
+        if count := domain._points_per_site:
+            plain = count == 4 and domain._has_links
+            split = divmod if plain else lambda n, d: Divisor("directions", d).divmod(n)
+            self._vector, index = split(self._vector, count)
+            self.index = Direction(index, count)
         # An axis has one member until the formula turns out to depend on it.
         self.used_batch: dict[str, int] = {}
         self._axes = {axis: Divisor(f"batch_{axis}", 1) for axis in batch}
@@ -160,15 +161,14 @@ class Walk:
 
     def tasks_sharing(self, axes: Mapping[str, int]) -> int:
         """How many consecutive tasks read the same numbers of a field with these batch axes."""
-        if axes or self.direction is not None:
+        if axes or self.index is not None:
             return 1
         return math.prod(self.batch.values()) // math.prod(self._copies.values())
 
     @property
     def repeats(self) -> int:
         """How many times the formula runs at each site."""
-        directions = len(self.domain.shape) if self.domain._has_links else 1
-        return directions * math.prod(self.used_batch.values())
+        return max(1, self.domain._points_per_site) * math.prod(self.used_batch.values())
 
     def launch(self, window: Window | None = None) -> tuple[dict[Any, int], int]:
         """Parameters and a number of tasks, to cover a window of the sub-lattice or all of it."""

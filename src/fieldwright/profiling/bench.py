@@ -19,6 +19,7 @@ from fieldwright.runtime.timing import Region, timed
 
 #: Given a lattice and a precision: the work, and its relative error after a number of calls. A
 #: third item is how many units, such as right-hand sides, the work does; the time is then for one.
+#: A fourth tells the size, if that is not the lattice's.
 SetUp = Callable[[Lattice, str], tuple[Any, ...]]
 
 _TOLERANCE = {"double": 1e-7, "single": 1e-2}
@@ -61,7 +62,8 @@ def time_benchmark(name: str, set_up: SetUp, lattice: Lattice, precision: str) -
         return (time.perf_counter() - begin) / calls
 
     with timed(Region()):
-        work, error_after, units, *_ = *set_up(lattice, precision), 1
+        work, error_after, *rest = set_up(lattice, precision)
+        units, size = rest + [1, "x".join(map(str, lattice.shape))][len(rest) :]
         batch(1)
         calls = min(2000, max(1, round(_BATCH_SECONDS / max(world.gather(batch(1))))))
         with timed(region):
@@ -84,7 +86,7 @@ def time_benchmark(name: str, set_up: SetUp, lattice: Lattice, precision: str) -
         "threads": backend.threads,
         "ranks": world.size,
         "precision": precision,
-        "size": "x".join(map(str, lattice.shape)),
+        "size": size,
         "seconds": seconds / units,
         "units": units,
         "spread": (max(times) - min(times)) / seconds,

@@ -14,7 +14,8 @@ def text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
+    units = (1, "s"), (1e3, "ms"), (1e6, "us"), (1e9, "ns")
+    scale, unit = next((pair for pair in units if seconds * pair[0] >= 1), units[-1])
     return f"{seconds * scale:.{1 if seconds * scale >= 10 else 2}f} {unit}"
 
 

@@ -28,8 +28,8 @@ def check_races(graph: Graph, walk: Walk) -> None:
         for axis, size in walk.used_batch.items()
         if size > 1
     }
-    if walk.direction is not None:
-        spread["direction"] = walk.direction.index
+    if walk.index is not None:
+        spread["direction" if walk.domain._has_links else "index"] = walk.index.index
     for node in accesses:
         name = node.attr.memory.name
         if node.attr.memory.summed and node.op != "sum":

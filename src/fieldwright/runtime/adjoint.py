@@ -71,7 +71,7 @@ class Adjoint:
         if memory.summed:
             return True
         point, places = self.trace.walk, [effect.attr.place for effect in self.effects[memory]]
-        own = {*point._members.values(), point.direction and point.direction.index}
+        own = {*point._members.values(), point.index and point.index.index}
         covered = sum(
             math.prod(
                 key._ndim if key.index in own else int(isinstance(key.index, int))
@@ -277,8 +277,8 @@ class _Run:
             groups[self._flow.loops[node.block]][offset].append(node)
         point = self._trace.walk
         sizes = {point._members[axis]: size for axis, size in point.used_batch.items()}
-        if point.direction is not None:
-            sizes[point.direction.index] = len(point.domain.shape)
+        if point.index is not None:
+            sizes[point.index.index] = point.index._ndim
 
         def descend(known: Any, frame: Frame, loops: tuple[Node, ...], path: _Path) -> None:
             if len(path) == len(loops):

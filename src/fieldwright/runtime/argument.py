@@ -137,6 +137,8 @@ class Handle:
             else Direction(self._walk.member(axis), size)
             for axis, size in self.batch.items()
         ]
+        if (own := self._walk.index) and self._walk.domain._times:  # It is known to be in range.
+            indices = [own if index is own.index else index for index in indices]
         return Place(self, site, tuple(map(_checked, indices, self.indices)), tuple(members))
 
     def _address(self, place: Place) -> tuple[Any, ...]:

@@ -57,7 +57,7 @@ class Field(KernelArgument):
         layout: str = "aosoa",
         backend: Backend | None = None,
     ) -> None:
-        if not isinstance(domain, Domain) or domain._box:
+        if not isinstance(domain, Domain) or domain._box or domain._times:
             raise FieldwrightError(
                 f"a field lives on a lattice, its links or a parity, not {domain}"
             )

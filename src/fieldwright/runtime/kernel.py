@@ -68,14 +68,14 @@ class Kernel:
         return BoundKernel(compiled, domain, arguments)
 
     def _named(self, domain: Domain, args: Sequence[Any], kwargs: Any) -> dict[str, Any]:
-        point = [domain] * (1 + domain._has_links)
+        point = [domain] * (1 + bool(domain._points_per_site))
         names = list(self._signature.parameters)[len(point) :]
         if args and len(args) == len(names) and not kwargs:  # The usual case, made quick.
             return dict(zip(names, args, strict=True))
         try:
             given = self._signature.bind(*point, *args, **kwargs)
         except TypeError as error:
-            supplied = "x and mu" if domain._has_links else "x"
+            supplied = "x and mu" if domain._has_links else "x and k" if domain._times else "x"
             raise FieldwrightError(
                 f"{self.formula.__name__}{self._signature}: {error}; {domain} supplies {supplied}"
             ) from None

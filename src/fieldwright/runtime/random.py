@@ -106,8 +106,8 @@ class RandomHandle:
         member = 0
         for axis, size in sorted(walk.batch.items()):
             member = member * parameter(f"batch_{axis}_members", "i32", size) + walk.member(axis)
-        if walk.direction is not None:
-            member = member * len(shape) + walk.direction.index
+        if walk.index is not None:
+            member = member * walk.index._ndim + walk.index.index
         if walk.repeats > 2**_MEMBER_BITS:
             raise kernel_error(f"random numbers allow 2^{_MEMBER_BITS} batch members at a site")
         return cast(site, "u32"), cast((site >> 32 << _MEMBER_BITS) | member, "u32")

@@ -32,8 +32,8 @@ class Reaches:
     def _work_out(self, *integers: int) -> dict[Any, Reach]:
         walk, split = self._walk, self._walk.split
         ranges = {walk._members[axis]: size for axis, size in walk.used_batch.items()}
-        if walk.direction is not None:
-            ranges[walk.direction.index] = len(split.shape)
+        if walk.index is not None:
+            ranges[walk.index.index] = walk.index._ndim
         known = self._graph.parameters | dict(zip(self._integers, integers, strict=True))
         possible = Possibilities(self._graph, known, ranges)
         depths: defaultdict[Any, Any] = defaultdict(float)

@@ -125,6 +125,9 @@ def _number_type(number: Any, real: DType) -> DType:
 class Trace:
     """The checked graph of a formula for one domain and one signature. It holds on to no field."""
 
+    #: A derivative needs the same kinds of loop on all back ends.
+    _tasks_branch = False
+
     def __init__(
         self,
         formula: Any,
@@ -146,6 +149,7 @@ class Trace:
         self.graph = Graph(formula.__name__, real, definition_location(formula))
         #: The element and batch of each sum that the formula returns.
         self.results: list[tuple[Element, dict[str, int]]] = []
+        self.graph.tasks_branch = self._tasks_branch and backend._width(real) > 1
         with self.graph.tracing():
             walk = Walk(
                 domain,
@@ -157,7 +161,9 @@ class Trace:
             )
             handles = [array._handle(name, walk) for name, array in arguments.arrays]
             self.numbers = [parameter(n, _number_type(x, real)) for n, x in arguments.numbers]
-            point = [walk.site] if walk.direction is None else [walk.site, walk.direction]
+            point: list[Any] = [walk.site]
+            if walk.index is not None:
+                point.append(walk.index if domain._has_links else walk.index.index)
             rest = [rebuild(handles, self.numbers) for rebuild in arguments.rebuilds]
             returned = call_formula(formula, *point, *rest)
             self.returns_tuple = isinstance(returned, tuple)
@@ -184,6 +190,8 @@ class Trace:
 
 class Specialisation(Trace):
     """A trace, counted and compiled."""
+
+    _tasks_branch = True
 
     def __init__(
         self,

@@ -1,0 +1,68 @@
+"""Parameter cards in the SUSY Les Houches Accord's format."""
+
+import math
+import re
+from pathlib import Path
+
+import fieldwright as fw
+
+MAX_CARD_BYTES = 2**22
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([ed][+-]?\d+)?", re.ASCII)
+
+
+def card_lines(path: Path) -> list[str]:
+    """Only comments may hold anything but ASCII, so their encoding does not matter."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(MAX_CARD_BYTES + 1)
+    except OSError as error:
+        raise fw.FieldwrightError(f"cannot read {path}: {error.strerror}") from None
+    if len(text) > MAX_CARD_BYTES:
+        raise fw.FieldwrightError(f"{path}: a card has at most {MAX_CARD_BYTES:,} bytes")
+    if "\0" in text:
+        raise fw.FieldwrightError(f"{path} is not UTF-8 text; save it as UTF-8")
+    return text.split("\n")
+
+
+class ParamCard:
+    """Widths are the entries of the block "decay". Only those asked for must be numbers."""
+
+    def __init__(self, path: str | Path) -> None:
+        self._path = Path(path)
+        self._entries: dict[tuple[str, str], list[tuple[int, str]]] = {}
+        block = ""
+        for number, line in enumerate(card_lines(self._path), 1):
+            words = line.partition("#")[0].lower().split()
+            if words[:1] == ["block"]:
+                block = "".join(words[1:2])
+            elif words[:1] == ["decay"]:
+                block = ""  # Branching ratios may follow.
+                self._add("decay", words[1:], number)
+            else:
+                self._add(block, words, number)
+
+    def _add(self, block: str, words: list[str], line: int) -> None:
+        if block and words:
+            key = block, words[0].lstrip("+0")
+            self._entries.setdefault(key, []).append((line, " ".join(words[1:])))
+
+    def value(self, block: str, entry: int, positive: bool = False) -> float:
+        """It must not be negative."""
+        name = f"DECAY {entry}" if block == "decay" else f"entry {entry} of block {block.upper()}"
+        found: dict[float, int] = {}
+        for line, text in self._entries.get((block, str(entry)), []):
+            value = float(text.replace("d", "e")) if _NUMBER.fullmatch(text) else math.nan
+            if not (0 <= value < 1e12 and (value or not positive)):
+                wanted = "a positive number" if positive else "a number, zero or more"
+                raise fw.FieldwrightError(
+                    f"{self}:{line}: {name} must be {wanted}, not {text!r:.80}"
+                )
+            found[value] = line
+        if len(found) != 1:
+            lines = " and ".join(map(str, found.values()))
+            problem = f"has different values on lines {lines}" if found else "is missing"
+            raise fw.FieldwrightError(f"{self}: {name} {problem}")
+        return next(iter(found))
+
+    def __str__(self) -> str:
+        return str(self._path)

@@ -1,0 +1,105 @@
+"""Colour flows, and the exact sum over colours.
+
+A gluon is a matrix t = sqrt(2) T, so each power of g_s becomes g_s / sqrt(2). A line (a, b) takes
+the colour of incoming particle a to the anticolour of incoming particle b. Gluons propagate as
+those of U(3), and a colourless one between quarks takes the excess away.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+COLOURS = 3
+Lines = frozenset[tuple[int, int]]
+
+
+def _trace(*gluons: int) -> Lines:
+    return frozenset(zip(gluons[1:] + gluons[:1], gluons, strict=True))
+
+
+#: delta_ij, T^a_ij, f^abc and f^abe f^cde, as sums of flows between the legs of a vertex.
+STRUCTURES: dict[str, list[tuple[complex, Lines]]] = {
+    "1": [(1, frozenset())],
+    "identity": [(1, frozenset({(1, 0)}))],
+    "T": [(1, frozenset({(1, 2), (2, 0)}))],
+    "f": [(-1j, _trace(0, 1, 2)), (1j, _trace(1, 0, 2))],
+    "ff": [
+        (-1, _trace(0, 1, 2, 3)),
+        (1, _trace(1, 0, 2, 3)),
+        (1, _trace(0, 1, 3, 2)),
+        (-1, _trace(1, 0, 3, 2)),
+    ],
+}
+
+
+class Flow(NamedTuple):
+    """Of a current: the legs whose colour and anticolour it carries on, and its finished lines."""
+
+    head: int | None
+    tail: int | None
+    lines: Lines = frozenset()
+
+
+def external_flow(leg: int, colour: int) -> Flow:
+    return Flow(leg if colour in (3, 8) else None, leg if colour in (-3, 8) else None)
+
+
+def joined(lines: Lines, legs: Sequence[Flow | None]) -> Flow:
+    """At a vertex with these lines. The leg that is None is left open."""
+    head = tail = None
+    finished = [line for leg in legs if leg for line in leg.lines]
+    for source, sink in ((legs[a], legs[b]) for a, b in lines):
+        if source and sink:
+            finished.append((source.head, sink.tail))  # type: ignore[arg-type]
+        elif source:
+            head = source.head
+        elif sink:
+            tail = sink.tail
+    return Flow(head, tail, frozenset(finished))
+
+
+def closed(a: Flow, b: Flow) -> Lines:
+    across = {(x.head, y.tail) for x, y in ((a, b), (b, a)) if x.head is not None}
+    return a.lines | b.lines | across  # type: ignore[return-value]
+
+
+def _loops(permutations: np.ndarray) -> np.ndarray:
+    """The number of cycles of each, along the last axis."""
+    least = position = np.broadcast_to(np.arange(permutations.shape[-1]), permutations.shape)
+    for _ in range(permutations.shape[-1] - 1):
+        position = np.take_along_axis(permutations, position, -1)
+        least = np.minimum(least, position)
+    return (least == np.arange(permutations.shape[-1])).sum(axis=-1)  # type: ignore[no-any-return]
+
+
+def colour_matrix(flows: Sequence[Lines]) -> np.ndarray:
+    """The sum over colours of one flow times the conjugate of another."""
+    sources, sinks = (sorted(line[end] for line in flows[0]) for end in (0, 1))
+    gluons = set(sources) & set(sinks)
+    # An external gluon has no U(1) part: the projector is 1 - (its line closed on itself) / N.
+    index: dict[tuple[int, ...], int] = {}
+    weights = []
+    for column, flow in enumerate(flows):
+        for chosen in itertools.product((False, True), repeat=len(gluons)):
+            onward, weight = dict(flow), 1.0
+            for gluon in itertools.compress(gluons, chosen):
+                weight *= -1 if onward[gluon] == gluon else -1 / COLOURS
+                before = next(a for a, b in onward.items() if b == gluon)
+                onward[before], onward[gluon] = onward[gluon], gluon
+            key = tuple(sinks.index(onward[a]) for a in sources)
+            weights.append((index.setdefault(key, len(index)), column, weight))
+    projected = np.zeros((len(index), len(flows)))
+    rows, columns, values = zip(*weights, strict=True)
+    np.add.at(projected, (rows, columns), values)
+    others = np.array(list(index), int).reshape(len(index), len(sources))
+    inverses = (np.argsort([sinks.index(b) for _, b in sorted(flow)]) for flow in flows)
+    return np.array([float(COLOURS) ** _loops(inverse[others]) for inverse in inverses]) @ projected  # type: ignore[no-any-return]
+
+
+def colour_factor(flows: Sequence[Lines]) -> np.ndarray:
+    """The upper triangular R for which the colour sum of amplitudes a is |R a|^2."""
+    values, vectors = np.linalg.eigh(colour_matrix(flows))
+    kept = values > 1e-11 * values.max()
+    return np.asarray(np.linalg.qr((vectors[:, kept] * np.sqrt(values[kept])).T, mode="r"))

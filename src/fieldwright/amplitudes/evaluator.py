@@ -1,0 +1,94 @@
+"""The fields of one chunk of events, and the kernels that take them from momenta to |M|^2."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import fieldwright as fw
+from fieldwright.amplitudes import staged, unrolled
+from fieldwright.amplitudes.program import Program
+from fieldwright.amplitudes.tables import Tables
+
+#: Amplitudes for all helicities and flows are not kept in one kernel, so only waves count.
+_MAX_LOCAL_WAVES = 2048
+_MAX_CHUNK_BYTES = 2**29
+
+
+@lru_cache(8)
+def _sizes(program: Program) -> tuple[int, int, int]:
+    """Waves, amplitudes, and the terms of both."""
+    every = program.amplitudes
+    return len(program.waves(every)), len(every) * program.colour.shape[1], program.terms(every)
+
+
+def possible_schedules(program: Program, backend: fw.Backend) -> list[str]:
+    """The likely best comes first."""
+    plan, order = unrolled.unrolling(program), ["unrolled", "tables", "stages"]
+    if backend.concurrency > 2**14:  # So many threads have room for few waves each.
+        order.insert(int(bool(plan and not plan.looped_legs)), order.pop())
+    fits = {"unrolled": plan, "tables": _sizes(program)[0] <= _MAX_LOCAL_WAVES, "stages": True}
+    return [name for name in order if fits[name]]
+
+
+def chunk_size(program: Program, schedule: str, backend: fw.Backend) -> int:
+    """Enough events to keep the device busy and hide a launch, within a bound on memory."""
+    waves, amplitudes, terms = _sizes(program)
+    if schedule == "stages":
+        wanted, each = 2**12 * backend.concurrency // terms, 64 * waves + 16 * amplitudes
+    else:
+        wanted, each = 2**16 * backend.concurrency // terms, 8 * len(program.amplitudes) + 256
+    return 1 << max(4, min(wanted, _MAX_CHUNK_BYTES // each).bit_length() - 1)
+
+
+class Evaluator:
+    """Fill `momenta` and `alpha_s`, call it, and read `me2`, and `squares` if asked for."""
+
+    def __init__(
+        self, program: Program, parameters: Mapping[str, float], events: int, schedule: str,
+        *, precision: str = "double", layout: str = "aosoa", by_helicity: bool = False,
+    ) -> None:  # fmt: skip
+        lattice, legs = fw.Lattice([events], ranks=1), len(program.process.particles)
+        self.momenta = fw.Field(lattice, staged.MOMENTUM, indices=legs, layout=layout)
+        self.alpha_s, self.me2 = fw.Field(lattice), fw.Field(lattice)
+        self.squares = fw.Field(lattice, indices=len(program.amplitudes)) if by_helicity else None
+        self._values = (
+            fw.Buffer(len(parameters)).assign(list(parameters.values())),
+            tuple(parameters),
+        )
+        common = lattice, self.me2, self.squares, self.momenta, self.alpha_s, *self._values
+        if schedule != "unrolled":
+            (tables := Tables(program)).set_parameters(parameters)
+        with fw.record() as self._run:
+            if schedule == "unrolled":
+                unrolled.matrix_element(*common, unrolled.unrolling(program))
+            elif schedule == "tables":
+                rest = tables.amplitudes, tables.coefficients, tables.colour, tables.outline
+                staged.tabulated_matrix_element(*common, tables.currents, *rest)
+            else:
+                self._stages(lattice, tables, "single" if precision == "mixed" else "double")
+
+    def _stages(self, lattice: fw.Lattice, tables: Tables, precision: str) -> None:
+        outline, helicities = tables.outline, len(tables.outline.program.amplitudes)
+        waves = [fw.Field(lattice, staged.WAVE, indices=count) for count in tables.waves]
+        inflows = fw.Field(lattice, staged.MOMENTUM, indices=len(outline.momenta))
+        staged.external_waves(lattice, waves[0], inflows, self.momenta, *self._values, outline)
+        for known, new, table, kinds in zip(
+            waves, waves[1:], tables.currents, outline.kinds, strict=False
+        ):
+            rows = lattice.times(new.indices[0])
+            staged.off_shell_currents(rows, new, known, inflows, table, tables.coefficients, kinds)
+        staged.event_scales(
+            lattice, scales := fw.Field(lattice, indices=2), self.momenta, self.alpha_s
+        )
+        count = tables.amplitudes.starts.shape[0]
+        amplitudes = fw.Field(lattice, fw.COMPLEX, indices=count, precision=precision)
+        inputs: Any = *waves[-2:], scales, tables.amplitudes, tables.coefficients, outline
+        staged.flow_amplitudes(lattice.times(count), amplitudes, *inputs)
+        sums = fw.Field(lattice, indices=helicities, precision=precision)
+        staged.colour_sum(lattice.times(helicities), sums, amplitudes, tables.colour)
+        staged.helicity_sum(lattice, self.me2, self.squares, sums, scales, outline)
+
+    def __call__(self) -> None:
+        self._run()

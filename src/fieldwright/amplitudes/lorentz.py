@@ -1,0 +1,141 @@
+"""Lorentz structures and propagators, as plain functions of four numbers.
+
+Spinors are in the chiral basis, left-handed components first. A scalar is the first of its four
+numbers. All momenta flow inwards, and the factor i of each vertex and propagator is left out.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import fieldwright as fw
+
+Four = fw.Vector
+ZERO = fw.Vector([0, 0, 0, 0])
+_UNITS = [fw.Vector(int(i == k) for i in range(4)) for k in range(4)]
+_I = fw.Complex(0, 1)
+
+
+def contract(a: Four, b: Four) -> Any:
+    """Without a metric."""
+    return a.conjugate().inner(b)
+
+
+def lowered(v: Four) -> Four:
+    return fw.Vector([v[0], -v[1], -v[2], -v[3]])
+
+
+def dot(a: Four, b: Four) -> Any:
+    return contract(lowered(a), b)
+
+
+def slash(v: Four) -> fw.Matrix:
+    plus, minus, up, down = v[0] + v[3], v[0] - v[3], v[1] + _I * v[2], v[1] - _I * v[2]
+    return fw.Matrix(
+        [[0, 0, minus, -down], [0, 0, -up, plus], [plus, down, 0, 0], [up, minus, 0, 0]]
+    )
+
+
+# A structure is the vertex with all of its legs attached. It takes their momenta `p` too.
+
+
+def ffv(bar: Four, psi: Four, v: Four, p: Any) -> Any:
+    return contract(bar, slash(v) @ psi)
+
+
+def ffv_left(bar: Four, psi: Four, v: Four, p: Any) -> Any:
+    return ffv(bar, fw.Vector([psi[0], psi[1], 0, 0]), v, p)
+
+
+def ffv_right(bar: Four, psi: Four, v: Four, p: Any) -> Any:
+    return ffv(bar, fw.Vector([0, 0, psi[2], psi[3]]), v, p)
+
+
+def ffs(bar: Four, psi: Four, s: Four, p: Any) -> Any:
+    return contract(bar, psi) * s[0]
+
+
+def vvv(a: Four, b: Four, c: Four, p: Any) -> Any:
+    return contract(
+        fw.Vector([dot(a, b), dot(b, c), dot(c, a)]),
+        fw.Vector([dot(p[0] - p[1], c), dot(p[1] - p[2], a), dot(p[2] - p[0], b)]),
+    )
+
+
+def vvvv(a: Four, b: Four, c: Four, d: Four, p: Any) -> Any:
+    return dot(a, b) * dot(c, d)
+
+
+def vvs(a: Four, b: Four, s: Four, p: Any) -> Any:
+    return dot(a, b) * s[0]
+
+
+def vvss(a: Four, b: Four, s: Four, t: Four, p: Any) -> Any:
+    return dot(a, b) * (s[0] * t[0])
+
+
+def sss(s: Four, t: Four, u: Four, p: Any) -> Any:
+    return s[0] * t[0] * u[0]
+
+
+def ssss(s: Four, t: Four, u: Four, w: Four, p: Any) -> Any:
+    return s[0] * t[0] * u[0] * w[0]
+
+
+#: The orders of its legs that leave a structure as it is, up to a sign.
+SYMMETRIES: dict[Callable[..., Any], list[tuple[tuple[int, ...], int]]] = {
+    vvv: [((1, 2, 0), 1), ((2, 0, 1), 1), ((1, 0, 2), -1), ((0, 2, 1), -1), ((2, 1, 0), -1)],
+    vvvv: [
+        (order, 1)
+        for a, b in ((0, 1), (1, 0))
+        for c, d in ((2, 3), (3, 2))
+        for order in ((a, b, c, d), (c, d, a, b))
+    ],
+}
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A structure with one leg left open. Exact zeros fold away, so that costs nothing extra."""
+
+    structure: Callable[..., Any]
+    legs: int
+    open_leg: int
+
+    def __call__(self, inputs: Sequence[Four], momenta: Sequence[Four]) -> Four:
+        k = self.open_leg
+        p = [*momenta[:k], -sum(momenta, ZERO), *momenta[k:]]
+        return fw.Vector(self.structure(*inputs[:k], unit, *inputs[k:], p) for unit in _UNITS)
+
+
+# A propagator turns an open leg into a wavefunction. Its sign is the i of the vertex times its own.
+
+
+def _over_denominator(q: Four, mass: fw.Scalar, width: fw.Scalar) -> Any:
+    virtuality = dot(q, q) - mass * mass
+    if isinstance(width, int):  # A stable particle needs no complex division.
+        return 1 / virtuality
+    return 1 / fw.Complex(virtuality, mass * width)
+
+
+def scalar(current: Four, q: Four, mass: fw.Scalar, width: fw.Scalar) -> Four:
+    return fw.Vector([-current[0] * _over_denominator(q, mass, width), 0, 0, 0])
+
+
+def fermion(current: Four, q: Four, mass: fw.Scalar, width: fw.Scalar) -> Four:
+    return -(slash(q) @ current + mass * current) * _over_denominator(q, mass, width)  # type: ignore[no-any-return]
+
+
+def antifermion(current: Four, q: Four, mass: fw.Scalar, width: fw.Scalar) -> Four:
+    return (slash(q).T @ current - mass * current) * _over_denominator(q, mass, width)  # type: ignore[no-any-return]
+
+
+def massless_vector(current: Four, q: Four, mass: fw.Scalar, width: fw.Scalar) -> Four:
+    """In Feynman's gauge."""
+    return lowered(current) * _over_denominator(q, 0, 0)  # type: ignore[no-any-return]
+
+
+def massive_vector(current: Four, q: Four, mass: fw.Scalar, width: fw.Scalar) -> Four:
+    """In the unitary gauge."""
+    along = contract(q, current) * (1 / (mass * mass))
+    return (lowered(current) - along * q) * _over_denominator(q, mass, width)  # type: ignore[no-any-return]

@@ -1,0 +1,86 @@
+"""Momenta from outside: reading and checking them. And random ones, for set-up and benchmarks."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fieldwright as fw
+
+#: Of the largest energy in an event. Momenta that are printed with eight digits pass.
+TOLERANCE = 1e-6
+MAX_JSON_BYTES = 2**28
+
+
+def read_momenta(path: str | Path) -> np.ndarray:
+    """A .npy file, which is not loaded whole, or JSON."""
+    try:
+        with Path(path).open("rb") as file:
+            if file.read(6) == np.lib.format.MAGIC_PREFIX:
+                return np.load(path, mmap_mode="r")  # type: ignore[no-any-return]
+            if file.seek(0, 2) > MAX_JSON_BYTES:
+                raise ValueError(f"JSON has at most {MAX_JSON_BYTES:,} bytes; save it as .npy")
+        return np.array(json.loads(Path(path).read_bytes()))
+    except OSError as error:
+        raise fw.FieldwrightError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise fw.FieldwrightError(
+            f"{path} is not an array of points x particles x (E, px, py, pz): {error}"
+        ) from None
+
+
+def check_momenta(
+    p: Any, masses: Sequence[float], names: Sequence[str], incoming: int, first: int
+) -> None:
+    """`p` is a NumPy or CuPy array of events, which are counted from `first`."""
+
+    def refuse(wrong: Any, problem: Any) -> None:
+        if wrong.any():
+            place: Any = np.unravel_index(int(wrong.argmax()), wrong.shape)
+            who = f", particle {place[1] + 1} ({names[place[1]]})" if len(place) > 1 else ""
+            raise fw.FieldwrightError(f"point {first + place[0] + 1}{who}: {problem(place)}")
+
+    energy = p[..., 0]
+    refuse(~np.isfinite(p).all(axis=-1), lambda _: "the momentum holds NaN or infinity")
+    refuse(energy <= 0, lambda at: f"the energy is {float(energy[at]):.9g}; all must be positive")
+    allowed, squares = TOLERANCE * energy.max(axis=1), (p[..., 1:] ** 2).sum(axis=-1)
+    on_shell = np.sqrt(np.stack([squares[:, k] + mass**2 for k, mass in enumerate(masses)], axis=1))
+    refuse(
+        abs(energy - on_shell) > allowed[:, None],
+        lambda at: (
+            f"it is off shell, with E = {float(energy[at]):.9g} where its mass of "
+            f"{masses[at[1]]:.9g} needs {float(on_shell[at]):.9g}"
+        ),
+    )
+    excess = p[:, incoming:].sum(axis=1) - p[:, :incoming].sum(axis=1)
+    refuse(
+        abs(excess).max(axis=1) > allowed,
+        lambda at: (
+            "momentum is not conserved: out minus in is "
+            + " ".join(f"{x:.3g}" for x in excess[at].tolist())
+        ),
+    )
+
+
+def _at_rest_together(masses: Sequence[float], energy: float, events: int, rng: Any) -> np.ndarray:
+    if len(masses) == 1:
+        return np.tile([masses[0], 0.0, 0.0, 0.0], (events, 1, 1))
+    p = rng.normal(size=(events, len(masses), 3))
+    p -= p.mean(axis=1, keepdims=True)
+    squares, scale = (p**2).sum(axis=-1), np.full((events, 1), 1e3 * energy)
+    for _ in range(30):  # Newton's method, from above.
+        energies = np.sqrt(scale**2 * squares + np.square(masses))
+        slope = (scale * squares / energies).sum(axis=1, keepdims=True)
+        scale = scale - (energies.sum(axis=1, keepdims=True) - energy) / slope
+    return np.concatenate([energies[..., None], scale[..., None] * p], axis=-1)
+
+
+def random_momenta(
+    masses: Sequence[float], incoming: int, events: int, seed: int = 0
+) -> np.ndarray:
+    """Valid events with no particular distribution. A side with one particle sets the energy."""
+    sides, rng = (masses[:incoming], masses[incoming:]), np.random.default_rng(seed)
+    energy = next((side[0] for side in sides if len(side) == 1), 500 + 1.5 * sum(masses))
+    return np.concatenate([_at_rest_together(side, energy, events, rng) for side in sides], axis=1)
