@@ -372,3 +372,18 @@ def test_an_element_that_is_read_back():
     f, _ = noisy_field(LATTICE)
     with pytest.raises(fw.KernelError, match="used again after being written"):
         fw.Gradient(lambda f: fw.kernel(reads_back)(LATTICE, f, f.like()), f)
+
+
+def test_several_points_at_a_site(backend):
+    @fw.kernel
+    def spread(x, k, out, f):
+        out[k, x] = (k + 1) * f[x + x.directions[0]]
+
+    @fw.kernel
+    def squares(x, k, out):
+        return out[k, x] ** 2
+
+    f, values = noisy_field(LATTICE)
+    out, thrice = f.like(indices=3), LATTICE.times(3)
+    gradient = fw.Gradient(lambda f: spread(thrice, out, f) or squares(thrice, out), f)
+    assert_close(gradient().to_numpy(), 2 * (1 + 4 + 9) * values)

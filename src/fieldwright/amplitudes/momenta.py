@@ -22,12 +22,12 @@ def read_momenta(path: str | Path) -> np.ndarray:
                 return np.load(path, mmap_mode="r")  # type: ignore[no-any-return]
             if file.seek(0, 2) > MAX_JSON_BYTES:
                 raise ValueError(f"JSON has at most {MAX_JSON_BYTES:,} bytes; save it as .npy")
-        return np.array(json.loads(Path(path).read_bytes()))
+        return np.array(json.loads(Path(path).read_bytes()), float)
     except OSError as error:
         raise fw.FieldwrightError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise fw.FieldwrightError(
-            f"{path} is not an array of points x particles x (E, px, py, pz): {error}"
+            f"{path} is not an array of points x particles x (E, px, py, pz): {error!s:.200}"
         ) from None
 
 
