@@ -59,7 +59,7 @@ class Evaluator:
         )
         common = lattice, self.me2, self.squares, self.momenta, self.alpha_s, *self._values
         if schedule != "unrolled":
-            (tables := Tables(program)).set_parameters(parameters)
+            tables = Tables(program, parameters)
         with fw.record() as self._run:
             if schedule == "unrolled":
                 unrolled.matrix_element(*common, unrolled.unrolling(program))

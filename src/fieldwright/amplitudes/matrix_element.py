@@ -68,6 +68,7 @@ class MatrixElement:
         #: Those of each particle, doubled for fermions, for each column of `by_helicity`.
         self.helicities = list(itertools.product(*(p.helicities for p in particles)))
         self._program = _program(self._process)
+        self._columns = list(map(self.helicities.index, self._program.amplitudes))
         #: The ways in which it can run.
         self.schedules = possible_schedules(self._program, self._backend)
         if schedule not in (None, *self.schedules):
@@ -119,7 +120,6 @@ class MatrixElement:
     def _evaluate(self, momenta: Any, alpha_s: Any, by_helicity: bool) -> Any:
         p, alpha_s = self._arrays(momenta, alpha_s)
         out = np.zeros_like(p, float, shape=(len(p), *[len(self.helicities)] * by_helicity))
-        columns = list(map(self.helicities.index, self._program.amplitudes))
         for start in range(0, len(p), self._chunk):
             evaluator, part = (
                 self._evaluator(len(p), by_helicity),
@@ -132,5 +132,5 @@ class MatrixElement:
             evaluator()
             result = evaluator.squares or evaluator.me2
             values = result.to_numpy() if isinstance(out, np.ndarray) else result.to_cupy()
-            out[(part, columns) if by_helicity else part] = values[: len(chunk)]
+            out[(part, self._columns) if by_helicity else part] = values[: len(chunk)]
         return out

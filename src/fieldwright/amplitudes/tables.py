@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fieldwright as fw
+from fieldwright.amplitudes.lorentz import Rule
 from fieldwright.amplitudes.program import Program, Wave
 
 #: This many rows of the colour matrix share each load of an amplitude.
@@ -59,13 +60,13 @@ def _numbering() -> tuple[dict[Any, int], Callable[[Hashable], int]]:
 class Tables:
     """Each stage makes the propagated waves of one more leg, and the last the unpropagated ones."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, values: Mapping[str, float]) -> None:
         waves = program.waves(program.amplitudes)
         small, rests = (
             [w for w in waves if bool(w.current.particle) == has] for has in (True, False)
         )
         self._slot = {wave: k for group in (small, rests) for k, wave in enumerate(group)}
-        self._coefficients, self._coefficient = _numbering()
+        coefficients, self._coefficient = _numbering()
         momenta, self._momentum = _numbering()
         sizes = sorted({len(wave.current.legs) for wave in small})
         stages = [
@@ -80,7 +81,7 @@ class Tables:
             tuple(
                 sorted(
                     dict.fromkeys(itertools.chain(*rows)),
-                    key=lambda kind: hasattr(kind, "__name__"),
+                    key=lambda kind: kind is not COPY and not isinstance(kind, Rule),
                 )
             )
             for rows in stages
@@ -93,16 +94,13 @@ class Tables:
         self.outline = Outline(program, externals, tuple(momenta), tuple(kinds), powers)
         #: How many waves there are before the first stage, and after each.
         self.waves = [len(externals), *map(len, stages)]
-        self.coefficients = fw.Buffer(len(self._coefficients), fw.COMPLEX)
+        self.coefficients = fw.Buffer(len(coefficients), fw.COMPLEX).assign(
+            [f * (values[name] if name else 1) for name, f in coefficients]
+        )
         block = min(COLOUR_ROWS, len(program.colour))
         padded = np.pad(program.colour, [(0, -len(program.colour) % block), (0, 0)])
         blocks = padded.reshape(-1, block, padded.shape[1]).swapaxes(1, 2)
         self.colour = fw.Buffer(blocks.shape[:2], fw.Element((block,), "real")).assign(blocks)
-
-    def set_parameters(self, values: Mapping[str, float]) -> None:
-        self.coefficients.assign(
-            [f * (values[name] if name else 1) for name, f in self._coefficients]
-        )
 
     def _row(self, wave: Wave) -> dict[Any, list[Any]]:
         row: dict[Any, list[Any]] = defaultdict(list)

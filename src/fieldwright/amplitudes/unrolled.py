@@ -5,7 +5,7 @@ If that would be too long, it is a loop over the helicities of some legs.
 
 from __future__ import annotations
 
-import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -45,9 +45,7 @@ def unrolling(program: Program) -> Unrolling | None:
         rests = {
             tuple(h[k] for h in turn for k in range(len(h)) if k not in legs) for turn in turns
         }
-        complete = len(turns) == len(
-            list(itertools.product(*(particles[k].helicities for k in legs)))
-        )
+        complete = len(turns) == math.prod(len(particles[k].helicities) for k in legs)
         if (
             complete
             and len(rests) == 1

@@ -10,9 +10,9 @@ from fieldwright.backends.cache import cached
 from fieldwright.errors import FieldwrightError
 
 
-def run_compiler(command: Sequence[str], source: str = "") -> str:
+def run_compiler(command: Sequence[str]) -> str:
     done = subprocess.run(
-        command, input=source, capture_output=True, text=True, check=False,
+        command, input="", capture_output=True, text=True, check=False,
         errors="replace", start_new_session=True,  # Ctrl-C is for the run to handle.
     )  # fmt: skip
     if done.returncode:

@@ -1,5 +1,6 @@
 """Real functions that work alike on traced values and on ordinary numbers."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -89,3 +90,21 @@ def clamp_index(index: Scalar, length: int | Scalar) -> Scalar:
 def reinterpret(x: Value, dtype: DType) -> Value:
     """The same bits as another type of the same size."""
     return emit("bitcast", dtype, (x,))
+
+
+#: The operations of the graph that are plain Python operators, on numbers or arrays.
+ELEMENTARY: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "neg": operator.neg,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "shl": operator.lshift,
+    "shr": operator.rshift,
+    "lt": operator.lt,
+    "le": operator.le,
+    "eq": operator.eq,
+    "ne": operator.ne,
+}

@@ -1,22 +1,15 @@
 """All the values that small integer expressions, such as offsets, can take in one launch."""
 
-import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from fieldwright.ir.functions import ELEMENTARY
 from fieldwright.ir.graph import FLOATS, Graph, Node, walk
 
 _RULES: dict[str, Callable[..., Any]] = {
-    **{
-        op: getattr(operator, op)
-        for op in ("add", "sub", "mul", "neg", "xor", "lt", "le", "eq", "ne")
-    },
-    "and": operator.and_,
-    "or": operator.or_,
-    "shl": operator.lshift,
-    "shr": operator.rshift,
+    **ELEMENTARY,
     "div": lambda a, b: (a - np.fmod(a, b)) // b,
     "select": np.where,
     "cast": np.asarray,

@@ -18,7 +18,7 @@ class CpuRenderer(Renderer):
 
     def __init__(self, graph: Graph, lanes: int, schedule: Schedule) -> None:
         super().__init__(graph)
-        self.lanes, self._prefetch, self._schedule = lanes, schedule.prefetch, schedule
+        self.lanes, self._schedule = lanes, schedule
         self._numbers_read: Counter[Node] = Counter()
 
     def prelude(self) -> str:
@@ -45,7 +45,11 @@ class CpuRenderer(Renderer):
         with self.braces("void fw_launch(const fw_parameters *p)"):
             with self.braces("if (p->threads > 1)"):
                 # Fields in the caches stay with their cores. Otherwise a slow core gets less to do.
-                deal = "dynamic, 1 + p->chunks / (16 * p->threads)" if self._prefetch else "static"
+                deal = (
+                    "dynamic, 1 + p->chunks / (16 * p->threads)"
+                    if self._schedule.prefetch
+                    else "static"
+                )
                 self.write(f"#pragma omp parallel for schedule({deal}) num_threads(p->threads)")
                 self.write(each_chunk)
             self.write(f"else {each_chunk}")
@@ -129,7 +133,7 @@ class CpuRenderer(Renderer):
 
     def _prefetches(self, access: Node) -> bool:
         is_vector = bool(access.attr.memory.vector_step) and not access.args[0].varying
-        return self._prefetch and is_vector
+        return self._schedule.prefetch and is_vector
 
     def _ahead(self, access: Node) -> str:
         """How far ahead to prefetch. Tasks that read the same numbers each ask for a share."""

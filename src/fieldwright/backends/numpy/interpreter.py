@@ -1,28 +1,15 @@
 """Evaluating a graph on NumPy arrays, with one array element for each task."""
 
-import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from fieldwright.ir.functions import MATH
+from fieldwright.ir.functions import ELEMENTARY, MATH
 from fieldwright.ir.graph import FLOATS, NUMPY_TYPES, Block, Graph, Memory, Node
 
 _RULES: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "neg": operator.neg,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "shl": operator.lshift,
-    "shr": operator.rshift,
-    "lt": operator.lt,
-    "le": operator.le,
-    "eq": operator.eq,
-    "ne": operator.ne,
+    **ELEMENTARY,
     "fma": lambda a, b, c: a * b + c,
     "fms": lambda a, b, c: a * b - c,
     "fnma": lambda a, b, c: c - a * b,
