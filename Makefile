@@ -1,17 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PORTABLE := test_ranks or opencl
 CONDA ?= micromamba
 SYCL ?= $(CURDIR)/.sycl
 
-.PHONY: run test test-sycl validate lint
+.PHONY: run test test-portable test-sycl validate lint
 
 # An Sp(4) HMC with its profile, in a new folder each time.
 run: $(VENV)/.package
 	$(BIN)/fieldwright run examples/sp4_hmc.toml --out out/sp4-$$(date +%Y%m%d-%H%M%S)
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto --maxprocesses 8
+	$(BIN)/pytest -n auto --maxprocesses 8 -k "not ($(PORTABLE))"
+
+# The tests of MPI and OpenCL, which would take `make test` past ten minutes.
+test-portable: $(VENV)/.test
+	$(BIN)/pytest -n auto --maxprocesses 8 -k "$(PORTABLE)"
 
 # The core and whole runs on SYCL. This installs Intel's compiler (3.4 GB) and takes about an hour.
 test-sycl: $(VENV)/.test $(SYCL)/bin/icpx
