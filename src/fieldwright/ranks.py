@@ -169,11 +169,12 @@ class _Job:
         self._print_exception(*exception)
         self._abort(f"rank {self.comm.rank} ends the job", 1)
 
-    def _abort(self, message: str, status: int) -> None:
+    def _abort(self, message: str, status: int) -> NoReturn:
         print(message, file=sys.stderr, flush=True)
         sys.stdout.flush()
         time.sleep(0.2)  # The launcher drops what it has not yet passed on.
         self.MPI.COMM_WORLD.Abort(status)
+        os._exit(status)  # Abort may return before the launcher has acted.
 
     def _leave(self) -> None:
         if self.MPI.Is_finalized():
