@@ -204,3 +204,15 @@ def test_each_row_of_a_table_has_its_own_points_and_length(backend):
     tables = (fw.Buffer(len(t), fw.INTEGER).assign(t) for t in (starts, columns))
     sparse_product(f.lattice.times(3), out := f.like(indices=3), f, *tables)
     assert_close(out.to_numpy(), values @ np.array([[0, 1, 0, 1], [0, 0, 0, 0], [1, 1, 1, 0]]).T)
+
+
+@fw.kernel
+def read_one_site(x, out, f, lattice, i):
+    out[x] = f[lattice.site(i)] + 100 * f[lattice.site(2)]
+
+
+def test_all_sites_may_read_the_same_one(backend):
+    lattice = fw.Lattice([19])
+    f = fw.Field(lattice).assign(np.arange(19.0))
+    read_one_site(lattice, out := f.like(), f, lattice, 17)
+    assert out.to_numpy().tolist() == [217] * 19

@@ -193,7 +193,11 @@ class Walk:
             coordinates = site.coordinates
             if order.shape != site.shape:
                 coordinates = tuple(map(operator.sub, coordinates, self._corner))
-            return SiteNumbers(order.number(coordinates, one_parity))
+            each = order.number(coordinates, one_parity)
+            if self._simd and not getattr(each, "varying", False):
+                # A zero in each lane, since one address would stand for a vector of sites.
+                each += self._lane >> self.width
+            return SiteNumbers(each)
         number, turn = self._neighbour(site)
         number >>= int(one_parity)
         if order.lanes > 1:
