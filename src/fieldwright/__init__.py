@@ -41,6 +41,7 @@ from fieldwright.layout.site import Site
 from fieldwright.profiling.profile import Profile, profile
 from fieldwright.ranks import world
 from fieldwright.runtime.buffer import Buffer
+from fieldwright.runtime.compaction import Compaction
 from fieldwright.runtime.field import Field
 from fieldwright.runtime.gradient import Gradient
 from fieldwright.runtime.kernel import BoundKernel, Kernel, kernel
@@ -57,6 +58,7 @@ __all__ = [
     "Backend",
     "BoundKernel",
     "Buffer",
+    "Compaction",
     "Complex",
     "Direction",
     "Domain",

@@ -74,6 +74,13 @@ class RandomHandle:
         self._state, self._walk, self._memory = state, walk, state._memory
         # In memory, so that draws inside loops count too, each lane for itself.
         self._draws = Local([0])
+        self._event: tuple[Scalar, Scalar] | None = None
+
+    def of_event(self, number: Scalar, series: Scalar = 0) -> RandomHandle:
+        """The numbers of one event of a series, which are the same at any site and launch."""
+        handle = RandomHandle(self._state, self._walk)
+        handle._event = cast(number, "u32"), cast(series, "u32")
+        return handle
 
     def uniform(self, count: int | None = None) -> Any:
         """A number in (0, 1), or a list of `count` of them."""
@@ -90,7 +97,12 @@ class RandomHandle:
     def _draw(self, count: int | None, transform: Any) -> list[Scalar]:
         count = 1 if count is None else count
         key0, key1, launch = (cast(self._state[k], "u32") for k in range(3))
-        point, numbers = self._point(), []
+        if self._event:
+            # Its second word is that of no site.
+            point, launch = (self._event[0], cast(2**32 - 1, "u32")), self._event[1]
+        else:
+            point = self._point()
+        numbers = []
         for _ in range(0, count, 2):
             draw = self._draws[0]
             self._draws[0] = draw + 1
