@@ -9,6 +9,8 @@ import fieldwright as fw
 from fieldwright import lattice, runs
 from fieldwright.amplitudes import MatrixElement
 from fieldwright.amplitudes import benchmarks as amplitude_benchmarks
+from fieldwright.amplitudes.events.inputs import EventInput
+from fieldwright.amplitudes.events.simulation import generate_events
 from fieldwright.amplitudes.momenta import read_momenta
 from fieldwright.backends.cache import cache_folder
 from fieldwright.backends.registry import BACKENDS, get_backend
@@ -29,6 +31,7 @@ __all__ = ["bench", "convert_file", "doctor", "evaluate_file", "measure_file", "
 _SIMULATIONS: dict[str, Any] = {
     "gauge": (GaugeInput, generate),
     "mesons": (MesonInput, measure_mesons),
+    "events": (EventInput, generate_events),
 }
 _BENCHMARKS: dict[str, timing.SetUp] = {
     **timing.BENCHMARKS,

@@ -10,15 +10,20 @@ MAX_CARD_BYTES = 2**22
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([ed][+-]?\d+)?", re.ASCII)
 
 
-def card_lines(path: Path) -> list[str]:
+def number(text: str) -> float:
+    """As Fortran or Python writes it, or else NaN."""
+    return float(text.lower().replace("d", "e")) if _NUMBER.fullmatch(text.lower()) else math.nan
+
+
+def card_lines(path: Path, limit: int = MAX_CARD_BYTES) -> list[str]:
     """Only comments may hold anything but ASCII, so their encoding does not matter."""
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(MAX_CARD_BYTES + 1)
+            text = file.read(limit + 1)
     except OSError as error:
         raise fw.FieldwrightError(f"cannot read {path}: {error.strerror}") from None
-    if len(text) > MAX_CARD_BYTES:
-        raise fw.FieldwrightError(f"{path}: a card has at most {MAX_CARD_BYTES:,} bytes")
+    if len(text) > limit:
+        raise fw.FieldwrightError(f"{path}: such a file has at most {limit:,} bytes")
     if "\0" in text:
         raise fw.FieldwrightError(f"{path} is not UTF-8 text; save it as UTF-8")
     return text.split("\n")
@@ -31,15 +36,15 @@ class ParamCard:
         self._path = Path(path)
         self._entries: dict[tuple[str, str], list[tuple[int, str]]] = {}
         block = ""
-        for number, line in enumerate(card_lines(self._path), 1):
+        for place, line in enumerate(card_lines(self._path), 1):
             words = line.partition("#")[0].lower().split()
             if words[:1] == ["block"]:
                 block = "".join(words[1:2])
             elif words[:1] == ["decay"]:
                 block = ""  # Branching ratios may follow.
-                self._add("decay", words[1:], number)
+                self._add("decay", words[1:], place)
             else:
-                self._add(block, words, number)
+                self._add(block, words, place)
 
     def _add(self, block: str, words: list[str], line: int) -> None:
         if block and words:
@@ -51,7 +56,7 @@ class ParamCard:
         name = f"DECAY {entry}" if block == "decay" else f"entry {entry} of block {block.upper()}"
         found: dict[float, int] = {}
         for line, text in self._entries.get((block, str(entry)), []):
-            value = float(text.replace("d", "e")) if _NUMBER.fullmatch(text) else math.nan
+            value = number(text)
             if not (0 <= value < 1e12 and (value or not positive)):
                 wanted = "a positive number" if positive else "a number, zero or more"
                 raise fw.FieldwrightError(

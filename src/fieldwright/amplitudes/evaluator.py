@@ -23,6 +23,11 @@ def _sizes(program: Program) -> tuple[int, int, int]:
     return len(program.waves(every)), len(every) * program.colour.shape[1], program.terms(every)
 
 
+def work(program: Program) -> int:
+    """In proportion to the time for an event."""
+    return _sizes(program)[2]
+
+
 def possible_schedules(program: Program, backend: fw.Backend) -> list[str]:
     """The likely best comes first."""
     plan, order = unrolled.unrolling(program), ["unrolled", "tables", "stages"]
@@ -32,14 +37,14 @@ def possible_schedules(program: Program, backend: fw.Backend) -> list[str]:
     return [name for name in order if fits[name]]
 
 
-def chunk_size(program: Program, schedule: str, backend: fw.Backend) -> int:
-    """Enough events to keep the device busy and hide a launch, within a bound on memory."""
+def chunk_size(program: Program, schedule: str, backend: fw.Backend, sharing: int = 1) -> int:
+    """Enough events to keep the device busy and hide a launch, in a share of bounded memory."""
     waves, amplitudes, terms = _sizes(program)
     if schedule == "stages":
         wanted, each = 2**12 * backend.concurrency // terms, 64 * waves + 16 * amplitudes
     else:
         wanted, each = 2**16 * backend.concurrency // terms, 8 * len(program.amplitudes) + 256
-    return 1 << max(4, min(wanted, _MAX_CHUNK_BYTES // each).bit_length() - 1)
+    return 1 << max(4, min(wanted, _MAX_CHUNK_BYTES // (sharing * each)).bit_length() - 1)
 
 
 class Evaluator:
@@ -87,6 +92,8 @@ class Evaluator:
         inputs: Any = *waves[-2:], scales, tables.amplitudes, tables.coefficients, outline
         staged.flow_amplitudes(lattice.times(count), amplitudes, *inputs)
         sums = fw.Field(lattice, indices=helicities, precision=precision)
+        #: For each helicity and flow, and their colour sums, in a unit of each event's own.
+        self.amplitudes, self.colour_sums = amplitudes, sums
         staged.colour_sum(lattice.times(helicities), sums, amplitudes, tables.colour)
         staged.helicity_sum(lattice, self.me2, self.squares, sums, scales, outline)
 

@@ -22,7 +22,7 @@ _VANISHING = 1e-22
 
 
 @lru_cache(64)
-def _program(process: Process) -> Program:
+def program_of(process: Process) -> Program:
     """Without masses more helicities vanish than chirality explains. Sample events find them."""
     program, legs = Program(process), len(process.particles)
     if legs > 3 and len(process.incoming) == 2 and not any(p.mass for p in process.particles):
@@ -67,7 +67,7 @@ class MatrixElement:
         self.masses = [self._parameters[p.mass] if p.mass else 0.0 for p in particles]
         #: Those of each particle, doubled for fermions, for each column of `by_helicity`.
         self.helicities = list(itertools.product(*(p.helicities for p in particles)))
-        self._program = _program(self._process)
+        self._program = program_of(self._process)
         self._columns = list(map(self.helicities.index, self._program.amplitudes))
         #: The ways in which it can run.
         self.schedules = possible_schedules(self._program, self._backend)

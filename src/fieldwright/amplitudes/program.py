@@ -66,7 +66,8 @@ class Program:
 
     def __init__(self, process: Process) -> None:
         self.process, by_flow = process, amplitudes_of(process)
-        self.colour = colour_factor(list(by_flow))
+        self.flows = list(by_flow)
+        self.colour = colour_factor(self.flows)
         self._waves: dict[tuple[Current, Helicities], Wave | None] = {}
         self.amplitudes: dict[Helicities, list[list[Contraction]]] = {}
         for helicities in itertools.product(*(p.helicities for p in process.particles)):

@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -54,6 +54,7 @@ class _State(NamedTuple):
     qed: int
 
 
+Amplitudes = dict[colour.Lines, list[tuple[Product, complex]]]
 _Currents = dict[_State, tuple[complex, Current]]
 
 
@@ -114,7 +115,7 @@ class Recursion:
             for legs in itertools.combinations(range(2 * size == count, count), size):
                 self._small[legs] = self._currents(legs, None)
 
-    def amplitudes(self, qed: Iterable[int]) -> dict[colour.Lines, list[tuple[Product, complex]]]:
+    def amplitudes(self, qed: Iterable[int]) -> Amplitudes:
         count = len(self._particles)
         sums: defaultdict[Any, defaultdict[Product, complex]] = defaultdict(
             lambda: defaultdict(int)
@@ -193,11 +194,22 @@ class Recursion:
         ]
 
 
-def amplitudes_of(process: Process) -> dict[colour.Lines, list[tuple[Product, complex]]]:
-    """For each colour flow."""
+def diagrams_of(process: Process) -> Amplitudes:
+    """For each colour flow, if there are any."""
     least_first = [[qed] for qed in range(len(process.particles) - 1)]
     for qed in least_first if process.qed is None else [sorted(process.qed)]:
         if found := Recursion(process, max(qed, default=0)).amplitudes(qed):
             return found
+    return {}
+
+
+def amplitudes_of(process: Process) -> Amplitudes:
+    if found := diagrams_of(process):
+        return found
     limited = " with those coupling orders" * (process.qed is not None)
     raise fw.FieldwrightError(f"the process {process.text!r} has no tree diagram{limited}")
+
+
+def leading_flows(process: Process) -> Collection[colour.Lines]:
+    """Those that are left with infinitely many colours."""
+    return diagrams_of(replace(process, forbidden=process.forbidden | {_COLOURLESS_GLUON})).keys()

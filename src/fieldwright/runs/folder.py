@@ -96,11 +96,12 @@ class Run:
         before = _flatten(type(self._settings).from_dict(earlier).model_dump())
         now = _flatten(self._settings.model_dump())
         for key in sorted(before.keys() | now.keys(), reverse=True):
-            may_change = any(fnmatch.fnmatchcase(key, free) for free in self._settings.may_change)
+            may_change = any(fnmatch.fnmatchcase(key, own) for own in self._settings.may_change)
             if before.get(key) != now.get(key) and not may_change:
+                free = ", ".join(self._settings.may_change)
                 raise FieldwrightError(
                     f"cannot resume {self.path}: `{key}` was {before.get(key)!r} and is now "
-                    f"{now.get(key)!r}; only {', '.join(self._settings.may_change)} may change"
+                    f"{now.get(key)!r}; {f'only {free}' if free else 'nothing'} may change"
                 )
 
 

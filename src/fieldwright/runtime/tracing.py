@@ -78,7 +78,9 @@ class Arguments:
         if isinstance(value, complex | np.complexfloating):
             return self._composite(name, complex, [value.real, value.imag], lambda p: Complex(*p))
         if isinstance(value, tuple | list):
-            return self._composite(name, len(value), value, tuple)
+            named = hasattr(value, "_fields")
+            kind = type(value) if named else len(value)
+            return self._composite(name, kind, value, getattr(kind, "_make", tuple))
         raise FieldwrightError(
             f"{self._kernel}: argument `{name}` is a {type(value).__name__}; a kernel takes "
             "fields, buffers, random streams, numbers, directions, constants and tuples of them. "

@@ -1,0 +1,214 @@
+"""Weighted events of one family of subprocesses, a chunk at a time.
+
+An event depends only on the seed, its series and its number. So it does not matter how numbers are
+dealt to chunks and ranks, and an accepted event can be made again from its number.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+import fieldwright as fw
+from fieldwright.amplitudes.evaluator import Evaluator, chunk_size, possible_schedules
+from fieldwright.amplitudes.events import points, tallies
+from fieldwright.amplitudes.events.branchings import FLAT, Topologies
+from fieldwright.amplitudes.events.cuts import apply_cuts
+from fieldwright.amplitudes.events.experiment import Experiment
+from fieldwright.amplitudes.events.points import Collision, Couplings, Points
+from fieldwright.amplitudes.events.rambo import Rambo
+from fieldwright.amplitudes.events.subprocesses import Family
+from fieldwright.amplitudes.events.variables import SlotTable, real_table
+from fieldwright.amplitudes.matrix_element import program_of
+
+#: By the number of outgoing particles: more of them have more variables to learn.
+_BINS = {1: 64, 2: 64, 3: 48, 4: 32, 5: 24}
+_CHUNKS_BETWEEN_PULSES = 8
+_PAIR = fw.Element((2,), "real")
+
+
+class Chunk:
+    """The fields of some events that are evaluated together."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator, self.lattice = evaluator, evaluator.me2.lattice
+        self.points, real = Points.around(evaluator.momenta), evaluator.me2
+        self.couplings = Couplings(real.like(), real.like(), *(real.like(fw.INTEGER) for _ in "12"))
+
+
+class Sampler:
+    """`pulse` is called now and then, at the same time on all ranks."""
+
+    def __init__(self, experiment: Experiment, family: Family, pulse: Callable[[], None]) -> None:
+        self.experiment, self.family, self._pulse = experiment, family, pulse
+        process, beams = family.process, experiment.beams
+        self.program, self._cuts = program_of(process), experiment.cuts(process)
+        self.table, count = SlotTable(_BINS[len(process.outgoing)]), len(process.outgoing)
+        topologies = Topologies(family, self._cuts, experiment.parameters)
+        self.collision = Collision(
+            tuple(map(experiment.mass, process.particles)),
+            tuple(beam in beams.hadrons for beam in (0, 1)),
+            beams.energy**2,
+            beams.rapidity,
+            topologies.squared_mass(self.table, 2**count - 1, experiment.threshold(process)),
+            self.table.variable(-1.0, FLAT),
+        )
+        is_flat = count == 1 or experiment.settings.phase_space == "rambo"
+        self._space = Rambo() if is_flat else topologies.branchings(self.table)
+        self.slots, self.series = self.table.on_device(), fw.Buffer((), fw.INTEGER)
+        self._flavours, self._members = self._parton_tables()
+        self._span, self._places = fw.Buffer(2, fw.INTEGER), fw.Buffer(2, fw.INTEGER)
+        self._sums = fw.Buffer((), fw.Element((len(tallies.Sums._fields),), "real"))
+
+    def random(self, purpose: str) -> fw.Random:
+        return fw.Random(self.experiment.settings.seed, f"{purpose} {self.family.process}")
+
+    def _parton_tables(self) -> tuple[list[Any], fw.Buffer]:
+        members, places = self.family.members, []
+        flavours: list[Any] = [None, None]
+        for beam in (0, 1):
+            partons = list(dict.fromkeys(particles[beam] for particles, _ in members))
+            places.append([partons.index(particles[beam]) for particles, _ in members])
+            if beam in self.experiment.beams.hadrons:
+                in_grid = [self.experiment.place_in_grid(beam, parton) for parton in partons]
+                flavours[beam] = fw.Buffer(len(in_grid), fw.INTEGER).assign(in_grid)
+        counts = [1 + mirrored for _, mirrored in members]
+        return flavours, real_table(list(zip(*places, counts, strict=True)))
+
+    def new_chunk(self, schedule: str | None = None, most: int = 2**30) -> Chunk:
+        backend, sharing = fw.current_backend(), 2 * len(self.experiment.families)
+        schedule = schedule or possible_schedules(self.program, backend)[0]
+        events = min(
+            fw.world.gather(min(most, chunk_size(self.program, schedule, backend, sharing)))
+        )
+        return Chunk(Evaluator(self.program, self.experiment.parameters, events, schedule))
+
+    def make_points(self, out: Points) -> None:
+        with fw.unrecorded():
+            random = self.random("phase space")
+        inputs = random, self.series, self.collision, self.slots, self._space
+        points.make_points(out.number.lattice, out, *inputs)
+
+    def evaluate(self, chunk: Chunk) -> None:
+        """The luminosity and |M|^2 of its points."""
+        with fw.unrecorded():
+            random, tables = self.random("flavours"), self.experiment.on_device
+        scales = self.experiment.scales, self.experiment.settings.scales.factor
+        points.scales_and_partons(
+            chunk.lattice, chunk.couplings, chunk.evaluator.alpha_s, chunk.points, random,
+            self.series, *scales, *tables, self._flavours, self._members,
+        )  # fmt: skip
+        chunk.evaluator()
+
+    @cached_property
+    def _chunk(self) -> Chunk:
+        return self.new_chunk()
+
+    @cached_property
+    def _weights(self) -> fw.Field:
+        return self._chunk.evaluator.me2.like()
+
+    @cached_property
+    def _steps(self) -> tuple[Any, ...]:
+        chunk, weights = self._chunk, self._weights
+        lattice, queue = chunk.lattice, chunk.points
+        trials, passed = (
+            Points.around(queue.momenta.like()) if self._cuts else queue,
+            queue.number.like(),
+        )
+        compaction = fw.Compaction(passed) if self._cuts else None
+        with fw.record() as propose:
+            points.number_trials(lattice, trials.number, self._span)
+            self.make_points(trials)
+            if compaction:
+                apply_cuts(lattice, passed, trials, self._cuts)
+        with fw.record() as weigh:
+            self.evaluate(chunk)
+            factor = chunk.couplings.factor
+            points.phase_space_weight(
+                lattice, factor, queue, self.collision, self.slots, self._space
+            )
+            me2 = chunk.evaluator.me2
+            tallies.event_weights(lattice, weights, self._sums, queue.number, me2, chunk.couplings)
+        enqueue = compaction and points.queue_points.bind(
+            lattice, queue, trials, compaction.kept, self._places, lattice
+        )
+        return propose, compaction, enqueue, weigh
+
+    def _weighed(self, series: int, start: int, stop: int) -> Iterator[np.ndarray]:
+        """The sums of each chunk of this rank's share, while the chunk is in place."""
+        propose, compaction, enqueue, weigh = self._steps
+        size, waiting = self._chunk.lattice.volume, 0
+        share = min(size, -(-(stop - start) // fw.world.size))
+        self.series.assign(series)
+        for turn, first in enumerate(range(start, stop, share * fw.world.size)):
+            if turn % _CHUNKS_BETWEEN_PULSES == 0:
+                self._pulse()
+            first += share * fw.world.rank
+            self._span.assign([first, min(first + share, stop)])
+            propose()
+            count, taken = compaction() if compaction else size, 0
+            while taken < count:
+                if enqueue:
+                    self._places.assign([waiting, taken])
+                    enqueue()
+                added = min(count - taken, size - waiting)
+                taken, waiting = taken + added, (waiting + added) % size
+                if not waiting:
+                    weigh()
+                    yield self._sums.to_numpy()
+        if waiting:
+            weigh()
+            yield self._sums.to_numpy()
+
+    def _totals(
+        self, series: int, trials: int, tally: Any, *buffers: fw.Buffer
+    ) -> list[np.ndarray]:
+        totals = [np.zeros_like(buffer.to_numpy()) for buffer in (self._sums, *buffers)]
+        for sums in self._weighed(series, 0, trials):
+            tally()
+            for total, part in zip(totals, [sums, *(b.to_numpy() for b in buffers)], strict=True):
+                total += part
+        return [np.sum(parts, axis=0) for parts in zip(*fw.world.gather(totals), strict=True)]
+
+    def survey(self, series: int, trials: int) -> list[np.ndarray]:
+        """The sums, and those for each slot."""
+        chunk, by_slot = self._chunk, fw.Buffer(self.table.size, _PAIR)
+        tally = tallies.weights_by_slot.bind(
+            chunk.lattice, by_slot, self._weights, chunk.points.slots
+        )
+        return self._totals(series, trials, tally, by_slot)
+
+    def integrate(self, series: int, trials: int, mean: float, bins: int) -> list[np.ndarray]:
+        """The sums, the spectrum of weights, and the histograms."""
+        chunk, weights, unit = self._chunk, self._weights, fw.Buffer().assign(mean)
+        spectrum, histograms = fw.Buffer(tallies.SPECTRUM_BINS, _PAIR), fw.Buffer(bins, _PAIR)
+        with fw.record() as tally:
+            tallies.weight_spectrum(chunk.lattice, spectrum, weights, unit)
+            if wanted := self.experiment.histograms:
+                tallies.fill_histograms(chunk.lattice, histograms, weights, chunk.points, wanted)
+        return self._totals(series, trials, tally, spectrum, histograms)
+
+    @cached_property
+    def _accepting(self) -> tuple[Any, ...]:
+        number, excess, ceiling = self._chunk.points.number, fw.Buffer(), fw.Buffer()
+        arguments = excess, self._weights, number, self.random("luck"), self.series, ceiling
+        test = tallies.hit_or_miss.bind(number.lattice, hits := number.like(), *arguments)
+        return test, fw.Compaction(hits), excess, ceiling
+
+    def accepted(
+        self, series: int, start: int, stop: int, ceiling: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Their numbers in order. Also the sum of all |w|, and its part above the ceiling."""
+        test, hits, excess, limit = self._accepting
+        numbers, totals = [np.zeros(0, np.int32)], np.zeros(2)
+        limit.assign(ceiling)
+        for sums in self._weighed(series, start, stop):
+            test()
+            numbers.append(hits.kept.read_sites(0, hits()))
+            totals += tallies.Sums(*sums).absolute, excess.to_numpy()
+        parts, shares = zip(*fw.world.gather((np.concatenate(numbers), totals)), strict=True)
+        return np.sort(np.concatenate(parts)), np.sum(shares, axis=0)
