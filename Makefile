@@ -29,6 +29,7 @@ $(SYCL)/bin/icpx:
 
 # The long physics checks. They print each figure beside its reference.
 validate: $(VENV)/.test
+	$(BIN)/pip install --quiet --prefer-binary pythia8mc
 	$(BIN)/pytest -n auto --maxprocesses 8 -m validation -rP
 
 lint: $(VENV)/.lint

@@ -1,6 +1,8 @@
 import os
+from pathlib import Path
 
 import pytest
+from toy_pdf import write_set
 
 import fieldwright as fw
 from fieldwright.backends.base import BackendUnavailable
@@ -40,3 +42,23 @@ def compiled(request):
 def portable(request):
     """Runs the test on OpenCL, or on SYCL if that is asked for: its compiler is slow."""
     yield from _using(request.param)
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    return write_set(tmp_path_factory.mktemp("sets"))
+
+
+@pytest.fixture
+def shared():
+    folder = Path(__file__).parents[2] / "shared" / "reference" / "amplitudes"
+    if not folder.exists():
+        pytest.skip("there is no ../shared/reference/amplitudes")
+    return folder
+
+
+@pytest.fixture
+def uncompiled():
+    """For a few thousand events NumPy is done before a compiler would be."""
+    with fw.use("numpy"):
+        yield

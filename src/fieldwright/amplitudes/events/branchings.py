@@ -161,7 +161,7 @@ class Topologies:
             return table.variable(low, None)
         lines = self._lines.get(mask, [])
         # Soft radiation brings a massive particle near to its pole, but hardly nearer than this.
-        pole = 0.95 * min((mass**2 for mass, _ in lines if mass**2 <= low), default=0)
+        pole = min((0.95 * m**2 for m, _ in lines if m**2 <= low), default=0 if low else FLAT)
         return table.variable(
             low, pole, [(m * m, m * width) for m, width in lines if m * m > low and width]
         )

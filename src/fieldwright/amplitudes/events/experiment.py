@@ -102,14 +102,14 @@ class Experiment:
             self.request, beams.has_partons and all(a == b for a, b in pairs), self.cuts
         )
         thresholds = [self.threshold(family.process) for family in found]
+        if len(self.request.outgoing) == 1 and not (beams.has_partons and min(thresholds)):
+            raise self.request.error(
+                "a single outgoing particle needs a mass, and beams with partons"
+            )
         if min(thresholds) >= beams.energy:
             raise self.request.error(
                 f"its masses and cuts need over {min(thresholds):.6g} GeV, "
                 f"and the beams have {beams.energy:.6g}"
-            )
-        if len(self.request.outgoing) == 1 and not (beams.has_partons and min(thresholds)):
-            raise self.request.error(
-                "a single outgoing particle needs a mass, and beams with partons"
             )
         found = [f for f, least in zip(found, thresholds, strict=True) if least < beams.energy]
         for family in found:

@@ -17,7 +17,7 @@ from fieldwright.amplitudes.cards import card_lines, number
 
 MAX_GRID_BYTES = 2**26
 DEFAULT_SET = "NNPDF23_lo_as_0130_qed"
-_ENTRY = re.compile(r"^(\w+)[ \t]*:\s*?(\[[^\]\[]*\]|.*)", re.MULTILINE)
+_ENTRY = re.compile(r"^(\w+)[ \t]*:(\s*\[[^\]\[]*\]|.*)", re.MULTILINE)
 
 
 class Metadata:

@@ -33,7 +33,7 @@ class Rambo:
         if len(masses) == 1:
             return [fw.Vector([fw.sqrt(s), 0.0, 0.0, 0.0])]
         q = [_isotropic(random) for _ in masses]
-        q = [boosted(p, lowered(sum(q)), mass(q)) / mass(q) for p in q]
+        q = [boosted(p, lowered(sum(q[1:], q[0])), mass(q)) / mass(q) for p in q]
 
         def energies(scale: fw.Scalar) -> list[fw.Scalar]:
             return [fw.sqrt(m**2 + (scale * p[0]) ** 2) for m, p in zip(masses, q, strict=True)]

@@ -48,7 +48,8 @@ def _beta(n: int, loops: int) -> list[float]:
 
 def _decoupling(alpha: float, light: int, loops: int, upwards: bool) -> float:
     """The factor at a quark's mass (Chetyrkin, Kniehl and Steinhauser, hep-ph/9706430)."""
-    terms = (0, 11 / 72, 0.9720567 - 2633 * light / 31104)[: max(0, loops - 1)]
+    fourth = 5.17035 - 1.00993 * light - 0.0219784 * light**2
+    terms = (0, 11 / 72, 0.9720567 - 2633 * light / 31104, fourth)[:loops]
     change = sum(c * (alpha / math.pi) ** (k + 1) for k, c in enumerate(terms))
     return 1 - change if upwards else 1 + change
 
@@ -124,7 +125,7 @@ def of_set(metadata: Metadata) -> Table:
     quarks = {"Charm": 1.29, "Bottom": 4.19, "Top": 172.9}
     masses = [metadata.number(f"M{name}", default) for name, default in quarks.items()]
     masses = [metadata.number(f"Threshold{q}", m) for q, m in zip(quarks, masses, strict=True)]
-    flavours = int(metadata.number("AlphaS_NumFlavors", metadata.number("NumFlavors", 6)))
+    flavours = int(metadata.number("AlphaS_NumFlavors", metadata.number("NumFlavors", 5)))
     scheme = next((k for k in ("AlphaS_FlavorScheme", "FlavorScheme") if k in metadata), None)
     fixed = scheme and metadata.text(scheme).lower() == "fixed"
     masses = [0 if fixed else mass for mass in masses[: max(0, flavours - 3)]]

@@ -134,8 +134,8 @@ class SlotTable:
     def on_device(self) -> Slots:
         size = max(self.size, 1)
         steps = max((count for count, _ in self._groups), default=1).bit_length()
-        tables = map(real_table, (self._variables, self._resonances))
-        return Slots(fw.Buffer(size), fw.Buffer(size), *tables, self._bins, steps)  # type: ignore[call-arg, arg-type]
+        tables = real_table(self._variables), real_table(self._resonances)
+        return Slots(fw.Buffer(size), fw.Buffer(size), *tables, self._bins, steps)
 
     def _split(self, values: np.ndarray) -> list[np.ndarray]:
         return np.split(values, np.cumsum([count for count, _ in self._groups]))[:-1]
