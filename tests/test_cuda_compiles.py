@@ -6,6 +6,10 @@ from offline_cuda import OfflineCuda
 
 import fieldwright as fw
 from fieldwright import lattice
+from fieldwright.amplitudes.events.experiment import Experiment
+from fieldwright.amplitudes.events.inputs import EventInput
+from fieldwright.amplitudes.events.records import Records
+from fieldwright.amplitudes.events.sampler import Sampler
 
 
 @pytest.fixture
@@ -50,3 +54,18 @@ def test_solver_iterations(kernels):
     lattice.MultiShiftCG(lattice.CG()).solve(A, A.field(), [0.1, 0.2])
     for name in ("cg_update", "bicgstab_update", "shifted_update"):
         assert kernels[name].local_bytes == 0, name
+
+
+def test_event_kernels(kernels, toy):
+    histogram = {"observable": "delta_r", "particles": ["j", "j"], "range": [0, 5]}
+    table = {"process": "g g > z j j", "cuts": {"ptj": 20, "drjj": 0.4}, "histograms": [histogram]}
+    beams = {"energies": [500, 500], "pdf": str(toy)}
+    experiment = Experiment(EventInput.from_dict(table | {"beams": beams}))
+    sampler = Sampler(experiment, experiment.families[0], lambda: None)
+    sampler.survey(0, 1)
+    sampler.integrate(0, 1, 1.0, 42)
+    sampler.accepted(0, 0, 1, 1.0)
+    Records(sampler, 1.0, 16)
+    assert {"weights_by_slot", "fill_histograms", "hit_or_miss", "complete_events"} < kernels.keys()
+    for name in ("make_points", "apply_cuts", "queue_points", "gather_kept"):
+        assert kernels[name].local_bytes <= 64, name  # sin and cos have a little of their own.

@@ -41,3 +41,13 @@ def test_the_meson_example_on_a_small_lattice(tmp_path):
     results = commands.run(ROOT / "examples" / "su3_mesons.toml", tmp_path, overrides=files)
     pions = [found for found in results["mesons"] if found["channel"] == "pseudoscalar"]
     assert pions[0]["effective_mass"][3] > pions[1]["effective_mass"][3] > 0
+
+
+@pytest.mark.validation
+@pytest.mark.parametrize("name", ["higgs_factory", "top_pair_jet"])
+def test_event_examples(name, tmp_path, toy):
+    fewer = ["events=10", "accuracy=0.02"] + [f"beams.pdf={toy}"] * (name == "top_pair_jet")
+    results = commands.run(ROOT / "examples" / f"{name}.toml", tmp_path, overrides=fewer)
+    assert (tmp_path / "events.lhe").read_text().count("<event>") == 10
+    for histogram in results["histograms"]:
+        assert 0.9 < sum(histogram["cross_section_pb"]) / results["cross_section_pb"] < 1 + 1e-12

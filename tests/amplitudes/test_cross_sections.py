@@ -149,7 +149,7 @@ def test_an_electron_on_a_proton_with_a_rapidity_cut(uncompiled, toy):
     ("process", "cuts"),
     [
         ("e+ e- > e+ e- a", LEPTONS | PHOTONS | {"ea": 30}),
-        ("e+ e- > mu+ mu- u d~ w-", {"mmll": 20}),
+        ("e+ e- > u u~ g g g", {"mmjj": 80}),
         ("u g > u g g", {"ptj": 100, "drjj": 1.0}),
     ],
 )

@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+import re
 import signal
 from collections import Counter
 
@@ -182,7 +183,7 @@ def test_the_command_writes_one_event_and_overwrites_nothing(tmp_path):
 
 @pytest.mark.validation
 @pytest.mark.parametrize("process", ["p p > t t~ j", "p p > j j", "p p > e+ ve j j"])
-def test_pythia_showers_them(shared, tmp_path, process):
+def test_pythia_showers_them(shared, tmp_path, process, capfd):
     pythia8 = pytest.importorskip("pythia8mc", reason="Pythia 8 is not installed")
     path, cuts = tmp_path / "events.lhe", JETS | {"drjj": 0.4}
     cross_section(
@@ -195,4 +196,7 @@ def test_pythia_showers_them(shared, tmp_path, process):
     assert sum(pythia.next() for _ in range(1000)) == 1000
     pythia.readString("Print:quiet = off")
     pythia.stat()
+    report = capfd.readouterr().out
+    assert "Messages Statistics" in report
+    assert not re.search(r"(Error|Abort) (in|from)|colou?r|momentum", report)
     assert_colour_is_conserved(read(path)[2])

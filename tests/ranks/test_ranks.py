@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -82,6 +83,21 @@ def test_a_checkpoint_resumes_on_another_number_of_ranks(tmp_path, before, after
     assert_close(found["dh"]["mean"], expected["dh"]["mean"], 1e-7)
     assert_close(stored_links(tmp_path / "parts"), stored_links(tmp_path / "whole"), 1e-12)
     assert ("Imbalance" in done.stderr) == (after > 1)
+
+
+@pytest.mark.parametrize("ranks", [3, pytest.param(2, marks=slow), pytest.param(4, marks=slow)])
+def test_a_seed_gives_the_same_events_on_any_number_of_ranks(tmp_path, toy, ranks):
+    (tmp_path / "card.dat").write_text("1 = dynamical_scale_choice\n30 = ptj\n500 = nevents")
+    line = "amplitudes", "xsec", "u p > z j", "--sqrt-s", 900, "--pdf", toy, "--accuracy", 0.01
+    line += "--run-card", tmp_path / "card.dat", "--lhe"
+    expected = json_of(*line, tmp_path / "one.lhe")
+    done = job(ranks, *COMMAND, *line, tmp_path / "many.lhe", "--json")
+    assert done.returncode == 0, done.stderr
+    assert_close(json.loads(done.stdout)["cross_section_pb"], expected["cross_section_pb"], 1e-10)
+    texts = ((tmp_path / name).read_text() for name in ("one.lhe", "many.lhe"))
+    one, many = (re.sub("</?[a-zA-Z]+>", "", text.split("</init>")[1]).split() for text in texts)
+    assert len(one) == 500 * (6 + 4 * 13)
+    assert np.allclose(np.array(many, float), np.array(one, float), rtol=1e-8, atol=1e-8)
 
 
 def test_pieces_of_a_crc():
