@@ -48,6 +48,7 @@ from fieldwright.runtime.kernel import BoundKernel, Kernel, kernel
 from fieldwright.runtime.random import Random
 from fieldwright.runtime.sequence import Recording, host_step, record, unrecorded
 from fieldwright.runtime.timing import region
+from fieldwright.runtime.tuning import fastest
 from fieldwright.version import __version__
 
 __all__ = [
@@ -88,6 +89,7 @@ __all__ = [
     "current_backend",
     "exp",
     "expm1",
+    "fastest",
     "floor",
     "fold",
     "function",

@@ -51,3 +51,16 @@ def test_tuning_leaves_the_arguments_and_is_remembered(compiled, monkeypatch, tm
     for searches in (1, 0):
         assert_close(result((8, 8, 8, 8), tune=True)[0], expected, 0)
         assert capsys.readouterr().err.count("tuning formula") == searches
+
+
+def test_the_fastest_for_each_item_is_chosen_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("FIELDWRIGHT_CACHE", str(tmp_path))
+    clock = [0.0]
+    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
+
+    def rival(seconds, items):
+        return lambda: (lambda: clock.insert(0, clock[0] + seconds), items)
+
+    rivals = {"short": rival(1, 1), "wide": rival(5, 10), "slow": rival(9, 10)}
+    assert fw.fastest("work", rivals) == "wide"
+    assert fw.fastest("work", dict.fromkeys(rivals)) == "wide"

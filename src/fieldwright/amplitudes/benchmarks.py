@@ -3,11 +3,11 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 import fieldwright as fw
-from fieldwright.amplitudes.matrix_element import MatrixElement
-from fieldwright.amplitudes.momenta import random_momenta
+from fieldwright.amplitudes.evaluator import on_random_events
+from fieldwright.amplitudes.matrix_element import MatrixElement, program_of
+from fieldwright.amplitudes.process import parse_process
+from fieldwright.amplitudes.standard_model import STANDARD_MODEL
 
 _CHECKED_EVENTS = 2
 #: Each process with the schedules that it has.
@@ -23,15 +23,16 @@ _PROCESSES = {
 def _matrix_element(process: str, schedule: str, lattice: fw.Lattice, precision: str) -> Any:
     """Single precision stands for mixed."""
     mixed = {"double": "double", "single": "mixed"}[precision]
-    me2 = MatrixElement(process, schedule=schedule, precision=mixed)
-    evaluator, events = me2._evaluator(me2._chunk), me2._chunk
-    p = np.resize(random_momenta(me2.masses, 2, min(events, 4099)), evaluator.momenta.array_shape)
-    evaluator.momenta.assign(p)
-    evaluator.alpha_s.assign(np.full(events, 0.118))
+    program, parameters = (
+        program_of(parse_process(process, STANDARD_MODEL)),
+        STANDARD_MODEL.parameters(None),
+    )
+    evaluator, events = on_random_events(program, parameters, schedule, precision=mixed)
+    p = evaluator.momenta.read_sites(events - _CHECKED_EVENTS, events)
 
     def error(calls: int) -> float:
         with fw.use("numpy"):
-            expected = MatrixElement(process, schedule="stages")(p[-_CHECKED_EVENTS:])
+            expected = MatrixElement(process, schedule="stages")(p)
         return float(abs(evaluator.me2.to_numpy()[-_CHECKED_EVENTS:] / expected - 1).max())
 
     return evaluator, error, events, f"{events} events"

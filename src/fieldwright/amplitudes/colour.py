@@ -6,12 +6,15 @@ those of U(3), and a colourless one between quarks takes the excess away.
 """
 
 import itertools
-from collections.abc import Sequence
-from typing import NamedTuple
+import operator
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 COLOURS = 3
+#: With more, the sums of a row of each block would not fit in registers.
+_MOST_EXCHANGES = 2
 Lines = frozenset[tuple[int, int]]
 
 
@@ -98,8 +101,37 @@ def colour_matrix(flows: Sequence[Lines]) -> np.ndarray:
     return np.array([float(COLOURS) ** _loops(inverse[others]) for inverse in inverses]) @ projected  # type: ignore[no-any-return]
 
 
-def colour_factor(flows: Sequence[Lines]) -> np.ndarray:
-    """The upper triangular R for which the colour sum of amplitudes a is |R a|^2."""
-    values, vectors = np.linalg.eigh(colour_matrix(flows))
+def in_orbits(flows: Collection[Lines]) -> tuple[list[Lines], int]:
+    """Exchanges of two gluons leave the colour matrix as it is, and so split it into blocks.
+
+    Returns the flows with those that such exchanges relate side by side, and how many those are.
+    """
+
+    def exchanged(flow: Lines, a: int, b: int) -> Lines:
+        return frozenset(tuple({a: b, b: a}.get(leg, leg) for leg in line) for line in flow)  # type: ignore[misc]
+
+    first, orbits = next(iter(flows)), [[flow] for flow in flows]
+    gluons = sorted({a for a, _ in first} & {b for _, b in first})
+    for pair in list(zip(gluons[::2], gluons[1::2], strict=False))[:_MOST_EXCHANGES]:
+        doubled = [orbit + [exchanged(flow, *pair) for flow in orbit] for orbit in orbits]
+        distinct = list({frozenset(orbit): orbit for orbit in doubled}.values())
+        if len(distinct) * len(distinct[0]) == len(flows):
+            orbits = distinct
+    return list(itertools.chain(*orbits)), len(orbits[0])
+
+
+def characters(orbit: Sequence[Any]) -> list[Any]:
+    """The sums and differences of the amplitudes of an orbit, one for each block."""
+    if len(orbit) == 1:
+        return list(orbit)
+    low, high = characters(orbit[: len(orbit) // 2]), characters(orbit[len(orbit) // 2 :])
+    return [*map(operator.add, low, high), *map(operator.sub, low, high)]
+
+
+def colour_factors(flows: Sequence[Lines], orbit: int) -> np.ndarray:
+    """For each block an upper triangular R. The colour sum is that of |R a|^2 over the blocks."""
+    matrix = colour_matrix(flows)[::orbit].reshape(len(flows) // orbit, -1, orbit)
+    values, vectors = np.linalg.eigh(np.array(characters(list(np.moveaxis(matrix, 2, 0)))) / orbit)
     kept = values > 1e-11 * values.max()
-    return np.asarray(np.linalg.qr((vectors[:, kept] * np.sqrt(values[kept])).T, mode="r"))
+    roots = (vectors * np.sqrt(values * kept)[:, None]).swapaxes(1, 2)
+    return np.asarray(np.linalg.qr(roots[:, -kept.sum(axis=1).max() :], mode="r"))

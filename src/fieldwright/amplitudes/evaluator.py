@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
+
+import numpy as np
 
 import fieldwright as fw
 from fieldwright.amplitudes import staged, unrolled
+from fieldwright.amplitudes.momenta import random_momenta
 from fieldwright.amplitudes.program import Program
 from fieldwright.amplitudes.tables import Tables
 
 #: Amplitudes for all helicities and flows are not kept in one kernel, so only waves count.
 _MAX_LOCAL_WAVES = 2048
 _MAX_CHUNK_BYTES = 2**29
+#: Fewer events do not repay compiling every schedule.
+_TUNED_FROM = 2**17
 
 
 @lru_cache(8)
 def _sizes(program: Program) -> tuple[int, int, int]:
     """Waves, amplitudes, and the terms of both."""
     every = program.amplitudes
-    return len(program.waves(every)), len(every) * program.colour.shape[1], program.terms(every)
+    return len(program.waves(every)), len(every) * len(program.flows), program.terms(every)
 
 
 def work(program: Program) -> int:
@@ -28,10 +33,14 @@ def work(program: Program) -> int:
     return _sizes(program)[2]
 
 
+def _is_wide(backend: fw.Backend) -> bool:
+    return backend.concurrency > 2**14
+
+
 def possible_schedules(program: Program, backend: fw.Backend) -> list[str]:
     """The likely best comes first."""
     plan, order = unrolled.unrolling(program), ["unrolled", "tables", "stages"]
-    if backend.concurrency > 2**14:  # So many threads have room for few waves each.
+    if _is_wide(backend):  # So many threads have room for few waves each.
         order.insert(int(bool(plan and not plan.looped_legs)), order.pop())
     fits = {"unrolled": plan, "tables": _sizes(program)[0] <= _MAX_LOCAL_WAVES, "stages": True}
     return [name for name in order if fits[name]]
@@ -44,7 +53,7 @@ def chunk_size(program: Program, schedule: str, backend: fw.Backend, sharing: in
         wanted, each = 2**12 * backend.concurrency // terms, 64 * waves + 16 * amplitudes
     else:
         wanted, each = 2**16 * backend.concurrency // terms, 8 * len(program.amplitudes) + 256
-    return 1 << max(4, min(wanted, _MAX_CHUNK_BYTES // (sharing * each)).bit_length() - 1)
+    return 1 << max(3, min(wanted, _MAX_CHUNK_BYTES // (sharing * each)).bit_length() - 1)
 
 
 class Evaluator:
@@ -69,8 +78,8 @@ class Evaluator:
             if schedule == "unrolled":
                 unrolled.matrix_element(*common, unrolled.unrolling(program))
             elif schedule == "tables":
-                rest = tables.amplitudes, tables.coefficients, tables.colour, tables.outline
-                staged.tabulated_matrix_element(*common, tables.currents, *rest)
+                rest = tables.members, tables.coefficients, tables.colour, tables.outline
+                staged.tabulated_matrix_element(*common, tables.currents, tables.amplitudes, *rest)
             else:
                 self._stages(lattice, tables, "single" if precision == "mixed" else "double")
 
@@ -88,14 +97,42 @@ class Evaluator:
             lattice, scales := fw.Field(lattice, indices=2), self.momenta, self.alpha_s
         )
         count = tables.amplitudes.starts.shape[0]
-        amplitudes = fw.Field(lattice, fw.COMPLEX, indices=count, precision=precision)
+        amplitudes = fw.Field(
+            lattice, fw.COMPLEX, indices=(outline.tile, count), precision=precision
+        )
         inputs: Any = *waves[-2:], scales, tables.amplitudes, tables.coefficients, outline
         staged.flow_amplitudes(lattice.times(count), amplitudes, *inputs)
         sums = fw.Field(lattice, indices=helicities, precision=precision)
-        #: For each helicity and flow, and their colour sums, in a unit of each event's own.
-        self.amplitudes, self.colour_sums = amplitudes, sums
-        staged.colour_sum(lattice.times(helicities), sums, amplitudes, tables.colour)
+        #: The amplitudes, where those of each helicity are, and their colour sums.
+        self.details = amplitudes, tables.places, sums
+        staged.colour_sum(lattice.times(helicities), sums, amplitudes, tables.places, tables.colour)
         staged.helicity_sum(lattice, self.me2, self.squares, sums, scales, outline)
 
     def __call__(self) -> None:
         self._run()
+
+
+def on_random_events(
+    program: Program, parameters: Mapping[str, float], schedule: str, **options: Any
+) -> tuple[Evaluator, int]:
+    """A full chunk, ready to be timed, and its size."""
+    events, process = chunk_size(program, schedule, fw.current_backend()), program.process
+    evaluator = Evaluator(program, parameters, events, schedule, **options)
+    masses = [parameters[p.mass] if p.mass else 0.0 for p in process.particles]
+    sample = random_momenta(masses, len(process.incoming), min(events, 4099))
+    evaluator.momenta.assign(np.resize(sample, evaluator.momenta.array_shape))
+    evaluator.alpha_s.assign(np.full(events, parameters["alpha_s"]))
+    return evaluator, events
+
+
+def best_schedule(
+    program: Program, parameters: Mapping[str, float], events: float, **options: Any
+) -> str:
+    """For many events on a GPU it is timed. Elsewhere the likely best is the best."""
+    backend = fw.current_backend()
+    schedules = possible_schedules(program, backend)
+    if events < _TUNED_FROM or not _is_wide(backend):
+        return schedules[0]
+    rivals = {s: partial(on_random_events, program, parameters, s, **options) for s in schedules}
+    with fw.region("tuning"):
+        return fw.fastest(" ".join([str(program.process), *options.values()]), rivals)

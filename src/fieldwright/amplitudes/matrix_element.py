@@ -11,7 +11,12 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.amplitudes.cards import ParamCard
-from fieldwright.amplitudes.evaluator import Evaluator, chunk_size, possible_schedules
+from fieldwright.amplitudes.evaluator import (
+    Evaluator,
+    best_schedule,
+    chunk_size,
+    possible_schedules,
+)
 from fieldwright.amplitudes.momenta import check_momenta, random_momenta
 from fieldwright.amplitudes.process import Process, parse_process
 from fieldwright.amplitudes.program import Program
@@ -75,9 +80,8 @@ class MatrixElement:
             raise fw.FieldwrightError(
                 f"{process} can run as {' or '.join(self.schedules)}, not {schedule!r}"
             )
-        self._schedule = schedule or self.schedules[0]
+        self._schedule = schedule
         self._options: dict[str, Any] = {"precision": precision, "layout": layout}
-        self._chunk = chunk_size(self._program, self._schedule, self._backend)
         self._last: tuple[Any, Evaluator] | None = None
 
     def __call__(self, momenta: Any, alpha_s: Any = None) -> Any:
@@ -93,12 +97,17 @@ class MatrixElement:
         return self._evaluate(momenta, alpha_s, by_helicity=True)
 
     def _evaluator(self, events: int, by_helicity: bool = False) -> Evaluator:
-        key = min(self._chunk, 1 << (events - 1).bit_length()), by_helicity
+        key, arguments = (
+            (1 << (events - 1).bit_length(), by_helicity),
+            (self._program, self._parameters),
+        )
         if not self._last or self._last[0] != key:
             self._last = None  # Its memory is needed.
             with fw.use(self._backend):
-                arguments = self._program, self._parameters, key[0], self._schedule
-                self._last = key, Evaluator(*arguments, by_helicity=by_helicity, **self._options)
+                schedule = self._schedule or best_schedule(*arguments, events, **self._options)
+                chunk = min(key[0], chunk_size(self._program, schedule, self._backend))
+                options = {"by_helicity": by_helicity, **self._options}
+                self._last = key, Evaluator(*arguments, chunk, schedule, **options)
         return self._last[1]
 
     def _arrays(self, momenta: Any, alpha_s: Any) -> tuple[Any, Any]:
@@ -120,11 +129,12 @@ class MatrixElement:
     def _evaluate(self, momenta: Any, alpha_s: Any, by_helicity: bool) -> Any:
         p, alpha_s = self._arrays(momenta, alpha_s)
         out = np.zeros_like(p, float, shape=(len(p), *[len(self.helicities)] * by_helicity))
-        for start in range(0, len(p), self._chunk):
-            evaluator, part = (
-                self._evaluator(len(p), by_helicity),
-                slice(start, start + self._chunk),
-            )
+        if not len(p):
+            return out
+        evaluator = self._evaluator(len(p), by_helicity)
+        size = evaluator.me2.lattice.volume
+        for start in range(0, len(p), size):
+            part = slice(start, start + size)
             chunk = p[part].astype(float, copy=False)
             check_momenta(chunk, self.masses, self.particles, len(self._process.incoming), start)
             evaluator.momenta.write_sites(0, chunk)

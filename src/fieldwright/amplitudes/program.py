@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.amplitudes.colour import colour_factor
+from fieldwright.amplitudes.colour import colour_factors, in_orbits
 from fieldwright.amplitudes.lorentz import Four, Rule
 from fieldwright.amplitudes.model import Particle
 from fieldwright.amplitudes.process import Process
@@ -66,8 +66,8 @@ class Program:
 
     def __init__(self, process: Process) -> None:
         self.process, by_flow = process, amplitudes_of(process)
-        self.flows = list(by_flow)
-        self.colour = colour_factor(self.flows)
+        self.flows, orbit = in_orbits(by_flow)
+        self.colour = colour_factors(self.flows, orbit)
         self._waves: dict[tuple[Current, Helicities], Wave | None] = {}
         self.amplitudes: dict[Helicities, list[list[Contraction]]] = {}
         for helicities in itertools.product(*(p.helicities for p in process.particles)):
@@ -78,7 +78,7 @@ class Program:
                     for (small, rest, qcd), factor in products
                     if (a := wave(small)) and (b := wave(rest)) and a.support & b.support
                 ]
-                for products in by_flow.values()
+                for products in map(by_flow.__getitem__, self.flows)
             ]
             if any(flows):
                 self.amplitudes[helicities] = flows

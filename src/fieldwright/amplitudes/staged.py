@@ -1,13 +1,14 @@
 """Kernels that work through the tables of a process: all in one, or a stage at a time."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import fieldwright as fw
-from fieldwright.amplitudes.lorentz import Rule, contract
+from fieldwright.amplitudes.colour import characters
 from fieldwright.amplitudes.parameters import lookup, strong_coupling
-from fieldwright.amplitudes.tables import COPY, Outline
+from fieldwright.amplitudes.tables import COPY, Outline, Products, Vertices
 
 WAVE, MOMENTUM = fw.Element((4,)), fw.Element((4,), "real")
 _NOTHING = fw.Vector([0j] * 4)
@@ -30,7 +31,7 @@ def _fold_row(
     table: Any, row: fw.Scalar, steps: Sequence[Callable[[Any, Any], Any]], total: Any
 ) -> Any:
     """total = step(term, total) for each term, with a step for each kind."""
-    starts, terms = table[0][row], table[1]
+    starts, terms = table.starts[row], table.terms
     for step, start, stop in zip(steps, starts.entries, starts.entries[1:], strict=False):
         total = fw.fold(stop - start, lambda k, so_far: step(terms[start + k], so_far), total)  # noqa: B023
     return total
@@ -60,46 +61,73 @@ def _current(
     def step(kind: Any, term: Any, total: Any) -> Any:
         if kind is COPY:
             return waves[term[0]]
-        if not isinstance(kind, Rule):
-            return kind(
-                total, inflows[term[0]], coefficients[term[1]].real, coefficients[term[2]].real
-            )
-        places = range(1, 2 * kind.legs - 1, 2)
-        value = kind([waves[term[k]] for k in places], [inflows[term[k + 1]] for k in places])
-        return total + coefficients[term[0]] * value
+        if not isinstance(kind, Vertices):
+            return kind(total, inflows[term[0]], coefficients[term[1]], coefficients[term[2]])
+        places = range(1, 2 * kind.rule.legs - 1, 2)
+        value = kind.rule([waves[term[k]] for k in places], [inflows[term[k + 1]] for k in places])
+        return total + coefficients[term[0]] * (value * kind.phase)
 
     return _fold_row(table, row, [partial(step, kind) for kind in kinds], _NOTHING)
 
 
-def _amplitude(
-    row: fw.Scalar, small: Any, rests: Any, table: Any, coefficients: Any, g: fw.Scalar, powers: Any
+def _plus_product(total: Any, a: Any, b: Any) -> Any:
+    """In four multiply-adds."""
+    return fw.Complex(
+        total.real + a.real * b.real - a.imag * b.imag,
+        total.imag + a.real * b.imag + a.imag * b.real,
+    )
+
+
+def _tile(
+    row: fw.Scalar,
+    small: Any,
+    rests: Any,
+    table: Any,
+    coefficients: Any,
+    g: fw.Scalar,
+    outline: Outline,
 ) -> Any:
-    """Without the least power of g."""
+    """The amplitudes of one flow for the helicities of a tile, without the least power of g."""
 
-    def step(power: int, term: Any, total: Any) -> Any:
-        weight = coefficients[term[0]] * g ** (power - powers[0])
-        return total + weight * contract(small[term[1]], rests[term[2]])
+    def step(kind: Products, term: Any, totals: Any) -> Any:
+        left, right = kind.sides(outline.tile)
+        sides = [
+            {m: small[term[1 + k]] for k, m in enumerate(left)},
+            {m: rests[term[1 + len(left) + k]] for k, m in enumerate(right)},
+        ]
+        (few, many), totals = sorted(sides, key=len), list(totals)
+        weight = coefficients[term[0]] * g ** (kind.power - outline.least_power)
+        for mu, (i, a) in itertools.product(range(4), few.items()):
+            weighted = a[mu] * weight * kind.phase
+            for k, b in many.items():
+                totals[i | k] = _plus_product(totals[i | k], weighted, b[mu])
+        return tuple(totals)
 
-    return _fold_row(table, row, [partial(step, power) for power in powers], 0j)
+    steps = [partial(step, kind) for kind in outline.products]
+    return _fold_row(table, row, steps, (0j,) * outline.tile)
 
 
 def _colour_sum(amplitude: Callable[[fw.Scalar], Any], colour: Any) -> fw.Scalar:
-    """|R a|^2, for a few rows of the triangular R at a time."""
-    (blocks, flows), rows = colour.indices, colour.element.size
+    """|R a|^2 over all blocks, for a band of rows of each triangular R at a time."""
+    (bands, columns), (orbit, height) = colour.indices, colour.element.shape
 
-    def block(b: fw.Scalar) -> fw.Scalar:
+    def band(b: fw.Scalar) -> fw.Scalar:
         def column(k: fw.Scalar) -> Any:
-            return colour[b, b * rows + k] * amplitude(b * rows + k)
+            k += b * height
+            R, blocks = colour[b, k], characters([amplitude(k * orbit + g) for g in range(orbit)])
+            return fw.Vector(
+                R[block, row] * a for block, a in enumerate(blocks) for row in range(height)
+            )
 
-        return fw.norm2(fw.sum_over(flows - b * rows, column))
+        return fw.norm2(fw.sum_over(columns - b * height, column))
 
-    return fw.sum_over(blocks, block)
+    return fw.sum_over(bands, band)
 
 
 @fw.kernel(static="names")
 def tabulated_matrix_element(
     x: fw.Site, out: Any, squares: Any, momenta: Any, alpha_s: Any, values: Any, names: Any,
-    currents: Any, products: Any, coefficients: Any, colour: Any, outline: Outline,
+    currents: Any, products: Any, members: Any, coefficients: Any, colour: Any, outline: Outline,
 ) -> None:  # fmt: skip
     inflows = fw.Local([fw.Vector([0.0] * 4)], len(outline.momenta))
     stages = [fw.Local([_NOTHING], len(outline.externals))]
@@ -114,26 +142,32 @@ def tabulated_matrix_element(
             coefficients=coefficients,
             kinds=kinds,
         )
-        stages.append(_filled(fw.Local([_NOTHING], table[0].indices[0]), rule))
-    g, flows = strong_coupling(alpha_s[x]), colour.indices[1]
-    *_, small, rests = stages
-    by_flow, scale = fw.Local([0j], flows), g ** (2 * outline.powers[0])
-
-    def square(h: fw.Scalar) -> fw.Scalar:
-        def amplitude(k: fw.Scalar) -> Any:
-            return _amplitude(
-                h * flows + k, small, rests, products, coefficients, g, outline.powers
-            )
-
-        _filled(by_flow, amplitude)
-        found = scale * _colour_sum(by_flow.__getitem__, colour)
-        if squares is not None:
-            squares[h, x] = found
-        return found
-
-    out[x] = fw.sum_over(len(outline.program.amplitudes), square) * (
-        1 / outline.program.process.divisor
+        stages.append(_filled(fw.Local([_NOTHING], table.starts.indices[0]), rule))
+    g, flows, tiles = (
+        strong_coupling(alpha_s[x]),
+        len(outline.program.flows),
+        members.starts.indices[0],
     )
+    amplitudes, scale = fw.Local([0j], outline.tile * flows), g ** (2 * outline.least_power)
+    *_, small, rests = stages
+
+    def add_tile(tile: fw.Scalar, total: fw.Scalar) -> Any:
+        def fill(flow: fw.Scalar, nothing: tuple[()]) -> tuple[()]:
+            found = _tile(tile * flows + flow, small, rests, products, coefficients, g, outline)
+            for member, amplitude in enumerate(found):
+                amplitudes[member * flows + flow] = amplitude
+            return nothing
+
+        def add_helicity(term: Any, total: fw.Scalar) -> fw.Scalar:
+            square = scale * _colour_sum(lambda flow: amplitudes[term[0] * flows + flow], colour)
+            if squares is not None:
+                squares[term[1], x] = square
+            return total + square
+
+        fw.fold(flows, fill, ())
+        return _fold_row(members, tile, [add_helicity], total)
+
+    out[x] = fw.fold(tiles, add_tile, 0.0) * (1 / outline.program.process.divisor)
 
 
 @fw.kernel(static="names")
@@ -177,9 +211,10 @@ def flow_amplitudes(
     outline: Outline,
 ) -> None:
     waves = _AtSite(small, x), _AtSite(rests, x)
-    out[row, x] = scales[1, x] * _amplitude(
-        row, *waves, table, coefficients, scales[0, x], outline.powers
-    )
+    for member, amplitude in enumerate(
+        _tile(row, *waves, table, coefficients, scales[0, x], outline)
+    ):
+        out[member, row, x] = scales[1, x] * amplitude
 
 
 @fw.kernel
@@ -187,16 +222,24 @@ def event_scales(x: fw.Site, scales: Any, momenta: Any, alpha_s: Any) -> None:
     scales[0, x], scales[1, x] = strong_coupling(alpha_s[x]), 1 / _unit(momenta, x)
 
 
+def by_flow(amplitudes: Any, place: Any, flows: int, x: fw.Site) -> Callable[[fw.Scalar], Any]:
+    """The amplitudes of the helicity with that tile and member."""
+    return lambda flow: amplitudes[place[1], place[0] * flows + flow, x]
+
+
 @fw.kernel
-def colour_sum(x: fw.Site, h: fw.Scalar, sums: Any, amplitudes: Any, colour: Any) -> None:
-    sums[h, x] = _colour_sum(lambda k: amplitudes[h * colour.indices[1] + k, x], colour)
+def colour_sum(
+    x: fw.Site, h: fw.Scalar, sums: Any, amplitudes: Any, places: Any, colour: Any
+) -> None:
+    flows = colour.indices[1] * colour.element.shape[0]
+    sums[h, x] = _colour_sum(by_flow(amplitudes, places[h], flows, x), colour)
 
 
 @fw.kernel
 def helicity_sum(
     x: fw.Site, out: Any, squares: Any, sums: Any, scales: Any, outline: Outline
 ) -> None:
-    scale = (scales[0, x] ** outline.powers[0] / scales[1, x]) ** 2
+    scale = (scales[0, x] ** outline.least_power / scales[1, x]) ** 2
 
     def square(h: fw.Scalar) -> fw.Scalar:
         if squares is not None:

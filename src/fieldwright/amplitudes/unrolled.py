@@ -13,6 +13,7 @@ from functools import cache
 from typing import Any
 
 import fieldwright as fw
+from fieldwright.amplitudes.colour import characters
 from fieldwright.amplitudes.lorentz import Four, contract
 from fieldwright.amplitudes.parameters import lookup, strong_coupling
 from fieldwright.amplitudes.program import Helicities, Program, Wave
@@ -88,6 +89,13 @@ def _evaluation(
     return value
 
 
+def _colour_sum(amplitudes: Sequence[Any], factors: Any) -> fw.Scalar:
+    orbit = len(factors)
+    columns = [characters(amplitudes[k : k + orbit]) for k in range(0, len(amplitudes), orbit)]
+    blocks = zip(factors, map(fw.Vector, zip(*columns, strict=True)), strict=True)
+    return sum(fw.norm2(fw.Vector(row).inner(a)) for factor, a in blocks for row in factor)
+
+
 @fw.kernel(static="names")
 def matrix_element(
     x: fw.Site, out: Any, squares: Any, momenta: Any, alpha_s: Any, values: Any, names: Any,
@@ -106,14 +114,14 @@ def matrix_element(
             externals[leg] = dict.fromkeys(states[leg], state)
         value = _evaluation(program, externals, p, parameter)
         for alike in zip(*plan.turns, strict=True):
-            amplitudes = fw.Vector(
+            amplitudes = [
                 _weighted(
                     ((qcd, factor, contract(value(a), value(b))) for factor, qcd, a, b in flow),
                     lambda qcd: g ** (qcd - least),
                 )
                 for flow in program.amplitudes[alike[0]]
-            )
-            square = sum(fw.norm2(fw.Vector(row).inner(amplitudes)) for row in program.colour)
+            ]
+            square = _colour_sum(amplitudes, program.colour)
             total += square
             if squares is not None:
                 squares[fw.pick(turn, list(map(columns.index, alike))), x] = scale * square

@@ -6,17 +6,20 @@ import dataclasses
 import json
 import os
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from fieldwright.backends.base import Tally
 from fieldwright.backends.cache import cached
+from fieldwright.backends.registry import current_backend
 from fieldwright.ir.jam import can_jam
 from fieldwright.layout.lattice import Domain
 from fieldwright.layout.schedule import Schedule
 from fieldwright.ranks import world
 from fieldwright.runtime.plan import Plan
 from fieldwright.runtime.tracing import Arguments, Specialisation
+from fieldwright.version import __version__
 
 _REPEATS = 5
 #: A schedule must win by this factor, so that noise does not choose.
@@ -81,3 +84,30 @@ def _seconds(rivals: list[Specialisation], domain: Domain, arguments: Arguments)
             launch.run(own[repeat])
     backend.synchronise()
     return [min(tally.seconds for tally in own) for own in tallies]
+
+
+def fastest(name: str, rivals: Mapping[str, Callable[[], tuple[Callable[[], object], int]]]) -> str:
+    """Which of several ways to do the work `name` is fastest here. The choice is kept in the cache.
+
+    Each rival sets itself up, and returns what to time and how many items that handles. The first
+    is taken if tuning is off.
+    """
+    backend = current_backend()
+    if len(rivals) == 1 or os.environ.get("FIELDWRIGHT_TUNE") == "0":
+        return next(iter(rivals))
+
+    def seconds_for_an_item(rival: str) -> float:
+        (run, items), times = rivals[rival](), []
+        for _ in range(1 + _REPEATS):
+            start = time.perf_counter()
+            run()
+            backend.synchronise()
+            times.append(time.perf_counter() - start)
+        return min(times[1:]) / items
+
+    def search() -> bytes:
+        print(f"tuning {name}, once", file=sys.stderr)
+        return min(rivals, key=seconds_for_an_item).encode()
+
+    key = json.dumps([name, list(rivals), backend.describe(), __version__])
+    return cached("fastest", ".choice", [key], search)[1].decode()

@@ -12,6 +12,7 @@ import fieldwright as fw
 from fieldwright.amplitudes.events import lhe
 from fieldwright.amplitudes.events.sampler import Sampler
 from fieldwright.amplitudes.recursion import leading_flows
+from fieldwright.amplitudes.staged import by_flow
 
 
 def _by_share(count: int, share: Callable[[fw.Scalar], fw.Scalar], r: fw.Scalar) -> fw.Scalar:
@@ -28,14 +29,14 @@ def _by_share(count: int, share: Callable[[fw.Scalar], fw.Scalar], r: fw.Scalar)
 @fw.kernel
 def complete_events(
     x: fw.Site, labels: Any, numbers: Any, points: Any, couplings: Any, alpha_s: Any,
-    colour_sums: Any, amplitudes: Any, is_leading: Any, is_mirrored: Any, random: Any, series: Any,
+    details: Any, is_leading: Any, is_mirrored: Any, random: Any, series: Any,
 ) -> None:  # fmt: skip
     """A helicity is as likely as its |M|^2, and then a leading flow as its own square."""
     r, flows = random.of_event(points.number[x], series[...]).uniform(3), is_leading.indices[0]
+    amplitudes, places, colour_sums = details
     helicity = _by_share(colour_sums.indices[0], lambda h: colour_sums[h, x], r[0])
-    flow = _by_share(
-        flows, lambda k: is_leading[k] * fw.norm2(amplitudes[helicity * flows + k, x]), r[1]
-    )
+    amplitude = by_flow(amplitudes, places[helicity], flows, x)
+    flow = _by_share(flows, lambda k: is_leading[k] * fw.norm2(amplitude(k)), r[1])
     turned = r[2] < is_mirrored[couplings.member[x]] / 2
     signs = fw.where(turned, 1, 0), fw.where(couplings.factor[x] < 0, -1, 1)
     for k, label in enumerate((couplings.member[x], helicity, flow, *signs)):
@@ -73,7 +74,7 @@ class Records:
             sampler.evaluate(chunk)
             complete_events(
                 chunk.lattice, self._labels, self._numbers, chunk.points, chunk.couplings,
-                evaluator.alpha_s, evaluator.colour_sums, evaluator.amplitudes, *tables, random,
+                evaluator.alpha_s, evaluator.details, *tables, random,
                 sampler.series,
             )  # fmt: skip
         self._template = lru_cache(2**10)(self._new_template)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.amplitudes.evaluator import Evaluator, chunk_size, possible_schedules
+from fieldwright.amplitudes.evaluator import Evaluator, best_schedule, chunk_size
 from fieldwright.amplitudes.events import points, tallies
 from fieldwright.amplitudes.events.branchings import FLAT, Topologies
 from fieldwright.amplitudes.events.cuts import apply_cuts
@@ -80,7 +80,8 @@ class Sampler:
 
     def new_chunk(self, schedule: str | None = None, most: int = 2**30) -> Chunk:
         backend, sharing = fw.current_backend(), 2 * len(self.experiment.families)
-        schedule = schedule or possible_schedules(self.program, backend)[0]
+        wanted = self.experiment.settings.events / len(self.experiment.families)
+        schedule = schedule or best_schedule(self.program, self.experiment.parameters, wanted)
         events = min(
             fw.world.gather(min(most, chunk_size(self.program, schedule, backend, sharing)))
         )

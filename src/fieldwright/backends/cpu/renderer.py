@@ -20,6 +20,7 @@ class CpuRenderer(Renderer):
         super().__init__(graph)
         self.lanes, self._schedule = lanes, schedule
         self._numbers_read: Counter[Node] = Counter()
+        self._looked_up: dict[Node, bool] = {}
 
     def prelude(self) -> str:
         mask = "i64" if self.graph.real == "f64" else "i32"
@@ -133,7 +134,15 @@ class CpuRenderer(Renderer):
 
     def _prefetches(self, access: Node) -> bool:
         is_vector = bool(access.attr.memory.vector_step) and not access.args[0].varying
-        return self._schedule.prefetch and is_vector
+        return self._schedule.prefetch and is_vector and not self._is_looked_up(access.args[0])
+
+    def _is_looked_up(self, offset: Node) -> bool:
+        """In a table, so that nothing says what will be read next."""
+        if offset not in self._looked_up:
+            self._looked_up[offset] = offset.op == "load" or any(
+                map(self._is_looked_up, offset.args)
+            )
+        return self._looked_up[offset]
 
     def _ahead(self, access: Node) -> str:
         """How far ahead to prefetch. Tasks that read the same numbers each ask for a share."""
