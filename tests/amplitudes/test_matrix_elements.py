@@ -65,10 +65,11 @@ def test_madgraphs_helicities(known):
         ("stages", "aosoa", "mixed"),
     ],
 )
-def test_schedules_layouts_and_batches(backend, schedule, layout, precision):
+def test_schedules_layouts_and_batches(backend, schedule, layout, precision, monkeypatch):
     process, alpha_s = "u u~ > t t~ QED=2", np.linspace(0.1, 0.2, 33)
     me2 = MatrixElement(process, schedule=schedule, layout=layout, precision=precision)
-    me2._chunk, p = 16, random_momenta(me2.masses, 2, 33)
+    monkeypatch.setattr("fieldwright.amplitudes.matrix_element.chunk_size", lambda *_: 16)
+    p = random_momenta(me2.masses, 2, 33)
     expected = interpreted(process).by_helicity(p, alpha_s)
     tolerance = 1e-6 if precision == "mixed" else 1e-13
     assert_close(me2.by_helicity(p, alpha_s), expected, tolerance)

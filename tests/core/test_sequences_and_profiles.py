@@ -115,3 +115,13 @@ def test_names_that_c_has_its_own_use_for(compiled, name):
 
     formula.__name__ = name
     assert fw.kernel(formula)(LATTICE, fw.Field(LATTICE), 1.0) == 128
+
+
+@fw.kernel
+def powers_from_a_table(x, f, count):
+    f[x] = fw.fold(count[...], lambda _, y: y * f[x], f[x], turns=7)
+
+
+def test_a_loop_of_computed_length_is_counted_by_its_mean():
+    f, count = fw.Field(fw.Lattice([10])), fw.Buffer((), fw.INTEGER)
+    assert powers_from_a_table.bind(f.domain, f, count).flops == 70

@@ -46,14 +46,19 @@ def possible_schedules(program: Program, backend: fw.Backend) -> list[str]:
     return [name for name in order if fits[name]]
 
 
-def chunk_size(program: Program, schedule: str, backend: fw.Backend, sharing: int = 1) -> int:
-    """Enough events to keep the device busy and hide a launch, in a share of bounded memory."""
+def chunk_size(
+    program: Program, schedule: str, backend: fw.Backend, sharing: int = 1, longer: int = 1
+) -> int:
+    """Enough events to keep the device busy and hide a launch, in a share of bounded memory.
+
+    `longer` times as many hide more than a launch.
+    """
     waves, amplitudes, terms = _sizes(program)
     if schedule == "stages":
         wanted, each = 2**12 * backend.concurrency // terms, 64 * waves + 16 * amplitudes
     else:
         wanted, each = 2**16 * backend.concurrency // terms, 8 * len(program.amplitudes) + 256
-    return 1 << max(3, min(wanted, _MAX_CHUNK_BYTES // (sharing * each)).bit_length() - 1)
+    return 1 << max(3, min(longer * wanted, _MAX_CHUNK_BYTES // (sharing * each)).bit_length() - 1)
 
 
 class Evaluator:

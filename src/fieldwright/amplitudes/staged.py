@@ -32,8 +32,13 @@ def _fold_row(
 ) -> Any:
     """total = step(term, total) for each term, with a step for each kind."""
     starts, terms = table.starts[row], table.terms
-    for step, start, stop in zip(steps, starts.entries, starts.entries[1:], strict=False):
-        total = fw.fold(stop - start, lambda k, so_far: step(terms[start + k], so_far), total)  # noqa: B023
+    for kind, step in enumerate(steps):
+
+        def next_term(k: fw.Scalar, so_far: Any, step: Any = step, kind: int = kind) -> Any:
+            return step(terms[starts[kind] + k], so_far)
+
+        count = starts[kind + 1] - starts[kind]
+        total = fw.fold(count, next_term, total, turns=table.lengths.means[kind])
     return total
 
 
@@ -110,6 +115,7 @@ def _tile(
 def _colour_sum(amplitude: Callable[[fw.Scalar], Any], colour: Any) -> fw.Scalar:
     """|R a|^2 over all blocks, for a band of rows of each triangular R at a time."""
     (bands, columns), (orbit, height) = colour.indices, colour.element.shape
+    mean_length = columns - height * (bands - 1) / 2
 
     def band(b: fw.Scalar) -> fw.Scalar:
         def column(k: fw.Scalar) -> Any:
@@ -119,7 +125,7 @@ def _colour_sum(amplitude: Callable[[fw.Scalar], Any], colour: Any) -> fw.Scalar
                 R[block, row] * a for block, a in enumerate(blocks) for row in range(height)
             )
 
-        return fw.norm2(fw.sum_over(columns - b * height, column))
+        return fw.norm2(fw.sum_over(columns - b * height, column, turns=mean_length))
 
     return fw.sum_over(bands, band)
 

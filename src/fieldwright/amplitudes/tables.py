@@ -23,11 +23,19 @@ _TILED_LEGS = 3
 COPY = None
 
 
+@dataclass(frozen=True)
+class Lengths:
+    """The mean number of terms of each kind in a row."""
+
+    means: tuple[float, ...]
+
+
 class Table(NamedTuple):
     """The terms of kind k in a row are `terms[starts[row, k]:starts[row, k + 1]]`."""
 
     starts: Any
     terms: Any
+    lengths: Lengths
 
 
 class Vertices(NamedTuple):
@@ -80,6 +88,7 @@ def _table(rows: Sequence[Mapping[Any, list[Any]]], kinds: Sequence[Any], width:
     return Table(
         fw.Buffer(len(starts), fw.Element(starts.shape[1:], "integer")).assign(starts),
         fw.Buffer(len(terms), fw.Element((width,), "integer")).assign(terms),
+        Lengths(tuple(np.diff(starts).mean(axis=0).tolist())),
     )
 
 

@@ -11,7 +11,6 @@ from fieldwright.ir.graph import (
     LANE,
     LOOP,
     TASK,
-    Block,
     Carry,
     Loop,
     Node,
@@ -41,10 +40,13 @@ def pick(index: Scalar, options: Sequence[Any]) -> Any:
     )
 
 
-def fold(items: Any, step: Callable[[Any, State], State], state: State) -> State:
+def fold(
+    items: Any, step: Callable[[Any, State], State], state: State, *, turns: float = 0
+) -> State:
     """A loop that stays a loop: `state = step(item, state)` for each item.
 
-    `items` is a count, giving 0, 1, ..., or a set of directions such as `mu.others`.
+    `items` is a count, giving 0, 1, ..., or a set of directions such as `mu.others`. If the
+    kernel computes the count, `turns` is its mean, by which the profile counts operations.
     """
     count, item = _enumerate(items)
     if not is_tracing():
@@ -56,16 +58,16 @@ def fold(items: Any, step: Callable[[Any, State], State], state: State) -> State
     graph = current_graph()
     outer = graph.in_while_loop
     graph.in_while_loop = outer or _differs_between_points(count)  # The same limits hold.
-    result = _loop(count, lambda index, state: step(item(index), state), state)
+    result = _loop(count, lambda index, state: step(item(index), state), state, turns)
     graph.in_while_loop = outer
     return result  # type: ignore[no-any-return]
 
 
-def sum_over(items: Any, term: Callable[[Any], Any]) -> Any:
-    """The sum of `term(item)` as a run-time loop, with `items` as in `fold`."""
+def sum_over(items: Any, term: Callable[[Any], Any], *, turns: float = 0) -> Any:
+    """The sum of `term(item)` as a run-time loop, with `items` and `turns` as in `fold`."""
     count, item = _enumerate(items)
     if not is_tracing() or _differs_between_points(count):
-        return fold(items, lambda item, total: total + term(item), 0)
+        return fold(items, lambda item, total: total + term(item), 0, turns=turns)
     # The zero is made after the term, when its shape is known, so the term is traced only once.
     with current_graph().nested_block() as body:
         index = emit("index", "i32", depends=LOOP, key=None)
@@ -76,7 +78,7 @@ def sum_over(items: Any, term: Callable[[Any], Any]) -> Any:
             zero = cast(0, common_type(part, 0))
             variable = _variable(zero)
             carries.append(Carry(variable, zero, variable + part))
-    return packing.assemble(_close_loop(body, count, index, carries))
+    return packing.assemble(_close_loop(Loop(body, index, carries, turns), count))
 
 
 def while_loop(
@@ -118,7 +120,9 @@ def _variable(start: Node) -> Value:
     return emit("carry", start.dtype, depends=LANE | LOOP, key=None)
 
 
-def _loop(count: Scalar | None, step: Callable[[Any, Any], Any], state: Any) -> Any:
+def _loop(
+    count: Scalar | None, step: Callable[[Any, Any], Any], state: Any, turns: float = 0
+) -> Any:
     """Trace `step`, and again with a wider state if it needs one, as when 0 becomes a matrix."""
     while True:
         packing = packing_of(state)
@@ -138,14 +142,13 @@ def _loop(count: Scalar | None, step: Callable[[Any, Any], Any], state: Any) -> 
                 carries = list(map(Carry, variables, starts, map(cast, updates, dtypes)))
                 break
         state = joined.assemble(list(map(cast, originals, dtypes)))
-    return packing.assemble(_close_loop(body, count, index, carries))
+    return packing.assemble(_close_loop(Loop(body, index, carries, turns), count))
 
 
-def _close_loop(
-    body: Block, count: Scalar | None, index: Node | None, carries: list[Carry]
-) -> list[Scalar]:
+def _close_loop(parts: Loop, count: Scalar | None) -> list[Scalar]:
+    carries = parts.carries
     args = () if count is None else (cast(count, "i32"),)
-    loop = emit("loop", None, args, Loop(body, index, carries), key=None)
+    loop = emit("loop", None, args, parts, key=None)
     for carry in carries:
         carry.variable.attr = (loop, carry)
     return [emit("result", carry.variable.dtype, (loop,), carry, depends=LANE) for carry in carries]

@@ -13,16 +13,17 @@ _FLOPS = {"add": 1, "sub": 1, "mul": 1, "div": 1, "math": 1, "fma": 2, "fms": 2,
 class Flops:
     """Operations per point: a fixed number, and loops whose length is an argument.
 
-    A loop of unknown length, such as a while loop, counts as zero, so this is a lower bound.
+    A loop of unknown length, such as a while loop, counts as zero unless its mean is given.
     """
 
     fixed: int = 0
     loops: list[tuple[Node, "Flops"]] = field(default_factory=list)
+    estimates: list[tuple[float, "Flops"]] = field(default_factory=list)
 
     def total(self, parameters: Mapping[Node, Any]) -> int:
-        return self.fixed + sum(
-            max(0, parameters.get(count, count.attr)) * body.total(parameters)
-            for count, body in self.loops
+        known = [(max(0, parameters.get(n, n.attr)), body) for n, body in self.loops]
+        return self.fixed + round(
+            sum(n * body.total(parameters) for n, body in known + self.estimates)
         )
 
 
@@ -37,4 +38,6 @@ def count_flops(block: Block) -> Flops:
             flops.fixed += count_flops(node.attr.root).total({})
         elif node.op == "loop" and node.args and node.args[0].op in ("const", "parameter"):
             flops.loops.append((node.args[0], count_flops(node.attr.body)))
+        elif node.op == "loop":
+            flops.estimates.append((node.attr.turns, count_flops(node.attr.body)))
     return flops

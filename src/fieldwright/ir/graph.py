@@ -79,6 +79,8 @@ class Loop:
     body: Block
     index: Node | None
     carries: list[Carry]
+    #: The mean length of a loop whose count is computed, for counting operations.
+    turns: float = 0
 
 
 @dataclass(eq=False)

@@ -57,7 +57,7 @@ class Records:
 
     def __init__(self, sampler: Sampler, weight: float, most: int) -> None:
         self._sampler, self._weight = sampler, weight
-        self._chunk = chunk = sampler.new_chunk("stages", most)
+        self._chunk = chunk = sampler.new_chunk("stages", 16, most)
         program, evaluator, leading = (
             sampler.program,
             chunk.evaluator,
@@ -90,15 +90,12 @@ class Records:
         return lhe.event_template(legs, sign * self._weight, alpha)
 
     def texts(self, series: int, numbers: np.ndarray) -> list[str]:
-        size, labels, values = self._chunk.lattice.volume, [], []
+        size, texts = self._chunk.lattice.volume, []
         self._sampler.series.assign(series)
-        for start in range(0, len(numbers), size):
-            part = numbers[start : start + size]
+        for part in (numbers[start : start + size] for start in range(0, len(numbers), size)):
             self._chunk.points.number.write_sites(0, part)
             self._complete()
-            labels += self._labels.read_sites(0, len(part)).tolist()
-            values += self._numbers.read_sites(0, len(part)).tolist()
-        with fw.region("text"):
-            return [
-                self._template(*key) % tuple(row) for key, row in zip(labels, values, strict=True)
-            ]
+            with fw.region("text"):
+                rows = (f.read_sites(0, len(part)).tolist() for f in (self._labels, self._numbers))
+                texts += [self._template(*key) % tuple(row) for key, row in zip(*rows, strict=True)]
+        return texts

@@ -78,13 +78,10 @@ class Sampler:
         counts = [1 + mirrored for _, mirrored in members]
         return flavours, real_table(list(zip(*places, counts, strict=True)))
 
-    def new_chunk(self, schedule: str | None = None, most: int = 2**30) -> Chunk:
-        backend, sharing = fw.current_backend(), 2 * len(self.experiment.families)
-        wanted = self.experiment.settings.events / len(self.experiment.families)
-        schedule = schedule or best_schedule(self.program, self.experiment.parameters, wanted)
-        events = min(
-            fw.world.gather(min(most, chunk_size(self.program, schedule, backend, sharing)))
-        )
+    def new_chunk(self, schedule: str, longer: int, most: int) -> Chunk:
+        sharing = 2 * len(self.experiment.families)
+        size = chunk_size(self.program, schedule, fw.current_backend(), sharing, longer)
+        events = min(most, *fw.world.gather(size))
         return Chunk(Evaluator(self.program, self.experiment.parameters, events, schedule))
 
     def make_points(self, out: Points) -> None:
@@ -106,7 +103,11 @@ class Sampler:
 
     @cached_property
     def _chunk(self) -> Chunk:
-        return self.new_chunk()
+        wanted = self.experiment.settings.events / len(self.experiment.families)
+        schedule = best_schedule(self.program, self.experiment.parameters, wanted)
+        # The last chunk of a round is partly empty, so a chunk must not be long beside a round.
+        most = min(fw.world.gather(256 * fw.current_backend().concurrency))
+        return self.new_chunk(schedule, 4, 1 << most.bit_length() - 1)
 
     @cached_property
     def _weights(self) -> fw.Field:
