@@ -198,5 +198,6 @@ def test_pythia_showers_them(shared, tmp_path, process, capfd):
     pythia.stat()
     report = capfd.readouterr().out
     assert "Messages Statistics" in report
-    assert not re.search(r"(Error|Abort) (in|from)|colou?r|momentum", report)
+    # The shower's own retries are not about the input: MadEvent's events cause them too.
+    assert not re.search(r"Abort|ProcessLevel|ProcessContainer|Error in Pythia::", report)
     assert_colour_is_conserved(read(path)[2])

@@ -40,3 +40,17 @@ def test_a_meson_run_of_version_1_resumes_where_its_files_have_moved(tmp_path):
     commands.run(old / "input.toml", old, overrides=more, resume=True)
     table = np.loadtxt(old / "correlators.csv", delimiter=",", skiprows=1)
     assert_close(table[8:, 1:], table[:8, 1:], 1e-10)  # Both files hold the same links.
+
+
+def test_a_run_of_events_of_version_1_resumes(tmp_path):
+    """It was stopped after its integration and its first 16 events."""
+    old = shutil.copytree(DATA / "formats" / "events_1", tmp_path / "old")
+    begun = (old / "events.lhe.unfinished").read_text()
+    results = commands.run(old / "input.toml", old, resume=True)
+    text = (old / "events.lhe").read_text()
+    assert text.startswith(begun)
+    assert (begun.count("<event>"), text.count("<event>")) == (16, 20)
+    assert f"{results['cross_section_pb']:.10e} {results['error_pb']:.10e}" in begun
+    assert sum(results["histograms"][0]["cross_section_pb"]) == pytest.approx(
+        results["cross_section_pb"]
+    )

@@ -13,7 +13,9 @@ from fieldwright.amplitudes.events.cuts import check_cut, is_number
 from fieldwright.amplitudes.events.kinematics import HISTOGRAMMED, SCALES
 from fieldwright.amplitudes.events.run_card import with_run_card
 
-MAX_ENERGY, MAX_EVENTS = 1e6, 10**12
+#: Above it, double precision cannot tell a forward W from the beam.
+MAX_ENERGY = 2e5
+MAX_EVENTS = 10**12
 Z_MASS = 91.188
 
 
@@ -34,7 +36,7 @@ _TWO = Field(min_length=2, max_length=2)
 
 
 class BeamSection(runs.Section):
-    energies: Annotated[list[Annotated[float, Field(gt=0, le=MAX_ENERGY)]], _TWO]
+    energies: Annotated[list[Annotated[float, Field(gt=0, le=MAX_ENERGY / 2)]], _TWO]
     kinds: Annotated[list[Literal["proton", "antiproton", "fixed"]], _TWO] | None = None
     pdf: str | None = None
 

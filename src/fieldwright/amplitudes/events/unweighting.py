@@ -41,7 +41,7 @@ class Unweighting:
         self._block = min(_LONGEST_BLOCK, 1 << max(4, int(1 / rounds).bit_length()))
         self._records = cache(self._new_records)
         zeros = {key: [0.0] * len(self._parts) for key in ("weight", "excess")}
-        self.state: dict[str, Any] = {"events": 0, "trials": 0, **zeros}
+        self.state: dict[str, Any] = {"blocks": 0, "events": 0, "trials": 0, **zeros}
 
     def _new_records(self, k: int) -> Records:
         expected = min(self._block, self._settings.events) * self._shares[k] / fw.world.size
@@ -61,7 +61,7 @@ class Unweighting:
 
     def next_block(self) -> str:
         """This rank's share of it."""
-        block, done = self.state["events"] // self._block, self.state["events"]
+        block, done = self.state["blocks"], self.state["events"]
         rng, series = np.random.default_rng([self._settings.seed, block]), _FIRST_SERIES + block
         count = min(self._block, self._settings.events - done)
         families = rng.choice(len(self._parts), count, p=self._shares / self._shares.sum())
@@ -77,6 +77,7 @@ class Unweighting:
                 own = mine[families[mine] == k]
                 texts[own] = self._records(k).texts(series, numbers[own])
         self.state = {
+            "blocks": block + 1,
             "events": done + count,
             "trials": self.state["trials"] + int(totals[:, 0].sum()),
             "weight": (totals[:, 1] + self.state["weight"]).tolist(),

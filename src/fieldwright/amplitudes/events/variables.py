@@ -16,7 +16,7 @@ import fieldwright as fw
 from fieldwright.amplitudes.events.splines import last_not_above
 
 #: Of a variable's range: how near to it a pole may be.
-NEAREST_POLE = 1e-9
+_NEAREST_POLE = 1e-13
 #: No slot has less than this part of an equal share, so that no weight can be arbitrarily large.
 _FLOOR = 0.02
 #: A slot's present chance counts as much as this many events.
@@ -102,7 +102,7 @@ def _within(value: fw.Scalar, low: fw.Scalar, high: fw.Scalar) -> fw.Scalar:
 def _pole_of(v: Variable, high: fw.Scalar) -> fw.Scalar:
     """A distant one is brought nearer, where its map is as flat and loses no digits."""
     span = high - v.low
-    return v.low - _within(v.low - v.pole, NEAREST_POLE * span, 100 * span)
+    return v.low - _within(v.low - v.pole, _NEAREST_POLE * span, 100 * span)
 
 
 class SlotTable:
