@@ -100,6 +100,8 @@ class Branchings(NamedTuple):
             )
             for v, high, value in ((of_x, _left(s, of_y.low), s_x), (of_y, _left(s, s_x), s_y)):
                 found *= fw.where(v.maps > 0, 2 * math.pi * slots.density(v, high, value), 1)
+            # Where rounding has left no room for the branching, the density is as good as infinite.
+            found = fw.where((s > 0) & (angle.momentum > 0), found, 1e30)
             densities[node] += slots.chances[slot] * found * densities[x] * densities[y]
             return nothing
 
