@@ -10,7 +10,7 @@ from fieldwright.backends.base import Backend
 from fieldwright.backends.registry import current_backend, use
 from fieldwright.errors import FieldwrightError, KernelError
 from fieldwright.files import atomic_write
-from fieldwright.ir.control import fold, pick, sum_over, where, while_loop
+from fieldwright.ir.control import fold, pick, sum_over, when, where, while_loop
 from fieldwright.ir.functions import (
     acos,
     asin,
@@ -36,13 +36,14 @@ from fieldwright.ir.memory import Local
 from fieldwright.ir.outline import function
 from fieldwright.ir.values import Scalar
 from fieldwright.layout.directions import Direction
-from fieldwright.layout.lattice import ONCE, Domain, Lattice
+from fieldwright.layout.lattice import ONCE, Domain, Grid, Lattice
 from fieldwright.layout.site import Site
 from fieldwright.profiling.profile import Profile, profile
 from fieldwright.ranks import world
 from fieldwright.runtime.buffer import Buffer
 from fieldwright.runtime.compaction import Compaction
 from fieldwright.runtime.field import Field
+from fieldwright.runtime.ghosts import reflect, wrap
 from fieldwright.runtime.gradient import Gradient
 from fieldwright.runtime.kernel import BoundKernel, Kernel, kernel
 from fieldwright.runtime.random import Random
@@ -67,6 +68,7 @@ __all__ = [
     "Field",
     "FieldwrightError",
     "Gradient",
+    "Grid",
     "Kernel",
     "KernelError",
     "Lattice",
@@ -104,6 +106,7 @@ __all__ = [
     "pick",
     "profile",
     "record",
+    "reflect",
     "region",
     "sin",
     "sinh",
@@ -113,7 +116,9 @@ __all__ = [
     "tanh",
     "unrecorded",
     "use",
+    "when",
     "where",
     "while_loop",
     "world",
+    "wrap",
 ]

@@ -17,7 +17,7 @@ from fieldwright.ir.graph import DType, Graph, Memory, Node
 from fieldwright.layout.layouts import Layout
 from fieldwright.layout.schedule import Schedule
 
-_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+HOST_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 class BackendUnavailable(FieldwrightError):
@@ -127,9 +127,10 @@ class Backend(ABC):
 
     def _zeros(self, count: int, dtype: Any) -> Any:
         size = count * np.dtype(dtype).itemsize
-        if size > _MEMORY:
+        if size > HOST_MEMORY:
             raise FieldwrightError(
-                f"a field needs {size / 1e9:.1f} GB, and this machine has {_MEMORY / 1e9:.1f} GB"
+                f"a field needs {size / 1e9:.1f} GB, "
+                f"and this machine has {HOST_MEMORY / 1e9:.1f} GB"
             )
         raw = np.zeros(size + 128, np.uint8)
         start = -raw.ctypes.data % 128

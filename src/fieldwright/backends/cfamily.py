@@ -200,7 +200,10 @@ class Renderer(ABC):
             ctype, variable = self.type(carry.variable.dtype, True), self.name(carry.variable)
             self.write(f"{ctype} {variable} = {self.in_lanes(carry.start)};")
         if loop.index is None:
-            head = f"while ({self.any_lane(loop.carries[0].variable)})"
+            # A compiler would hoist work out of a loop, even if it is mostly skipped.
+            mask = loop.carries[0]
+            once = mask.update.op == "const" and not mask.update.attr
+            head = f"{'if' if once else 'while'} ({self.any_lane(mask.variable)})"
         else:
             index = self.name(loop.index)
             head = f"for (i32 {index} = 0; {index} < {self.name(node.args[0])}; {index}++)"

@@ -104,6 +104,23 @@ def while_loop(
     return _loop(None, masked_step, start)[1]  # type: ignore[no-any-return]
 
 
+def when(condition: Scalar, body: Callable[[], None]) -> None:
+    """`if condition: body()`, for a body that stores. A vector skips it if all its sites do."""
+    if not is_tracing():
+        return body() if condition else None
+    graph = current_graph()
+
+    def once(_: None, running: Scalar) -> bool:
+        outer = graph.active, graph.in_while_loop
+        graph.active, graph.in_while_loop = running, True
+        body()
+        graph.active, graph.in_while_loop = outer
+        return False
+
+    _loop(None, once, graph.active & cast(condition, "bool"))
+    return None
+
+
 def _enumerate(items: Any) -> tuple[Scalar, Callable[[Scalar], Any]]:
     if hasattr(items, "at_run_time"):
         return len(items), items.at_run_time

@@ -101,6 +101,8 @@ class Memory:
     summed: bool = False
     #: Whether a point reads it at another site than its own.
     shared: bool = False
+    #: Whether its vectors start only at multiples of their size.
+    is_aligned: bool = True
 
 
 @dataclass(eq=False)
@@ -111,6 +113,8 @@ class Access:
     place: Any = None
     #: A second array, which a load reads at ~offset if its offset is negative.
     halo: Memory | None = None
+    #: How far beyond it lies what later tasks will need, if it is to ask the cache for that.
+    ahead: int = 0
 
 
 class Graph:

@@ -14,6 +14,7 @@ from fieldwright.layout.directions import Directions
 from fieldwright.layout.site import Site, extent
 from fieldwright.layout.split import Split, advice, grid_for, split_of
 from fieldwright.layout.window import Window
+from fieldwright.ranks import world
 
 MAX_DIMENSIONS = 8
 #: Sites are numbered in 32 bits, with room for padding. Addresses have 64 bits.
@@ -31,10 +32,11 @@ class Domain:
     #: Over how many ranks each axis is split.
     ranks: tuple[int, ...] = ()
     _times: int = 0
+    _has_edges: bool = False
 
     @property
     def lattice(self) -> Lattice:
-        return Lattice(self.shape, self.ranks)
+        return (Grid if self._has_edges else Lattice)(self.shape, self.ranks)
 
     @property
     def volume(self) -> int:
@@ -43,7 +45,16 @@ class Domain:
 
     @property
     def _split(self) -> Split:
-        return split_of(self.shape, self.ranks)
+        """The part that this rank stores, which for a grid is all."""
+        return split_of(self.shape, (1,) * len(self.shape) if self._has_edges else self.ranks)
+
+    @property
+    def _slabs(self) -> list[range]:
+        """The planes that each rank computes, if this is a grid that is split."""
+        if not self._has_edges or (count := self.ranks[-1]) == 1:
+            return []
+        planes = self.shape[-1]
+        return [range(planes * k // count, planes * (k + 1) // count) for k in range(count)]
 
     @property
     def _sites_per_rank(self) -> int:
@@ -72,13 +83,16 @@ class Domain:
     @property
     def sites(self) -> Domain:
         """The same sites, without their links."""
-        return Domain(self.shape, self.parity, self._box, ranks=self.ranks)
+        return Domain(self.shape, self.parity, self._box, False, self.ranks, 0, self._has_edges)
 
     def _identity(self) -> tuple:  # type: ignore[type-arg]
-        return self.shape, self.parity, self._box, self._has_links, self.ranks, self._times
+        rest = self._has_links, self.ranks, self._times, self._has_edges
+        return self.shape, self.parity, self._box, *rest
 
     def _signature(self) -> Hashable:
-        """What tracing depends on, which is not where a box lies."""
+        """What tracing depends on, which on a lattice is not where a box lies."""
+        if self._has_edges:
+            return self._identity()
         return self.shape, self.parity, self._box and self._box[1], *self._identity()[3:]
 
     def __eq__(self, other: object) -> bool:
@@ -92,7 +106,7 @@ class Domain:
         if self._box:
             part = f".box({self._box[0]}, {tuple(map(operator.add, *self._box))})"
         part += f".times({self._times})" if self._times else ".links" * self._has_links
-        return f"Lattice({self.shape}){part}"
+        return f"{'Grid' if self._has_edges else 'Lattice'}({self.shape}){part}"
 
 
 class Lattice(Domain):
@@ -114,7 +128,7 @@ class Lattice(Domain):
 
     def pieces(self, most: int) -> Iterator[tuple[int, int]]:
         """The sites that this rank holds, numbered with x fastest, in ranges of at most `most`."""
-        for start, stop in self._split.runs():
+        for start, stop in split_of(self.shape, self.ranks).runs():
             yield from ((first, min(first + most, stop)) for first in range(start, stop, most))
 
     @property
@@ -127,6 +141,8 @@ class Lattice(Domain):
         return self._half(1)
 
     def _half(self, parity: int) -> Domain:
+        if self._has_edges:
+            raise FieldwrightError("even and odd sites are for a lattice, and not for a grid")
         if any(n % 2 for n in self.shape):
             raise FieldwrightError(f"even and odd sites need even extents, not {self.shape}")
         if self._split.thinnest[0] == 1:
@@ -138,20 +154,41 @@ class Lattice(Domain):
 
     def box(self, start: Sequence[int], stop: Sequence[int]) -> Domain:
         """The sites with start <= coordinates < stop."""
+        start, stop = (tuple(map(operator.index, corner)) for corner in (start, stop))
         corners = list(zip(start, stop, self.shape, strict=False))
         if not len(start) == len(stop) == len(self.shape) or not all(
             0 <= a < b <= n for a, b, n in corners
         ):
             raise FieldwrightError(f"the box from {start} to {stop} is not within {self.shape}")
         box = Window(tuple(start), tuple(b - a for a, b, _ in corners))
-        return Domain(self.shape, _box=box, ranks=self.ranks)
+        return Domain(self.shape, _box=box, ranks=self.ranks, _has_edges=self._has_edges)
 
     def site(self, *coordinates: Scalar) -> Site:
-        """In a kernel, the site at any coordinates, which wrap around. It can only be read."""
+        """In a kernel, the site at any coordinates, to be read. On a lattice they wrap around."""
         if len(coordinates) != len(self.shape):
             raise kernel_error(f"a site of {self} has {len(self.shape)} coordinates")
+        if self._has_edges:
+            return Site(self.shape, tuple(cast(c, "i32") for c in coordinates), _has_edges=True)
         wrapped = (cast(c, "i32") % extent(self.shape, axis) for axis, c in enumerate(coordinates))
         return Site(self.shape, tuple(wrapped))
+
+
+class Grid(Lattice):
+    """A lattice of up to three dimensions that ends at its edges, for wide stencils.
+
+    A read beyond an edge gives some other site's value. In an MPI job each rank computes a slab of
+    the planes along the last axis, or with `ranks=1` all of them.
+    """
+
+    def __init__(self, shape: Sequence[int], ranks: Sequence[int] | int | None = None) -> None:
+        if not 1 <= len(shape) <= 3:
+            raise FieldwrightError(f"a grid has 1 to 3 extents, not {tuple(shape)}")
+        thick_enough = len(shape) > 1 and shape[-1] >= world.size
+        slabs = (*[1] * (len(shape) - 1), world.size if thick_enough else 1)
+        super().__init__(shape, slabs if ranks is None else ranks)
+        if max(self.ranks) > 1 and self.ranks != slabs:
+            raise FieldwrightError(f"a grid is split along its last axis, and not as {self.ranks}")
+        object.__setattr__(self, "_has_edges", True)
 
 
 #: The domain of a kernel that runs once, or once for each batch member, and may write buffers.

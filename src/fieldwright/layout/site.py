@@ -16,7 +16,7 @@ Bounds = tuple[int, int] | None
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Site:
-    """A site of a periodic lattice. `x + mu` and `x - 2 * nu` are sites too."""
+    """A site of a lattice or a grid. `x + mu` and `x - 2 * nu` are sites too."""
 
     #: The extents of the lattice.
     shape: tuple[int, ...]
@@ -25,6 +25,10 @@ class Site:
     _own_member: Callable[[str], Scalar] | None = None
     _steps: tuple[Step, ...] = ()
     _members: Mapping[str, Scalar] = field(default_factory=dict)
+    #: Whether it is on a grid, where coordinates do not wrap around.
+    _has_edges: bool = False
+    #: The core's promise that it lies outside the kernel's box, and at most this far from its site.
+    _outside_within: int | None = None
 
     @property
     def directions(self) -> Directions:
@@ -36,7 +40,10 @@ class Site:
         coordinates = []
         for axis, origin in enumerate(self._origin):
             distance, bounds = self._moved_along(axis)
-            coordinates.append(wrap(origin + distance, extent(self.shape, axis), bounds)[0])
+            moved = origin + distance
+            if not self._has_edges:
+                moved = wrap(moved, extent(self.shape, axis), bounds)[0]
+            coordinates.append(moved)
         return tuple(coordinates)
 
     @property

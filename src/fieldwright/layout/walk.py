@@ -58,11 +58,11 @@ class Walk:
         self._copies = {axis: 1 if k else schedule.members for k, axis in enumerate(batch)}
         self.copy = emit("copy", "i32", depends=TASK)
         self._one_parity = domain.parity is not None
-        lanes = width if simd and not domain._box else 1
+        lanes = width if simd and not domain._box and not domain._has_edges else 1
         self._order = site_order(self.split.extents, lanes, self._one_parity, self.split.axes)
         self._extents = self._order.sub_extents()
         self._lane = emit("lane", "i32", depends=LANE)
-        self._vector = emit("task", "i32", depends=TASK)
+        self._vector = self._task()
 
         #: The direction or number that tells apart the points of a site, if there are several.
         self.index: Direction | None = None
@@ -93,6 +93,9 @@ class Walk:
         ]
         origin = tuple(map(operator.add, self._local, self._corner))
         self.site = Site(domain.shape, origin, self.member)
+
+    def _task(self) -> Scalar:
+        return emit("task", "i32", depends=TASK)
 
     @property
     def sub_extents(self) -> tuple[int, ...]:

@@ -64,6 +64,8 @@ def _safe(written: Place, used: Place, spread: dict[str, Any], walk: Walk) -> bo
     if any(_is_constant(w) and w._differs_from(u) for w, u in pairs):
         return True
     if used.site is not None and not used.site._is_own:
+        if used.site._outside_within is not None:
+            return True
         # Even and odd sites exist only on even extents, where they do alternate.
         return walk.domain.parity is not None and used.site._parity_change == 1
     return all(u.index is w.index for w, u in pairs if any(w.index is v for v in spread.values()))
@@ -97,7 +99,8 @@ def _site_sets(place: Place, walk: Walk) -> list[tuple[Any, int]]:
     assert place.site is not None
     change, domain = place.site._parity_change, walk.domain
     if change is None:
-        return [(0, place.handle.domain._sites_per_rank)]  # type: ignore[attr-defined]
+        whole = place.handle.domain._sites_per_rank  # type: ignore[attr-defined]
+        return [(0, min(whole, domain._sites_per_rank) if place.site._has_edges else whole)]
     return [(0 if domain.parity is None else change, domain._sites_per_rank)]
 
 

@@ -135,6 +135,8 @@ class Adjoint:
 
     def _reach(self, node: Node) -> Domain:
         site, domain = node.attr.place.site, self.trace.walk.domain
+        if domain._has_edges:
+            raise kernel_error("there are no derivatives of kernels over a grid", node.location)
         if any(not loop.args for loop in self.flow.loops[node.block]):
             raise kernel_error(
                 f"a derivative needs `{node.attr.memory.name}` to be read before this loop, "

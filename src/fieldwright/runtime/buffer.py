@@ -95,7 +95,7 @@ class BufferHandle(Handle):
         return self._assemble(load(*self._locate(key)))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if self._walk.domain.volume != 1 or self._walk.split.axes:
+        if self._walk.domain.volume != 1 or max(self._walk.domain.ranks) > 1:
             raise kernel_error(
                 f"every site would write the same place in `{self._memory.name}`; "
                 "sum into it with .add(value), or run this kernel over fw.ONCE"

@@ -19,12 +19,15 @@ from fieldwright.ir.graph import NUMPY_TYPES, DType
 from fieldwright.layout.lattice import Domain, Lattice
 from fieldwright.layout.layouts import Layout
 from fieldwright.layout.order import site_order
+from fieldwright.layout.rows import RowOrder
 from fieldwright.layout.walk import Walk
 from fieldwright.ranks import world
 from fieldwright.runtime import half
-from fieldwright.runtime.argument import KernelArgument, checked_sizes, precision_type
+from fieldwright.runtime.argument import Handle, KernelArgument, checked_sizes, precision_type
 from fieldwright.runtime.field_handle import FieldHandle
+from fieldwright.runtime.grid_handle import GridHandle
 from fieldwright.runtime.kernel import kernel
+from fieldwright.runtime.slabs import Planes
 from fieldwright.runtime.timing import state
 
 #: Transfers go in pieces of about this size, so that they need little memory beyond the field.
@@ -76,11 +79,20 @@ class Field(KernelArgument):
         dtype = np.dtype(NUMPY_TYPES[self._dtype])
         self._lanes, split = backend._width(real) if backend._simd else 1, domain._split
         one_parity = domain.parity is not None
-        self._order = site_order(split.extents, self._lanes, one_parity, split.axes)
-        self._halo_layout = backend._native_layout(real, dtype.itemsize, self._size)
-        self._layout = Layout.named(layout, self._halo_layout)
-        self._padded = self._layout.padded(math.prod(split.extents) >> one_parity)
-        self._member_size = self._padded * math.prod(self.indices) * self._size
+        self._order: Any
+        if domain._has_edges:
+            if self._is_half or layout != "aosoa":
+                raise FieldwrightError("a field on a grid has no other layout, and no half storage")
+            # Integers may meet the wider vectors of single precision.
+            lanes = backend._width(self._real or "f32") if backend._simd else 1
+            self._order = RowOrder.of(domain.shape, lanes)
+            self._layout, self._padded = Layout(self._order.pitch), self._order.padded
+        else:
+            self._order = site_order(split.extents, self._lanes, one_parity, split.axes)
+            self._halo_layout = backend._native_layout(real, dtype.itemsize, self._size)
+            self._layout = Layout.named(layout, self._halo_layout)
+            self._padded = self._layout.padded(math.prod(split.extents) >> one_parity)
+        self._member_size: int = self._padded * math.prod(self.indices) * self._size
         self._allocate(
             backend, batch, self._member_size + backend._member_gap // dtype.itemsize, dtype
         )
@@ -163,6 +175,8 @@ class Field(KernelArgument):
         return cupy.asarray(self._to_array())
 
     def _to_array(self) -> Any:
+        if self.domain._slabs:
+            Planes.of(self).fetch()
         by_site = (
             self._gathered() if self.domain._split.axes else self._read(0, self.lattice.volume)
         )
@@ -185,12 +199,18 @@ class Field(KernelArgument):
 
     def read_sites(self, start: int, stop: int) -> np.ndarray:
         """Consecutive sites, x fastest, as an array of shape (*batch, sites, *indices, ...)."""
-        if self.domain._split.axes and not self._block_coordinates(start, stop)[1].all():
+        if max(self.domain.ranks) > 1 and not self._holds(start, stop):
             raise FieldwrightError(
                 f"rank {world.rank} does not hold all the sites {start} to {stop}; "
                 "read the ranges of `pieces()`, or the whole field with `to_numpy()`"
             )
         return self.backend._to_host(self._read(start, stop))
+
+    def _holds(self, start: int, stop: int) -> bool:
+        if not (slabs := self.domain._slabs):
+            return bool(self._block_coordinates(start, stop)[1].all())
+        plane, own = math.prod(self.domain.shape[:-1]), slabs[world.rank]
+        return start == stop or own.start * plane <= start < stop <= own.stop * plane
 
     def write_sites(self, start: int, values: Any) -> None:
         """The inverse of `read_sites`. Sites of other ranks are left to them."""
@@ -274,8 +294,8 @@ class Field(KernelArgument):
             self._order,
         )
 
-    def _handle(self, name: str, walk: Walk) -> FieldHandle:
-        return FieldHandle(self, name, walk)
+    def _handle(self, name: str, walk: Walk) -> Handle:
+        return (GridHandle if self.domain._has_edges else FieldHandle)(self, name, walk)
 
     def _identity(self) -> Hashable:
         return self._whole, frozenset(self._picked.items())

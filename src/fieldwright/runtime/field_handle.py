@@ -123,9 +123,9 @@ class FieldHandle(Handle):
         name, parity = self._memory.name, self.domain.parity
         if not isinstance(site, Site):
             raise kernel_error(f"the last index of `{name}` is a site, not a {type(site).__name__}")
-        if site.shape != self.domain.shape:
+        if site.shape != self.domain.shape or site._has_edges:
             raise kernel_error(
-                f"`{name}` lives on {self.domain} and this site on a lattice of {site.shape}; "
+                f"`{name}` lives on {self.domain} and this site on another of {site.shape}; "
                 "to read another lattice, give coordinates to its .site()"
             )
         if self._split.axes and (site._own_member is None or self._split is not self._walk.split):

@@ -14,6 +14,7 @@ from fieldwright.ir.graph import is_tracing, kernel_error, walk
 from fieldwright.layout.lattice import Domain
 from fieldwright.runtime.buffer import Buffer
 from fieldwright.runtime.plan import Plan
+from fieldwright.runtime.slabs import SlabWork, is_in_slabs
 from fieldwright.runtime.teamwork import Teamwork
 from fieldwright.runtime.timing import KernelFacts, state, timed
 from fieldwright.runtime.tracing import Arguments, Specialisation
@@ -102,12 +103,21 @@ class BoundKernel:
         plan = Plan(compiled, domain, arguments, self._results)
         self._facts = plan.facts
         #: If ranks must work together, this runs in place of a first step.
-        self._teamwork = Teamwork(plan) if plan.needs_other_ranks else None
+        self._teamwork: Callable[[], None] | None = None
+        arrays = [array for _, array in arguments.arrays]
+        if domain._slabs or any(map(is_in_slabs, arrays)):
+            if domain._split.axes:
+                raise FieldwrightError(
+                    f"{compiled.graph.name}: a kernel over a split lattice reads no split grid"
+                )
+            self._teamwork = SlabWork(plan, domain, arrays)
+        elif plan.needs_other_ranks:
+            self._teamwork = Teamwork(plan)
         self._steps: list[tuple[KernelFacts, Launch]] = []
         if not self._teamwork:
             self._steps.append((self._facts, plan.launch(plan.box)))
         #: The arrays whose halos it puts out of date.
-        self._changes = [a._whole for (_, a), m in named if m.written] if domain._split.axes else []
+        self._changes = [a._whole for (_, a), m in named if m.written and max(domain.ranks) > 1]
         for _, array in arguments.arrays:
             self._steps += [step for bound in array._after_launch() for step in bound._steps]
 

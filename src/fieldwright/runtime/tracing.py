@@ -23,6 +23,7 @@ from fieldwright.ir.passes import finish
 from fieldwright.ir.values import parameter
 from fieldwright.layout.directions import Direction
 from fieldwright.layout.lattice import Domain
+from fieldwright.layout.rows import RowWalk
 from fieldwright.layout.schedule import Schedule
 from fieldwright.layout.walk import NeedsWindow, Walk
 from fieldwright.runtime.accesses import check_races, compulsory_bytes
@@ -153,14 +154,8 @@ class Trace:
         self.results: list[tuple[Element, dict[str, int]]] = []
         self.graph.tasks_branch = self._tasks_branch and backend._width(real) > 1
         with self.graph.tracing():
-            walk = Walk(
-                domain,
-                backend._width(real),
-                backend._simd,
-                arguments.batch(),
-                self.schedule,
-                windowed,
-            )
+            launch = domain, backend._width(real), backend._simd, arguments.batch(), self.schedule
+            walk = RowWalk(*launch) if domain._has_edges else Walk(*launch, windowed)
             handles = [array._handle(name, walk) for name, array in arguments.arrays]
             self.numbers = [parameter(n, _number_type(x, real)) for n, x in arguments.numbers]
             point: list[Any] = [walk.site]

@@ -88,9 +88,10 @@ FW_INLINE f32v fw_fma_f32(f32v a, f32v b, f32v c) { return fw_per_lane(f32, fw_f
 /* An element that is not a plain vector in memory is first copied to `to`, so that the formula
    itself is one piece of code without branches. */
 #define FW_MOVES(T, BITS) \
+  typedef T##v T##u __attribute__((aligned(sizeof(T)))); /* A vector that may start anywhere. */ \
   FW_INLINE void fw_rotate_##T(T##v *to, const T *from, i64 stride, int size, i32v lanes) { \
     _Pragma("GCC unroll 32") for (int k = 0; k < size; k++) \
-      to[k] = fw_shuffle(T, BITS, *(const T##v *)(from + k * stride), lanes); } \
+      to[k] = fw_shuffle(T, BITS, *(const T##u *)(from + k * stride), lanes); } \
   FW_INLINE void fw_gather_##T(T##v *to, const T *from, i64v offset, i64 stride, int size) { \
     for (int k = 0; k < size; k++, from += stride) { \
       T##v r; _Pragma("GCC unroll 16") FW_EACH_LANE r[l] = from[offset[l]]; to[k] = r; } } \

@@ -100,6 +100,10 @@ class CpuRenderer(Renderer):
     def _place(self, node: Node) -> tuple[str, str, str]:
         """The array, offset and stride of a load or store, counted in scalars."""
         memory, (offset, stride) = node.attr.memory, node.args[:2]
+        if not memory.is_aligned and offset.op == "add" and not offset.varying:
+            # A pointer and then a constant, so that the neighbours in a plane share a register.
+            terms = sorted(offset.args, key=lambda term: term.op == "const")
+            return self.array(memory), " + ".join(map(self.name, terms)), self.name(stride)
         if memory.kind != "local":
             return self.array(memory), self.name(offset), self.name(stride)
         lane = " + fw_convert(i64v, lane)" if offset.varying else ""
@@ -123,6 +127,7 @@ class CpuRenderer(Renderer):
             self.write(f"{gather}_{dtype}({copy}, {array}, {offset}, {stride}, {size});")
             start, stride = f"({dtype} *){copy}", "FW_LANES"
         self.write(f"const {dtype} *{name} = {start}; i64 {name}_stride = {stride};")
+        self._look_ahead(node)
         if self._prefetches(node):
             self.write(f"const {dtype} *{name}_next = {name} + {self._ahead(node)};")
         if len(node.args) > 2 and not node.args[0].varying:
@@ -131,6 +136,13 @@ class CpuRenderer(Renderer):
             with self.braces(f"if ({turn})"):
                 self.write(f"fw_rotate_{dtype}({copy}, {name}, {stride}, {size}, {lanes});")
                 self.write(f"{name} = ({dtype} *){copy}; {name}_stride = FW_LANES;")
+
+    def _look_ahead(self, access: Node) -> None:
+        if access.attr.ahead and not access.args[0].varying:
+            array, offset, stride = self._place(access)
+            for k in range(access.attr.memory.size):
+                line = f"{array} + {offset} + {k} * {stride} + {access.attr.ahead}"
+                self.write(f"__builtin_prefetch({line}, 0, 2);")
 
     def _prefetches(self, access: Node) -> bool:
         is_vector = bool(access.attr.memory.vector_step) and not access.args[0].varying
@@ -162,7 +174,8 @@ class CpuRenderer(Renderer):
             if not wait:
                 place = f"v{load.id}_next + {line} * {self.name(load.args[1])}"
                 self.write(f"__builtin_prefetch({place});")
-        ctype = self.type(load.attr.memory.dtype, load.varying)
+        memory = load.attr.memory
+        ctype = self.type(memory.dtype, load.varying) if memory.is_aligned else f"{memory.dtype}u"
         return f"*(const {ctype} *)(v{load.id} + {k} * v{load.id}_stride)"
 
     def store(self, node: Node) -> None:
@@ -175,6 +188,7 @@ class CpuRenderer(Renderer):
             place = f"{offset}, {stride}, {memory.size}, {self.in_lanes(mask)}"
             self.write(f"fw_scatter_{dtype}({array}, {source}, {place});")
             return
+        self._look_ahead(node)
         unread = all(load.attr.memory is not memory for load in self._numbers_read)
         one_register = memory.kind == "field" and dtype[1:] <= self.graph.real[1:]
         streams = self._schedule.streaming_stores and unread and one_register

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldwright.backends.base import Backend, Executable, Launch, Replay, Round
+from fieldwright.backends.base import HOST_MEMORY, Backend, Executable, Launch, Replay, Round
 from fieldwright.backends.cpu.compiler import system_compiler
 from fieldwright.backends.cpu.renderer import CpuRenderer
 from fieldwright.errors import FieldwrightError
@@ -81,6 +81,7 @@ class CpuBackend(Backend):
         return {
             "device": model[1] if model else platform.machine(),
             "cores": os.cpu_count(),
+            "memory_gb": round(HOST_MEMORY / 1e9, 1),
             "threads": self.threads,
             "openmp": self._openmp,
             "vector_bits": 8 * self._compiler.vector_bytes,

@@ -1,0 +1,144 @@
+"""Grids in memory: row by row, with x in the lanes.
+
+A row holds one number of all its sites, then the next number, and so on. A neighbour is then at a
+constant distance from a site, and a plane is one piece of memory.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fieldwright.ir.graph import current_graph
+from fieldwright.ir.values import Scalar, Value, parameter, select
+from fieldwright.layout.lattice import Domain
+from fieldwright.layout.order import Divisor, decode, encode
+from fieldwright.layout.schedule import Schedule
+from fieldwright.layout.site import Site
+from fieldwright.layout.walk import Walk
+from fieldwright.layout.window import Window
+
+#: A warp takes this many sites of two rows, and a block 2 x 2 warps in y and z.
+WARP_ROW = 16
+
+
+@dataclass(frozen=True)
+class RowOrder:
+    """Rows start `pitch` sites apart. A spare one at each end catches lanes that overshoot."""
+
+    shape: tuple[int, ...]
+    pitch: int
+
+    @staticmethod
+    def of(shape: tuple[int, ...], lanes: int) -> RowOrder:
+        """On a CPU, rows of an odd number of vectors spread over all sets of the caches."""
+        if lanes == 1:
+            return RowOrder(shape, -(-shape[0] // WARP_ROW) * WARP_ROW)
+        return RowOrder(shape, (-(-shape[0] // lanes) | 1) * lanes)
+
+    @property
+    def padded(self) -> int:
+        return self.pitch * (math.prod(self.shape[1:]) + 2)
+
+    def number(self, coordinates: Sequence[Scalar], one_parity: bool = False) -> Scalar:
+        return coordinates[0] + self.pitch * (1 + encode(coordinates[1:], self.shape[1:]))
+
+
+class Spread(NamedTuple):
+    """An integer that does not fall from lane to lane."""
+
+    first: Scalar
+    #: At most how much larger it is in the last lane.
+    span: int
+    is_consecutive: bool = False
+
+
+class RowWalk(Walk):
+    """Tasks are pieces of rows. Lanes outside the box store nothing."""
+
+    def __init__(
+        self, domain: Domain, width: int, simd: bool, batch: Mapping[str, int], schedule: Schedule
+    ) -> None:
+        self.box = domain._box or Window((0,) * len(domain.shape), domain.shape)
+        in_warps = width > 1 and not simd and len(domain.shape) == 3
+        #: The extents of a task's sites, and how many tasks in a row lie side by side.
+        self._brick = [WARP_ROW, width // WARP_ROW, 1] if in_warps else [width, 1, 1]
+        self._group = [1, 2, 2] if in_warps else [1, 1, 1]
+        super().__init__(domain, width, simd, batch, schedule, windowed=True)
+        self.site = Site(domain.shape, tuple(self._place), self.member, _has_edges=True)
+
+    def _task(self) -> Scalar:
+        """The members of a batch share nothing here, so each is finished before the next."""
+        self._tasks_each, self._rounds = Divisor("tasks_each", 1), parameter("rounds", "i32")
+        member, task = self._tasks_each.divmod(super()._task())
+        return task * self._rounds + member
+
+    def _locate_in_window(self) -> tuple[list[Scalar], Scalar]:
+        axes = range(len(self.domain.shape))
+        self._origin = parameter("row_origin", "i32")
+        self._starts = [parameter(f"box_start{axis}", "i32") for axis in axes]
+        self._stops = [parameter(f"box_stop{axis}", "i32") for axis in axes]
+        self._groups = [Divisor(f"groups{axis}", 1) for axis in axes]
+        task, place = self._vector, []
+        lane: Scalar = self._lane
+        for axis in axes:
+            task, in_group = divmod(task, self._group[axis])
+            lane, in_brick = divmod(lane, self._brick[axis]) if self._brick[1] > 1 else (0, lane)
+            place.append(in_group * self._brick[axis] + in_brick)
+        active: Any = True
+        for axis, group in enumerate(decode(task, self._groups)):
+            size, start, stop = self._size(axis), self._starts[axis], self._stops[axis]
+            at = (start if axis else self._origin) + group * size + place[axis]
+            if size > 1:
+                active &= (at < stop) & (axis > 0 or at >= start)
+            if size > 1 and not self._simd:
+                at = select(at < start, start, select(at < stop, at, stop - 1))
+            place[axis] = at
+        current_graph().active = active
+        return place, 0
+
+    def _size(self, axis: int) -> int:
+        return self._brick[axis] * self._group[axis]
+
+    def launch(self, window: Window | None = None) -> tuple[dict[Any, int], int]:
+        corner, extents = window or self.box
+        # Vectors must start at whole vectors. Warps do so if that takes no more of them.
+        size, before = self._size(0), corner[0] % self._size(0)
+        before *= self._simd or before <= -extents[0] % size
+        values, tasks = {self._origin: corner[0] - before}, 1
+        for axis, (start, extent) in enumerate(zip(corner, extents, strict=True)):
+            groups = -(-(extent + before * (axis == 0)) // self._size(axis))
+            values |= {self._starts[axis]: start, self._stops[axis]: start + extent}
+            values |= self._groups[axis].values(groups)
+            tasks *= groups * self._group[axis]
+        rounds = self.repeats // math.prod(self._copies.values())
+        return values | self._tasks_each.values(tasks) | {self._rounds: rounds}, tasks * rounds
+
+    def stays_inside(self, axis: int, distance: Scalar) -> bool:
+        """Whether each site of the box has a neighbour at this distance."""
+        if isinstance(distance, Value):
+            return False
+        first = self.box.corner[axis] + distance
+        return bool(0 <= first <= self.domain.shape[axis] - self.box.extents[axis])
+
+
+def spread(x: Scalar, lanes: int) -> Spread | None:
+    """How a coordinate runs over the lanes, if it is a site's x moved, doubled or halved."""
+    if not getattr(x, "varying", False):
+        return Spread(x, 0)
+    if x.op == "lane":
+        return Spread(0, lanes - 1, is_consecutive=True)
+    if x.op not in ("add", "sub", "mul", "shr"):
+        return None
+    a, b = x.args[::-1] if x.op in ("add", "mul") and x.args[1].varying else x.args
+    if b.varying or not (inner := spread(a, lanes)):
+        return None
+    if x.op in ("add", "sub"):
+        return inner._replace(first=inner.first + b if x.op == "add" else inner.first - b)
+    if b.op != "const" or b.attr < 0:
+        return None
+    if x.op == "mul":
+        return Spread(inner.first * b.attr, inner.span * b.attr)
+    return Spread(inner.first >> b.attr, -(-inner.span >> b.attr))
