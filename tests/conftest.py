@@ -49,12 +49,21 @@ def toy(tmp_path_factory):
     return write_set(tmp_path_factory.mktemp("sets"))
 
 
+def _reference(name):
+    folder = Path(__file__).parents[2] / "shared" / "reference" / name
+    if not folder.exists():
+        pytest.skip(f"there is no ../shared/reference/{name}")
+    return folder
+
+
 @pytest.fixture
 def shared():
-    folder = Path(__file__).parents[2] / "shared" / "reference" / "amplitudes"
-    if not folder.exists():
-        pytest.skip("there is no ../shared/reference/amplitudes")
-    return folder
+    return _reference("amplitudes")
+
+
+@pytest.fixture
+def amss():
+    return _reference("relativity")
 
 
 @pytest.fixture

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 import fieldwright as fw
 from fieldwright import lattice, runs
 from fieldwright.amplitudes import MatrixElement
@@ -24,20 +26,36 @@ from fieldwright.lattice.inputs import GaugeInput, parse_shape
 from fieldwright.profiling import bench as timing
 from fieldwright.profiling.profile import versions
 from fieldwright.profiling.roofline import ceilings
+from fieldwright.relativity import benchmarks as relativity_benchmarks
+from fieldwright.relativity import read_amss_input
+from fieldwright.relativity.inputs import BlackHoleInput
+from fieldwright.relativity.simulation import evolve
+from fieldwright.runs.inputs import overridden
 
-__all__ = ["bench", "convert_file", "doctor", "evaluate_file", "measure_file", "pion", "run"]
+__all__ = [
+    "bench",
+    "convert_file",
+    "doctor",
+    "evaluate_file",
+    "import_amss_input",
+    "measure_file",
+    "pion",
+    "run",
+]
 
 #: For each value of the key `simulation`: its input and the function that runs it.
 _SIMULATIONS: dict[str, Any] = {
     "gauge": (GaugeInput, generate),
     "mesons": (MesonInput, measure_mesons),
     "events": (EventInput, generate_events),
+    "black_holes": (BlackHoleInput, evolve),
 }
 _BENCHMARKS: dict[str, timing.SetUp] = {
     **timing.BENCHMARKS,
     **lattice_benchmarks.BENCHMARKS,
     **fermion_benchmarks.BENCHMARKS,
     **amplitude_benchmarks.BENCHMARKS,
+    **relativity_benchmarks.BENCHMARKS,
 }
 
 
@@ -48,11 +66,16 @@ def run(
     overrides: Sequence[str] = (),
     resume: bool = False,
 ) -> dict[str, Any]:
-    """Run the simulation of a TOML file, or of its tables, in `out`. Returns results.json."""
+    """Run the simulation of a TOML file, or of its tables, in `out`. Returns results.json.
+
+    A file whose name ends in .par is an input of AMSS-NCKU.
+    """
     if isinstance(source, Mapping):
         if overrides:
             raise fw.FieldwrightError("overrides apply to a file; change the tables themselves")
         file, table = None, source
+    elif Path(source).suffix == ".par":
+        file, table = Path(source), overridden(read_amss_input(source), overrides)
     else:
         file, table = Path(source), runs.read_input(source, overrides)
     kind = table.get("simulation")
@@ -64,6 +87,15 @@ def run(
         raise fw.FieldwrightError(f"{file or 'input'}: `simulation` {found}; begin with {choices}")
     model, simulate = _SIMULATIONS[kind]
     return dict(simulate(model.from_dict(table, file), out, resume))
+
+
+def import_amss_input(path: str | Path, out: str | Path, *, overwrite: bool = False) -> None:
+    """Write AMSS-NCKU's input.par as a TOML input."""
+    tables = {"format": 1} | read_amss_input(path)
+    if Path(out).exists() and not overwrite:
+        raise fw.FieldwrightError(f"{out} exists; give another name, or --overwrite")
+    with fw.atomic_write(out) as file:
+        tomli_w.dump(tables, file)
 
 
 def measure_file(

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import COMMAND, CONFIGURATIONS, assert_close, command, json_of
+from helpers import COMMAND, CONFIGURATIONS, DATA, assert_close, command, json_of
 
 from fieldwright.layout.split import best_grid
 from fieldwright.runs.crc import SharedCrc
@@ -98,6 +98,20 @@ def test_a_seed_gives_the_same_events_on_any_number_of_ranks(tmp_path, toy, rank
     one, many = (re.sub("</?[a-zA-Z]+>", "", text.split("</init>")[1]).split() for text in texts)
     assert len(one) == 500 * (6 + 4 * 13)
     assert np.allclose(np.array(many, float), np.array(one, float), rtol=1e-8, atol=1e-8)
+
+
+@pytest.mark.parametrize("ranks", [2, pytest.param(3, marks=slow)])
+def test_black_holes_move_between_numbers_of_ranks(compiled, tmp_path, ranks):
+    """The boxes move, merge, and pass through a checkpoint of the job."""
+    line = "run", DATA / "small_binary.toml", "--backend", compiled.name, "--out"
+    json_of(*line, tmp_path / "one")
+    for more in ("--set", "end_time=1"), ("--resume", "--set", "end_time=5.5"):
+        done = job(ranks, *COMMAND, *line, tmp_path / "many", *more)
+        assert done.returncode == 0, done.stderr
+    json_of(*line, tmp_path / "many", "--resume")
+    for name in ("track", "psi4", "adm", "constraints"):
+        one, many = (tmp_path / folder / f"{name}.csv" for folder in ("one", "many"))
+        assert_close(*(np.loadtxt(path, delimiter=",", skiprows=1) for path in (many, one)))
 
 
 def test_pieces_of_a_crc():

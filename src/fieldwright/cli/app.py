@@ -7,7 +7,7 @@ import typer
 
 import fieldwright as fw
 from fieldwright import commands
-from fieldwright.cli import amplitudes, lattice
+from fieldwright.cli import amplitudes, lattice, relativity
 from fieldwright.cli.shared import (
     BackendOption,
     JsonOption,
@@ -26,6 +26,7 @@ from fieldwright.profiling.table import duration, text_table
 app = new_app("Computational field theory on SIMD CPUs and GPUs.")
 app.add_typer(lattice.app, name="lattice")
 app.add_typer(amplitudes.app, name="amplitudes")
+app.add_typer(relativity.app, name="relativity")
 
 
 def _print_version(asked: bool) -> None:

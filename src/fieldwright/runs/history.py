@@ -1,10 +1,10 @@
 """Measurements that grow row by row, as CSV."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -48,14 +48,21 @@ class History:
             file.writelines((",".join(map(str, row)) + "\n").encode() for row in rows)
 
     def column(self, name: str) -> np.ndarray:
-        return world.first(lambda: self._column(name))
+        index = self.columns.index(name)
+        return world.first(lambda: self._read(lambda cells: float(cells[index]), float))
 
-    def _column(self, name: str) -> np.ndarray:
+    def rows(self) -> np.ndarray:
+        """All of it, as rows by columns."""
+        row = float, len(self.columns)
+        return world.first(
+            lambda: self._read(lambda cells: np.reshape(cells, row[1]).astype(float), row)
+        )
+
+    def _read(self, convert: Callable[[list[str]], Any], dtype: Any) -> np.ndarray:
         with self.path.open() as file:
             next(file)
-            index = self.columns.index(name)
             try:
-                return np.fromiter((float(line.split(",")[index]) for line in file), float)
+                return np.fromiter((convert(line.split(",")) for line in file), dtype)
             except (ValueError, IndexError) as error:
                 raise FieldwrightError(f"{self.path} has been altered: {error}") from error
 

@@ -60,6 +60,10 @@ def read_input(path: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any
         raise FieldwrightError(f"{path}: not valid TOML: {error}") from None
     except RecursionError:
         raise FieldwrightError(f"{path}: arrays or tables are nested too deeply") from None
+    return overridden(table, overrides)
+
+
+def overridden(table: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
     for override in overrides:
         _apply(table, override)
     return table

@@ -14,7 +14,8 @@ class Progress:
     def __init__(self, what: str, total: int, done: int = 0) -> None:
         self._what, self._total, self._done_before = what, total, done
         self._on_terminal = sys.stderr.isatty() and not world.rank
-        self._start, self._next_report = time.monotonic(), 0.0
+        self._start: float | None = None
+        self._next_report = 0.0
 
     def update(self, done: int, status: str = "") -> None:
         now = time.monotonic()
@@ -25,8 +26,12 @@ class Progress:
         ):
             return
         self._next_report = now + (0.2 if self._on_terminal else 10)
-        left = (now - self._start) * (self._total - done) / max(1, done - self._done_before)
-        line = f"{self._what} {done}/{self._total}  {status}  {timedelta(seconds=round(left))} left"
+        line = f"{self._what} {done}/{self._total}  {status}"
+        if self._start is None:  # What came before may have been mostly compiling.
+            self._start, self._done_before = now, done
+        else:
+            left = (now - self._start) * (self._total - done) / max(1, done - self._done_before)
+            line += f"  {timedelta(seconds=round(left))} left"
         sys.stderr.write(f"\r{line}\033[K" if self._on_terminal else f"{line}\n")
         sys.stderr.flush()
 

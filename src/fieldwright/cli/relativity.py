@@ -1,0 +1,51 @@
+"""`fieldwright relativity ...`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import fieldwright as fw
+from fieldwright import commands, relativity
+from fieldwright.cli.shared import BackendOption, JsonOption, ThreadsOption, new_app, run_on, show
+from fieldwright.relativity.punctures import RESOLUTION
+
+app = new_app("Initial data for black holes. `fieldwright run` evolves them.")
+_LAYOUT = "m,x,y,z,px,py,pz,sx,sy,sz"
+
+
+def _puncture(text: str) -> relativity.Puncture:
+    try:
+        m, x, y, z, px, py, pz, sx, sy, sz = map(float, text.split(","))
+    except ValueError:
+        raise fw.FieldwrightError(
+            f"--puncture takes ten numbers, {_LAYOUT}, not {text!r:.80}"
+        ) from None
+    return relativity.Puncture(m, (x, y, z), (px, py, pz), (sx, sy, sz))
+
+
+@app.command()
+def punctures(
+    puncture: Annotated[list[str], typer.Option(metavar=_LAYOUT, help="Once for each hole.")],
+    bare: Annotated[bool, typer.Option("--bare", help="m is the bare mass.")] = False,
+    resolution: Annotated[
+        tuple[int, int, int], typer.Option(help="Points in A, B and phi.")
+    ] = RESOLUTION,
+    backend: BackendOption = "auto",
+    threads: ThreadsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """The bare masses, puncture masses and ADM mass of Bowen-York data."""
+    run_on(backend, threads, None)
+    holes = list(map(_puncture, puncture))
+    show(relativity.solve_punctures(holes, bare=bare, resolution=resolution).summary(), as_json)
+
+
+@app.command("import")
+def import_input(
+    par: Annotated[Path, typer.Argument(metavar="input.par")],
+    out: Annotated[Path, typer.Argument(metavar="OUT.toml")],
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT.toml.")] = False,
+) -> None:
+    """Write the input that does what AMSS-NCKU's does."""
+    commands.import_amss_input(par, out, overwrite=overwrite)

@@ -1,0 +1,45 @@
+"""The tables of a run in the layouts of AMSS-NCKU, for the scripts that read those."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+import fieldwright as fw
+from fieldwright.relativity.harmonics import modes
+from fieldwright.relativity.punctures import PunctureData
+
+
+def _write(path: Path, columns: Sequence[str], rows: np.ndarray) -> None:
+    header = f"# File created by Fieldwright {fw.__version__}\n#\n# time {' '.join(columns)}"
+    with fw.atomic_write(path) as file:
+        np.savetxt(file, rows, "%-15.8g", header=header, comments="")
+
+
+def write_dat_files(
+    folder: Path, tables: Mapping[str, np.ndarray], detectors: int, l_max: int, data: PunctureData
+) -> None:
+    def farthest_first(table: np.ndarray) -> np.ndarray:
+        return np.delete(table[np.lexsort((-table[:, 1], table[:, 0]))], 1, axis=1)
+
+    _write(folder / "bssn_BH.dat", [], tables["track"])
+    norms = tables["constraints"][tables["constraints"][:, 0] > 0]
+    _write(
+        folder / "bssn_constraint.dat",
+        "Ham Px Py Pz Gx Gy Gz".split(),
+        np.delete(norms, [1, -1], 1),
+    )
+    if detectors:
+        names = [f"{part}{ell:02d}m{m:03d}" for ell, m in modes(2, l_max) for part in "RI"]
+        psi4 = farthest_first(tables["psi4"])
+        psi4[:, 1:] *= -1  # Its Psi4 has the other sign.
+        _write(folder / "bssn_psi4.dat", names, psi4)
+        names = [f"ADM{name}" for name in "mass Px Py Pz Sx Sy Sz".split()]
+        _write(folder / "bssn_ADMQs.dat", names, farthest_first(tables["adm"]))
+    rows = [
+        row
+        for hole, mass in zip(data.punctures, data.puncture_masses, strict=True)
+        for row in ((hole.mass, mass, data.adm_mass), *hole[1:])
+    ]
+    with fw.atomic_write(folder / "puncture_parameters_new.txt") as file:
+        np.savetxt(file, rows, "%18.10g", delimiter="")

@@ -1,0 +1,129 @@
+"""The geometry of a slice. In names, U marks an upper index and L a lower one."""
+
+from functools import cached_property
+
+import fieldwright as fw
+from fieldwright.relativity.tensors import AXES, PAIRS, Tensor, delta, inverse, symmetric, tensor
+from fieldwright.relativity.variables import Variable, Variables
+
+
+class Geometry:
+    """Indices move with the conformal metric, unless a name says physical."""
+
+    def __init__(self, u: Variables) -> None:
+        self.u, g = u, u.g
+        self.gUU = gUU = inverse(g)
+        self.per_chi = 1 / u.chi()
+        #: In Z4c the variable K is the trace less 2 Theta.
+        self.K = u.K() + 2 * u.Theta()
+        # Component by component, so that each neighbour is used up as soon as it is read.
+        both = {
+            pair: (
+                gUU["kl"] * Tensor(lambda *kl, ij=pair: g(*ij, *kl))["kl"],
+                [g(*pair, k) for k in AXES],
+            )
+            for pair in PAIRS
+        }
+        self._laplacian_of_g = Tensor(lambda i, j: both[i, j][0])
+        self.GammaLLL = symmetric("kij", 0.5 * (g["ki,j"] + g["kj,i"] - g["ij,k"]))
+        self.GammaULL = symmetric("kij", gUU["kl"] * self.GammaLLL["lij"])
+        #: The connection functions, from the metric and not as they were evolved.
+        self.GammaU = tensor("k", gUU["ij"] * self.GammaULL["kij"])
+
+    def hessian(self, f: Variable) -> Tensor:
+        return symmetric("ij", f[",ij"] - self.GammaULL["kij"] * f[",k"])
+
+    @cached_property
+    def _chi_gradientU(self) -> Tensor:
+        return tensor("i", self.gUU["ij"] * self.u.chi[",j"])
+
+    @cached_property
+    def ricci(self) -> Tensor:
+        """That of the physical metric."""
+        g, Gamma, chi = self.u.g, self.u.Gamma, self.u.chi
+        LLL, ULL = self.GammaLLL, self.GammaULL
+        LLU = tensor("ikl", LLL["ikm"] * self.gUU["ml"])
+        half = tensor(
+            "ij",
+            0.5 * (self.GammaU["k"] * LLL["ijk"] + g["ki"] * Gamma["k,j"])
+            + ULL["kli"] * LLU["jkl"],
+        )
+        conformal = symmetric(
+            "ij",
+            half["ij"] + half["ji"] + ULL["kim"] * LLU["kjm"] - 0.5 * self._laplacian_of_g["ij"],
+        )
+        DDchi, half_per_chi = self.hessian(chi), 0.5 * self.per_chi
+        trace = self.gUU["ij"] * DDchi["ij"] - 3 * half_per_chi * (
+            self._chi_gradientU["i"] * chi[",i"]
+        )
+        from_chi = DDchi["ij"] + trace * g["ij"] - half_per_chi * chi[",i"] * chi[",j"]
+        return symmetric("ij", conformal["ij"] + half_per_chi * from_chi)
+
+    def physical_hessian(self, f: Variable) -> Tensor:
+        chi, g = self.u.chi, self.u.g
+        mixed = (
+            chi[",i"] * f[",j"] + chi[",j"] * f[",i"] - self._chi_gradientU["k"] * f[",k"] * g["ij"]
+        )
+        return symmetric("ij", self.hessian(f)["ij"] + 0.5 * self.per_chi * mixed)
+
+    def physical_trace(self, T: Tensor) -> fw.Scalar:
+        return self.u.chi() * (self.gUU["ij"] * T["ij"])
+
+    @cached_property
+    def AUL(self) -> Tensor:
+        return tensor("ij", self.gUU["ik"] * self.u.A["kj"])
+
+    @cached_property
+    def A_squared(self) -> fw.Scalar:
+        return self.AUL["ij"] * self.AUL["ji"]
+
+    @cached_property
+    def hamiltonian(self) -> fw.Scalar:
+        return self.physical_trace(self.ricci) + 2 / 3 * self.K**2 - self.A_squared
+
+    @cached_property
+    def K_gradient(self) -> Tensor:
+        return tensor("i", self.u.K[",i"] + 2 * self.u.Theta[",i"])
+
+    def constraints(self) -> list[fw.Scalar]:
+        """H, M_i and G^i."""
+        u, gUU, AUL = self.u, self.gUU, self.AUL
+        divergence = (
+            gUU["jk"] * u.A["ij,k"]
+            - self.GammaULL["lij"] * AUL["jl"]
+            - self.GammaU["l"] * u.A["il"]
+        )
+        M = tensor(
+            "i",
+            divergence
+            - 1.5 * self.per_chi * (AUL["ji"] * u.chi[",j"])
+            - 2 / 3 * self.K_gradient["i"],
+        )
+        G = tensor("i", u.Gamma["i"] - gUU["ij"] * (gUU["kl"] * u.g["jl,k"]))
+        return [self.hamiltonian, *map(M, AXES), *map(G, AXES)]
+
+    @cached_property
+    def physical_metric(self) -> Tensor:
+        return symmetric("ij", self.per_chi * self.u.g["ij"])
+
+    @cached_property
+    def physical_connection(self) -> Tensor:
+        chi, g = self.u.chi, self.u.g
+        change = (
+            delta["ki"] * chi[",j"] + delta["kj"] * chi[",i"] - g["ij"] * self._chi_gradientU["k"]
+        )
+        return symmetric("kij", self.GammaULL["kij"] - 0.5 * self.per_chi * change)
+
+    @cached_property
+    def extrinsic_curvature(self) -> Tensor:
+        return symmetric("ij", self.per_chi * (self.u.A["ij"] + self.K * (1 / 3) * self.u.g["ij"]))
+
+    def radiative_curvature(self, normal: Tensor) -> Tensor:
+        """The second time derivative of a wave's strain, once it is projected across `normal`."""
+        u, K, Gamma = self.u, self.extrinsic_curvature, self.physical_connection
+        KUL = tensor("ij", u.chi() * (self.gUU["ik"] * K["kj"]))
+        electric = self.ricci["ij"] + self.K * K["ij"] - K["ik"] * KUL["kj"]
+        of_trace = self.K * u.g["ij,k"] + u.g["ij"] * self.K_gradient["k"]
+        partial = self.per_chi * (u.A["ij,k"] + 1 / 3 * of_trace - K["ij"] * u.chi[",k"])
+        DK = symmetric("kij", partial - Gamma["lki"] * K["lj"] - Gamma["lkj"] * K["il"])
+        return tensor("ij", normal["k"] * (DK["kij"] - DK["jik"]) - electric)

@@ -1,0 +1,62 @@
+"""Spheres that measure the modes of r Psi4 and the ADM mass, momentum and angular momentum."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+import fieldwright as fw
+from fieldwright.relativity.curvature import Geometry
+from fieldwright.relativity.harmonics import Sphere, modes
+from fieldwright.relativity.interpolation import Probe, at_point
+from fieldwright.relativity.level import Level
+from fieldwright.relativity.tensors import AXES, Tensor, epsilon, tensor, vector
+
+ADM_NAMES = ["mass", "px", "py", "pz", "jx", "jy", "jz"]
+
+
+def _orthonormal(metric: Tensor, vectors: list[Tensor]) -> list[Tensor]:
+    basis: list[Tensor] = []
+    for v in vectors:
+        for e in basis:
+            v = tensor("k", v["k"] - metric["ij"] * v["i"] * e["j"] * e["k"])
+        basis.append(tensor("k", v["k"] * (1 / fw.sqrt(metric["ij"] * v["i"] * v["j"]))))
+    return basis
+
+
+@fw.kernel
+def psi4_and_adm(x: fw.Site, found: Any, jets: Any, triads: Any, r: fw.Scalar) -> None:
+    """The real and imaginary parts of r Psi4, and the ADM quantities for each solid angle."""
+    geometry = Geometry(u := at_point(jets, x))
+    n, *across = (vector(triads[e, axis, x] for axis in AXES) for e in range(3))
+    normal, phi, theta = _orthonormal(geometry.physical_metric, [n, *across])
+    wave = geometry.radiative_curvature(normal)["ij"]
+    plus = wave * (theta["i"] * theta["j"] - phi["i"] * phi["j"])
+    cross = wave * (theta["i"] * phi["j"] + phi["i"] * theta["j"])
+
+    psi, area = fw.sqrt(fw.sqrt(geometry.per_chi)), r**2 / (8 * math.pi)
+    mass = (u.Gamma["i"] + 2 * psi**5 * (geometry.gUU["ij"] * u.chi[",j"])) * n["i"] * area / 2
+    P = tensor("i", area * psi**6 * (geometry.AUL["ji"] * n["j"] - 2 / 3 * geometry.K * n["i"]))
+    J = tensor("i", r * (epsilon["ijk"] * n["j"] * P["k"]))
+    for k, value in enumerate([r * plus / 2, -r * cross / 2, mass, *map(P, AXES), *map(J, AXES)]):
+        found[k, x] = value
+
+
+class Detector:
+    def __init__(self, radius: float, level: Level, l_max: int) -> None:
+        self.radius, self.level = radius, level
+        sphere = Sphere(2 * l_max + 8)
+        self._solid_angles = sphere.solid_angles
+        self._projection = np.array([sphere.harmonic(-2, *mode).conj() for mode in modes(2, l_max)])
+        self._probe = Probe(len(sphere), level.scheme.variables, level.scheme.order)
+        self._probe.place(radius * sphere.directions(), level.plan, level.corners.to_numpy()[0])
+        triads = np.stack([sphere.directions(*d) for d in ((0, 0), (0, 1), (1, 0))], 1)
+        self._triads = fw.Field(self._probe.points, indices=(3, 3)).assign(triads)
+        self._found = fw.Field(self._probe.points, indices=2 + len(ADM_NAMES))
+
+    def measure(self) -> tuple[np.ndarray, np.ndarray]:
+        """The modes, and the ADM quantities."""
+        self._probe.read(self.level.state.member(box=0))
+        psi4_and_adm(self._probe.points, self._found, self._probe.jets, self._triads, self.radius)
+        re, im, *adm = self._found.to_numpy().T * self._solid_angles
+        return self._projection @ (re + 1j * im), np.sum(adm, axis=1)

@@ -1,0 +1,121 @@
+"""What a run measures as it goes, each in a history of its own."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+import fieldwright as fw
+from fieldwright import runs
+from fieldwright.relativity.curvature import Geometry
+from fieldwright.relativity.detectors import ADM_NAMES, Detector
+from fieldwright.relativity.harmonics import modes
+from fieldwright.relativity.horizons import Horizon, HorizonFinder
+from fieldwright.relativity.inputs import BlackHoleInput
+from fieldwright.relativity.punctures import PunctureData
+from fieldwright.relativity.spacetime import Spacetime
+from fieldwright.relativity.stencils import differences
+from fieldwright.relativity.waves import RINGDOWN_WAVELENGTH
+
+CONSTRAINT_NAMES = ["hamiltonian", "mx", "my", "mz", "gx", "gy", "gz", "hamiltonian_outside"]
+#: A horizon lies at about this lapse.
+_HORIZON_LAPSE = 0.3
+#: A common horizon is sought once the punctures lie within this many total masses of their centre.
+_COMMON_WITHIN = 1.25
+_LEAST_POINTS_PER_WAVE = 6
+
+
+@fw.kernel(static="order")
+def constraints(x: fw.Site, variables: Any, h: fw.Scalar, order: int) -> fw.Vector:
+    u = differences(variables, x, order, h)
+    H, *others = Geometry(u).constraints()
+    return fw.Vector(c**2 * h**3 for c in (H, *others, fw.where(u.alpha() > _HORIZON_LAPSE, H, 0)))
+
+
+def is_due(spacetime: Spacetime, every: float) -> bool:
+    """Whether the last step has reached a multiple of `every`."""
+    dt = spacetime.plans[0].dt
+    return every > 0 and (spacetime.time + 1e-9 * dt) % every < dt
+
+
+class Diagnostics:
+    def __init__(
+        self, settings: BlackHoleInput, run: runs.Run, spacetime: Spacetime, data: PunctureData
+    ) -> None:
+        self._output, self._spacetime = settings.output, spacetime
+        self._masses, self._finder = np.array(data.puncture_masses), HorizonFinder(spacetime)
+        #: Whether a common horizon has been found. It is all that a checkpoint needs to keep.
+        self.has_merged = False
+        self.detectors = []
+        for radius in sorted(set(settings.waves.radii)):
+            plan = settings.detector_level(radius)
+            assert plan
+            self.detectors.append(
+                Detector(radius, spacetime.levels[plan.number], settings.waves.l_max)
+            )
+        for detector in self.detectors:
+            points = RINGDOWN_WAVELENGTH * data.adm_mass / detector.level.plan.spacing
+            if points < _LEAST_POINTS_PER_WAVE:
+                warnings.warn(
+                    f"detectors from r = {detector.radius:g} on have {points:.1f} points or fewer "
+                    f"in a wavelength of the ringdown, and {_LEAST_POINTS_PER_WAVE} are needed",
+                    stacklevel=1,
+                )
+                break
+        columns = {
+            "track": [f"{axis}{n + 1}" for n in range(len(self._masses)) for axis in "xyz"],
+            "psi4": [
+                "radius",
+                *(
+                    f"{part}_{ell}_{m}"
+                    for ell, m in modes(2, settings.waves.l_max)
+                    for part in ("re", "im")
+                ),
+            ],
+            "adm": ["radius", *ADM_NAMES],
+            "constraints": ["level", *CONSTRAINT_NAMES],
+            "horizons": ["hole", *Horizon._fields],
+        }
+        self.histories = {name: run.history(name, ["time", *own]) for name, own in columns.items()}
+
+    def _append(self, name: str, *rows: Any) -> None:
+        self.histories[name].append(*([self._spacetime.time, *row] for row in rows))
+
+    def measure(self) -> None:
+        spacetime = self._spacetime
+        self._append("track", spacetime.positions.ravel().tolist())
+        with fw.region("interpolation"):
+            for detector in self.detectors:
+                psi4, adm = detector.measure()
+                self._append("psi4", [detector.radius, *psi4.view(float).tolist()])
+                self._append("adm", [detector.radius, *adm.tolist()])
+        if is_due(spacetime, self._output.constraints_every):
+            with fw.region("constraints"):
+                for level in spacetime.levels:
+                    sums = constraints(
+                        level.frame.part(),
+                        level.state.member(box=0),
+                        level.plan.spacing,
+                        level.scheme.order,
+                    )
+                    self._append("constraints", [level.plan.number, *np.sqrt(sums).tolist()])
+        if is_due(spacetime, self._output.horizons_every):
+            found = self.horizons()
+            self.has_merged |= 0 in found
+            self._append("horizons", *([hole, *horizon] for hole, horizon in found.items()))
+
+    def horizons(self) -> dict[int, Horizon]:
+        """That around all the holes, numbered 0, or else those found around each, from 1."""
+        positions, masses = self._spacetime.positions, self._masses
+        centre = masses @ positions / masses.sum()
+        reach = float(np.linalg.norm(positions - centre, axis=1).max())
+        with fw.region("horizons"):
+            if len(masses) > 1 and reach < _COMMON_WITHIN * masses.sum():
+                common = self._finder.find(centre, 0.5 * reach + masses.sum(), positions)
+                if common or self.has_merged:
+                    return {0: common} if common else {}
+            each = (
+                self._finder.find(at, 0.7 * m, at[None])
+                for at, m in zip(positions, masses, strict=True)
+            )
+            return {n: horizon for n, horizon in enumerate(each, 1) if horizon}

@@ -1,0 +1,82 @@
+"""Vacuum BSSN and Z4c with the moving-puncture gauge, for d0 = d_t - beta^j d_j.
+
+Z4c is that of Hilditch et al., Phys. Rev. D 88, 084057 (2013), with kappa_2 = 0.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import fieldwright as fw
+from fieldwright.relativity.curvature import Geometry
+from fieldwright.relativity.tensors import symmetric, tensor
+from fieldwright.relativity.variables import Values, Variables, by_slot
+
+
+class Coefficients(NamedTuple):
+    #: d0 alpha = -(one_plus_log + harmonic alpha) alpha K
+    one_plus_log: fw.Scalar = 2.0
+    harmonic: fw.Scalar = 0.0
+    #: d0 beta = driver B, and d0 B = d0 Gamma - eta B
+    driver: fw.Scalar = 0.75
+    eta: fw.Scalar = 2.0
+    #: How fast Z4c damps its constraints.
+    kappa: fw.Scalar = 0.02
+    dissipation: fw.Scalar = 0.15
+
+
+def rates(u: Variables, c: Coefficients) -> Iterator[Values]:
+    """d0 of all variables, a few at a time, so that they can be stored and leave the registers."""
+    geometry = Geometry(u)
+    gUU, Ricci = geometry.gUU, geometry.ricci
+    chi, alpha, K, Theta = u.chi(), u.alpha(), geometry.K, u.Theta()
+    g, A, beta = u.g, u.A, u.beta
+
+    DDalpha = geometry.physical_hessian(u.alpha)
+    laplacian = geometry.physical_trace(DDalpha)
+    source = symmetric("ij", chi * (alpha * Ricci["ij"] - DDalpha["ij"]))
+    AUL, A_squared = geometry.AUL, geometry.A_squared
+    d0_K = alpha * (A_squared + K**2 * (1 / 3)) - laplacian
+    if u.is_z4c:
+        trace = gUU["ij"] * source["ij"]
+        d0_K += alpha * c.kappa * Theta
+        yield by_slot(Theta=alpha * (geometry.hamiltonian / 2 - 2 * c.kappa * Theta))
+    else:  # The Hamiltonian constraint stands in for the Ricci scalar.
+        trace = alpha * (A_squared - 2 / 3 * K**2) - laplacian
+    source = symmetric(
+        "ij",
+        source["ij"]
+        - trace * (1 / 3) * g["ij"]
+        + alpha * (K * A["ij"] - 2 * (A["ik"] * AUL["kj"])),
+    )
+
+    AUU = symmetric("ij", AUL["ik"] * gUU["kj"])
+    steepness = tensor("j", u.alpha[",j"] + 1.5 * alpha * geometry.per_chi * u.chi[",j"])
+    from_curvature = tensor(
+        "i", 2 * (alpha * (geometry.GammaULL["ijk"] * AUU["jk"]) - AUU["ij"] * steepness["j"])
+    )
+    gradient = 1 / 3 * beta["k,kj"] - 2 / 3 * alpha * (2 * u.K[",j"] + u.Theta[",j"])
+    divergence = beta["k,k"]
+    d0_Gamma = (
+        from_curvature["i"]
+        + gUU["jk"] * beta["i,jk"]
+        + gUU["ij"] * gradient
+        - geometry.GammaU["j"] * beta["i,j"]
+        + 2 / 3 * divergence * geometry.GammaU["i"]
+    )
+    if u.is_z4c:
+        d0_Gamma -= 2 * alpha * c.kappa * (u.Gamma["i"] - geometry.GammaU["i"])
+    d0_Gamma = tensor("i", d0_Gamma)
+    yield by_slot(
+        chi=2 / 3 * chi * (alpha * K - divergence),
+        K=d0_K,
+        Gamma=d0_Gamma,
+        alpha=-(c.one_plus_log + c.harmonic * alpha) * alpha * u.K(),
+        beta=tensor("i", c.driver * u.B["i"]),
+        B=tensor("i", d0_Gamma["i"] - c.eta * u.B["i"]),
+    )
+
+    def dragged(T: fw.Scalar) -> fw.Scalar:
+        return T["ik"] * beta["k,j"] + T["jk"] * beta["k,i"] - 2 / 3 * divergence * T["ij"]
+
+    yield by_slot(g=symmetric("ij", dragged(g) - 2 * alpha * A["ij"]))
+    yield by_slot(A=symmetric("ij", dragged(A) + source["ij"]))

@@ -1,0 +1,107 @@
+"""The variables, with two derivatives, at points between the cells."""
+
+from typing import Any
+
+import numpy as np
+
+import fieldwright as fw
+from fieldwright.relativity.boxes import LevelPlan, Triple
+from fieldwright.relativity.stencils import around, weights
+from fieldwright.relativity.tensors import AXES, PAIRS
+from fieldwright.relativity.variables import Variables, parities, slots
+
+#: The axes of each derivative that a point keeps.
+JET = ((), *((axis,) for axis in AXES), *PAIRS)
+
+
+@fw.kernel
+def interpolate(
+    x: fw.Site, slot: fw.Scalar, jets: Any, variables: Any, cells: Any, stencils: Any, signs: Any
+) -> None:
+    width = stencils.indices[-1]
+
+    def plane(k: fw.Scalar) -> fw.Vector:
+        def row(j: fw.Scalar) -> fw.Vector:
+            site = variables.domain.site(cells[0, x], cells[1, x] + j, cells[2, x] + k)
+            values = [variables[slot, site + i * site.directions[0]] for i in range(width)]
+            along_x = [
+                sum(stencils[0, n, i, x] * f for i, f in enumerate(values)) for n in range(3)
+            ]
+            return fw.Vector(along_x[d.count(0)] * stencils[1, d.count(1), j, x] for d in JET)
+
+        rows = fw.sum_over(width, row)
+        return fw.Vector(f * stencils[2, d.count(2), k, x] for f, d in zip(rows, JET, strict=True))
+
+    sign = signs[cells[3, x], slot]
+    for n, value in enumerate(fw.sum_over(width, plane)):
+        jets[slot, n, x] = sign * value
+
+
+class Probe:
+    """A list of points, with the weights that they give the cells around them."""
+
+    def __init__(self, points: int, count: int, order: int) -> None:
+        self.points, self._nodes = fw.Lattice([points], ranks=1), around(order)
+        self.jets = fw.Field(self.points, indices=(count, len(JET)))
+        #: The place of a point's first cell, and in which planes the point was mirrored.
+        self._cells = fw.Field(self.points, fw.INTEGER, indices=4)
+        self._stencils = fw.Field(self.points, indices=(3, 3, len(self._nodes)))
+        each = np.array([parities(axis, count) for axis in AXES])
+        signs = [each[[bool(flips >> a & 1) for a in AXES]].prod(0) for flips in range(8)]
+        self._signs = fw.Buffer((8, count)).assign(signs)
+
+    def place(self, points: np.ndarray, plan: LevelPlan, corner: np.ndarray) -> None:
+        cells, within = np.divmod(plan.in_cells(points) - corner, 1)
+        flipped = (points < 0) & plan.frame.mirrored
+        scale = np.where(flipped, -1, 1) / plan.spacing
+        stencils = [
+            [weight * scale**n for weight in weights(self._nodes, within, n).values()]
+            for n in range(3)
+        ]
+        self._stencils.assign(np.transpose(stencils, (2, 3, 0, 1)))
+        self._cells.assign(
+            np.column_stack([cells.astype(int) + self._nodes[0], flipped @ [1, 2, 4]])
+        )
+
+    def read(self, variables: fw.Field) -> None:
+        """Fill `jets` from the box for which the points were placed."""
+        domain = self.points.times(self.jets.indices[0])
+        interpolate(domain, self.jets, variables, self._cells, self._stencils, self._signs)
+
+
+def at_point(jets: Any, x: fw.Site) -> Variables:
+    return Variables(lambda slot, *axes: jets[slot, JET.index(axes), x], jets.indices[0])
+
+
+@fw.kernel(static="order")
+def move_punctures(
+    x: fw.Site,
+    positions: Any,
+    chosen: Any,
+    variables: Any,
+    corners: Any,
+    geometry: tuple[Triple, Any, tuple[bool, ...]],
+    dt: fw.Scalar,
+    order: int,
+) -> None:
+    """One step of Euler's method for dx/dt = -beta, for the punctures whose bits are `chosen`."""
+    (lower, h, mirrored), (number,), nodes = geometry, x.coordinates, around(order)
+    box, position = fw.minimum(number, corners.indices[0] - 1), [positions[a, x] for a in AXES]
+    cells, stencils = [], []
+    for axis, at in enumerate(position):
+        at = ((abs(at) if mirrored[axis] else at) - lower[axis]) / h - 0.5
+        cells.append(fw.integer(at + 1) - 1 - corners[box, axis])
+        stencils.append(weights(nodes, at - (fw.integer(at + 1) - 1)))
+    along_y, along_z = (fw.Local(list(stencil.values())) for stencil in stencils[1:])
+
+    def row(j: fw.Scalar, k: fw.Scalar) -> Any:
+        site = variables.domain.site(cells[0], cells[1] + nodes[0] + j, cells[2] + nodes[0] + k)
+        sites = {i: site.at(box=box) + i * site.directions[0] for i in nodes}
+        beta = (sum(stencils[0][i] * variables[n, sites[i]] for i in nodes) for n in slots("beta"))
+        return along_y[j] * along_z[k] * fw.Vector(beta)
+
+    shift = fw.sum_over(len(nodes), lambda k: fw.sum_over(len(nodes), lambda j: row(j, k)))
+    for axis, (at, beta) in enumerate(zip(position, shift, strict=True)):
+        if mirrored[axis]:
+            beta = fw.where(at > 0, beta, fw.where(at < 0, -beta, 0))
+        positions[axis, x] = fw.where((chosen >> number) & 1 == 1, at - dt * beta, at)

@@ -1,0 +1,91 @@
+"""Finite differences and interpolation, all from Lagrange's polynomials."""
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+import fieldwright as fw
+from fieldwright.relativity.variables import Variables
+
+
+def ghosts(order: int) -> int:
+    """How far advection, dissipation and interpolation reach."""
+    return order // 2 + 1
+
+
+@cache
+def _polynomial(nodes: range, node: int) -> list[Fraction]:
+    """The coefficients, lowest first, of the one that is 1 at `node` and 0 at the others."""
+    coefficients = [Fraction(1)]
+    for other in nodes:
+        if other != node:
+            pairs = zip([Fraction(0), *coefficients], [*coefficients, Fraction(0)], strict=True)
+            coefficients = [(a - other * b) / Fraction(node - other) for a, b in pairs]
+    return coefficients
+
+
+def weights(nodes: range, x: Any = 0, derivative: int = 0) -> dict[int, Any]:
+    """What the value at each node adds to a derivative at `x`, for a spacing of 1."""
+
+    def weight(node: int) -> Any:
+        total = 0.0
+        for power, c in reversed(list(enumerate(_polynomial(nodes, node)))[derivative:]):
+            total = total * x + float(c * math.perm(power, derivative))
+        return total
+
+    return {node: weight(node) for node in nodes}
+
+
+def around(order: int) -> range:
+    """The nodes for interpolating between 0 and 1."""
+    return range(1 - ghosts(order), ghosts(order) + 1)
+
+
+def centred(order: int, derivative: int) -> dict[int, float]:
+    return weights(range(-order // 2, order // 2 + 1), 0, derivative)
+
+
+def differences(field: Any, x: fw.Site, order: int, h: fw.Scalar) -> Variables:
+    """The variables at a cell, with centred derivatives."""
+    first, second, steps = centred(order, 1), centred(order, 2), range(1, order // 2 + 1)
+    per_h = 1 / h
+
+    def along(mu: fw.Direction, f: Callable[[fw.Site], fw.Scalar], y: fw.Site) -> fw.Scalar:
+        return sum(first[k] * per_h * (f(y + k * mu) - f(y - k * mu)) for k in steps)
+
+    def read(slot: int, *axes: int) -> fw.Scalar:
+        def f(y: fw.Site) -> fw.Scalar:
+            return field[slot, y]
+
+        if not axes:
+            return f(x)
+        mu, nu = x.directions[axes[0]], x.directions[axes[-1]]
+        if len(axes) == 1:
+            return along(mu, f, x)
+        if mu != nu:
+            return along(nu, lambda y: along(mu, f, y), x)
+        ring = sum(second[k] * per_h**2 * (f(x + k * mu) + f(x - k * mu)) for k in steps)
+        return ring + second[0] * per_h**2 * f(x)
+
+    return Variables(read, field.indices[0])
+
+
+def transport(
+    field: Any, x: fw.Site, shift: Sequence[fw.Scalar], order: int, h: fw.Scalar, sigma: fw.Scalar
+) -> Callable[[int], fw.Scalar]:
+    """For any slot, lopsided advection plus Kreiss-Oliger dissipation, as one stencil."""
+    reach = ghosts(order)
+    upwind = weights(range(2 - reach, reach + 1), 0, 1)
+    centre, stencil = 0, []
+    for mu, beta in zip(x.directions, shift, strict=True):
+        forward, backward = fw.maximum(beta, 0) * (1 / h), fw.minimum(beta, 0) * (1 / h)
+        for k in range(-reach, reach + 1):
+            damping = -((-1) ** abs(k)) * math.comb(2 * reach, reach + k) / 4**reach * sigma / h
+            weight = damping + upwind.get(k, 0) * forward - upwind.get(-k, 0) * backward
+            if k:
+                stencil.append((weight, x + k * mu))
+            else:
+                centre += weight
+    return lambda slot: sum(w * field[slot, y] for w, y in [(centre, x), *stencil])

@@ -1,0 +1,118 @@
+"""The kernels of a Runge-Kutta stage.
+
+The right-hand side has two, since one would not fit the registers of a GPU: the rates without
+advection, and then advection and dissipation together with the step itself.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import fieldwright as fw
+from fieldwright.relativity.boxes import Frame, Triple, position_of
+from fieldwright.relativity.equations import Coefficients, rates
+from fieldwright.relativity.stencils import differences, transport
+from fieldwright.relativity.variables import (
+    FLAT,
+    NAMES,
+    copy,
+    enforced,
+    groups,
+    slots,
+    write,
+)
+
+#: For each stage of RK4: where in the step the next one is, and its own share of the step.
+RK4 = ((1 / 2, 1 / 6), (1 / 2, 1 / 3), (1.0, 1 / 3), (None, 1 / 6))
+
+
+class Stage(NamedTuple):
+    start: Any
+    #: The variables at which the rate is taken.
+    current: Any
+    #: First the rate, and then the variables of the next stage.
+    following: Any
+    #: The sum of the stages before, and with this one.
+    so_far: Any
+    total: Any
+    ahead: fw.Scalar
+    share: fw.Scalar
+    #: In a last stage: the second stage's variables, which become those halfway through the step.
+    halfway: Any = None
+
+
+def _step(x: fw.Site, stage: Stage, rate: Callable[[int], fw.Scalar]) -> None:
+    for group in groups(stage.start.indices[0]):
+        k, so_far = {n: rate(n) for n in group}, {n: stage.so_far[n, x] for n in group}
+        total = {n: so_far[n] + stage.share * k[n] for n in group}
+        if stage.ahead is not None:
+            ahead = enforced({n: stage.start[n, x] + stage.ahead * k[n] for n in group})
+            write(stage.following, x, ahead)
+        else:
+            if stage.halfway is not None:  # RK4's dense output, from what is still at hand.
+                early = {n: stage.start[n, x] + stage.halfway[n, x] for n in group}
+                write(
+                    stage.halfway, x, {n: (early[n] + 3 * so_far[n] - total[n]) / 4 for n in group}
+                )
+            total = enforced(total)
+        write(stage.total, x, total)
+
+
+@fw.kernel(static="order")
+def right_hand_side(
+    x: fw.Site, rate: Any, variables: Any, h: fw.Scalar, c: Coefficients, order: int
+) -> None:
+    for values in rates(differences(variables, x, order, h), c):
+        write(rate, x, values)
+
+
+@fw.kernel(static="order")
+def advect_and_step(x: fw.Site, stage: Stage, h: fw.Scalar, sigma: fw.Scalar, order: int) -> None:
+    shift = [stage.current[slot, x] for slot in slots("beta")]
+    advection = transport(stage.current, x, shift, order, h, sigma)
+    _step(x, stage, lambda slot: advection(slot) + stage.following[slot, x])
+
+
+@fw.kernel
+def sommerfeld_step(
+    x: fw.Site, stage: Stage, frame: Frame, corners: Any, lower: Triple, h: fw.Scalar
+) -> None:
+    """In the ghosts of level 0, each variable is an outgoing wave on flat space."""
+
+    def rate(slot: int) -> fw.Scalar:
+        def f(y: fw.Site) -> fw.Scalar:
+            return stage.current[slot, y]
+
+        position, radial = position_of(x, corners, lower, h), 0
+        for mu, at, first, n in zip(
+            x.directions, x.coordinates, frame.first, frame.cells, strict=True
+        ):
+            up, down = (4 * f(x + s * mu) - 3 * f(x) - f(x + 2 * s * mu) for s in (1, -1))
+            slope = fw.where(at < first, up, fw.where(at < first + n, f(x + mu) - f(x - mu), -down))
+            radial += position[mu] * (0.5 / h) * slope
+        speed = math.sqrt(2) if NAMES[slot] in ("alpha", "K", "chi") else 1
+        return -speed / fw.sqrt(sum(c**2 for c in position)) * (radial + f(x) - FLAT[slot])
+
+    fw.when(frame.depth(x.coordinates) < 0, partial(_step, x, stage, rate))
+
+
+@fw.kernel
+def hold_ghosts(x: fw.Site, stages: tuple[Any, ...], start: Any, frame: Frame) -> None:
+    """Those of a refined box keep their values through a step."""
+    fw.when(frame.depth(x.coordinates) < -frame.buffers, partial(copy, stages, x, start, x))
+
+
+@fw.kernel
+def mark_failures(
+    x: fw.Site, marks: Any, variables: Any, corners: Any, lower: Triple, h: fw.Scalar, turn: Any
+) -> None:
+    """Note the first turn at which a cell is not finite, and where it then lay."""
+
+    def mark() -> None:
+        earlier = marks[0, x] > 0
+        for n, value in enumerate((turn, *position_of(x, corners, lower, h))):
+            marks[n, x] = fw.where(earlier, marks[n, x], value)
+
+    # Within a step, a failure of any variable reaches K.
+    fw.when(~(abs(variables[slots("K")[0], x]) < math.inf), mark)

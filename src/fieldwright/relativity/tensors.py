@@ -1,0 +1,128 @@
+"""Index notation in three dimensions: `gU["ik"] * A["kj"]` sums over k.
+
+Components are traced values, numbers or arrays. Where an index stands, up or down, is told by the
+tensor's name.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import Any
+
+import fieldwright as fw
+
+AXES = range(3)
+#: The independent components of a symmetric tensor, in the order in which they are stored.
+PAIRS = tuple(itertools.combinations_with_replacement(AXES, 2))
+_Indices = Mapping[str, int]
+
+
+def _assignments(names: str) -> Iterator[dict[str, int]]:
+    for values in itertools.product(AXES, repeat=len(names)):
+        yield dict(zip(names, values, strict=True))
+
+
+class Term:
+    """An expression with free indices."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, free: str, component: Callable[[_Indices], fw.Scalar]) -> None:
+        self.free = free
+        self._component = cache(lambda *values: component(dict(zip(free, values, strict=True))))
+
+    def at(self, indices: _Indices) -> fw.Scalar:
+        return self._component(*(indices[name] for name in self.free))
+
+    def __add__(self, other: Term) -> Term:
+        if set(self.free) != set(other.free):
+            raise ValueError(f"a term with the indices {self.free} meets one with {other.free}")
+        return Term(self.free, lambda indices: self.at(indices) + other.at(indices))
+
+    def __neg__(self) -> Term:
+        return Term(self.free, lambda indices: -self.at(indices))
+
+    def __sub__(self, other: Term) -> Term:
+        return self + -other
+
+    def __mul__(self, other: Any) -> Any:
+        if not isinstance(other, Term):
+            return Term(self.free, lambda indices: other * self.at(indices))
+        return _summed(
+            self.free + other.free,
+            lambda every: _sum_of_products([(self.at(i), other.at(i)) for i in every]),
+        )
+
+    __rmul__ = __mul__
+
+
+def _summed(names: str, total: Callable[[list[_Indices]], fw.Scalar]) -> Any:
+    """A term, or a number if no index is left. `total` sums over those that are repeated."""
+    free = "".join(name for name in names if names.count(name) == 1)
+    repeated = "".join(sorted(set(names) - set(free)))
+    term = Term(free, lambda fixed: total([{**fixed, **rest} for rest in _assignments(repeated)]))
+    return term if free else term.at({})
+
+
+def _sum_of_products(pairs: list[tuple[Any, Any]]) -> fw.Scalar:
+    """Symmetric tensors give some products twice, and those are computed once."""
+    groups: dict[frozenset[int], list[tuple[Any, Any]]] = {}
+    for pair in pairs:
+        groups.setdefault(frozenset(map(id, pair)), []).append(pair)
+    total = 0
+    for count in sorted(set(map(len, groups.values())), reverse=True):
+        products = (a * b for (a, b), *twins in groups.values() if len(twins) + 1 == count)
+        total = sum(products, total) if count == 1 else total + count * sum(products)
+    return total
+
+
+class Tensor:
+    """`T["ij"]` is a term, and `T(0, 1)` a component."""
+
+    def __init__(self, component: Callable[..., fw.Scalar]) -> None:
+        self._component = component
+
+    def __call__(self, *axes: int) -> fw.Scalar:
+        return self._component(*axes)
+
+    def __getitem__(self, names: str) -> Any:
+        return _summed(names, lambda every: sum(self(*map(i.__getitem__, names)) for i in every))
+
+
+def tensor(names: str, term: Term) -> Tensor:
+    """Compute all components of a term now, and put its indices in this order."""
+    table = {tuple(indices.values()): term.at(indices) for indices in _assignments(names)}
+    return Tensor(lambda *axes: table[axes])
+
+
+def symmetric(names: str, term: Term) -> Tensor:
+    """The same for a term that is symmetric in the last two of these indices."""
+    upper = (i for i in _assignments(names) if i[names[-2]] <= i[names[-1]])
+    table = {tuple(indices.values()): term.at(indices) for indices in upper}
+    return Tensor(lambda *axes: table[*axes[:-2], *sorted(axes[-2:])])
+
+
+def vector(components: Any) -> Tensor:
+    return Tensor(list(components).__getitem__)
+
+
+def _cofactor(g: Tensor, i: int, j: int) -> fw.Scalar:
+    a, b, c, d = (i + 1) % 3, (i + 2) % 3, (j + 1) % 3, (j + 2) % 3
+    return g(a, c) * g(b, d) - g(a, d) * g(b, c)
+
+
+def adjugate(g: Tensor) -> tuple[Tensor, fw.Scalar]:
+    """Of a symmetric tensor: its inverse times its determinant, and the determinant."""
+    cofactors = symmetric("ij", Tensor(lambda i, j: _cofactor(g, i, j))["ij"])
+    return cofactors, sum(g(0, i) * cofactors(0, i) for i in AXES)
+
+
+def inverse(g: Tensor) -> Tensor:
+    cofactors, determinant = adjugate(g)
+    return symmetric("ij", cofactors["ij"] * (1 / determinant))
+
+
+delta = Tensor(lambda i, j: int(i == j))
+epsilon = Tensor(lambda i, j, k: (i - j) * (j - k) * (k - i) // 2)

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+import fieldwright as fw
+from fieldwright.relativity.curvature import Geometry
+from fieldwright.relativity.equations import Coefficients
+from fieldwright.relativity.stencils import around, differences, transport, weights
+from fieldwright.relativity.stepping import right_hand_side
+from fieldwright.relativity.tensors import PAIRS
+from fieldwright.relativity.variables import slots
+
+
+@fw.kernel
+def complete(x, rate, derived, variables, h, sigma):
+    advection = transport(variables, x, [variables[n, x] for n in slots("beta")], 4, h, sigma)
+    for slot in range(24):
+        rate[slot, x] += advection(slot)
+    geometry = Geometry(differences(variables, x, 4, h))
+    for n, value in enumerate([geometry.ricci(*pair) for pair in PAIRS] + geometry.constraints()):
+        derived[n, x] = value
+
+
+def test_the_right_hand_side_is_that_of_amss_ncku(backend, amss):
+    data = np.load(amss / "bssn_rhs_points.npz")
+    grid, h = fw.Grid((8, 8, 8)), float(data["h"])
+    variables = fw.Field(grid, indices=24).assign(data["fields"].T)
+    rate, derived, middle = variables.like(), variables.like(indices=13), grid.box([3] * 3, [5] * 3)
+    right_hand_side(middle, rate, variables, h, Coefficients(), 4)
+    complete(middle, rate, derived, variables, h, float(data["dissipation"]))
+    found = np.concatenate([rate.to_numpy().T, derived.to_numpy().T])[:, 3:5, 3:5, 3:5]
+    error = np.abs(found - np.concatenate([data[k] for k in ("rhs", "ricci", "constraints")])).max()
+    print(f"largest difference {error:.2g}")
+    assert error < 1e-11
+
+
+def test_the_transfers_have_the_published_weights():
+    prolongation, restriction = (list(weights(around(4), x).values()) for x in (0.25, 0.5))
+    assert np.multiply(prolongation, 8192) == pytest.approx([77, -693, 6930, 2310, -495, 63])
+    assert np.multiply(restriction, 256) == pytest.approx([3, -25, 150, 150, -25, 3])

@@ -1,0 +1,135 @@
+"""Whole runs of a binary on a grid that is far too coarse, so that they take seconds."""
+
+import json
+import os
+import signal
+
+import h5py
+import numpy as np
+import pytest
+from helpers import DATA, assert_close, contents
+
+import fieldwright as fw
+from fieldwright import commands, runs
+from fieldwright.relativity.level import Level
+from fieldwright.relativity.spacetime import Spacetime
+
+pytestmark = pytest.mark.filterwarnings("ignore:detectors from")
+INPUT = DATA / "small_binary.toml"
+
+
+def run(out, *overrides, resume=False):
+    return commands.run(INPUT, out, overrides=overrides, resume=resume)
+
+
+def before_step(monkeypatch, action):
+    advance = Spacetime.advance
+
+    def changed(spacetime):
+        action(spacetime)
+        advance(spacetime)
+
+    monkeypatch.setattr(Spacetime, "advance", changed)
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    run(folder := tmp_path_factory.mktemp("whole"))
+    return folder
+
+
+def test_the_boxes_move_and_merge_and_the_files_agree(whole):
+    results = json.loads((whole / "results.json").read_text())
+    with h5py.File(whole / "data.h5") as file:
+        data = {name: table[()] for name, table in file.items()}
+    # Not exactly: where two boxes hold a cell equally deep, the first one gives it its value.
+    assert_close(data["track"][:, 0], -data["track"][:, 1], 1e-4)
+    assert data["track"][-1].tolist() == results["positions"]
+    with np.load(whole / "checkpoint.zip") as checkpoint:
+        assert checkpoint["level2"].shape[1:] == (1, 24)
+    assert_close(np.loadtxt(whole / "bssn_BH.dat")[:, 1:], data["track"].reshape(-1, 6), 1e-7)
+    assert_close(np.loadtxt(whole / "bssn_psi4.dat")[:, 1:], -data["psi4"][:, 0].view(float), 1e-7)
+    assert {"tracks.svg", "waveform.svg", "constraints.svg"} < {p.name for p in whole.iterdir()}
+
+
+def test_a_run_that_is_stopped_resumes_to_the_same_bits(whole, tmp_path, monkeypatch):
+    """Once with two boxes, and once with one."""
+    run(tmp_path, "end_time=0.9")
+    before_step(monkeypatch, lambda s: s.steps == 10 and os.kill(os.getpid(), signal.SIGINT))
+    with pytest.raises(runs.Interrupted, match=r"stopped at t = 5\.5"):
+        run(tmp_path, resume=True)
+    run(tmp_path, resume=True)
+    assert contents(tmp_path) == contents(whole)
+
+
+def test_no_result_depends_on_what_ghosts_and_work_space_held(whole, tmp_path, monkeypatch):
+    """All but `state` is NaN before each step, and all ghosts are before they are filled."""
+
+    def poison(spacetime):
+        for level in spacetime.levels:
+            for field in filter(
+                None, (level.evolved, level.halfway, *level._stages, *level._passes)
+            ):
+                field.assign(np.full(field.array_shape, np.nan))
+
+    def poison_first(method, target):
+        original = getattr(Level, method)
+
+        def changed(level, *arguments):
+            field, layers = target(level, *arguments)
+            spoil(field.domain.box([0] * 3, [*level.frame.shape[:2], layers]), field)
+            original(level, *arguments)
+
+        monkeypatch.setattr(Level, method, changed)
+
+    @fw.kernel
+    def spoil(x, field):
+        for slot in range(24):
+            field[slot, x] = np.nan
+
+    before_step(monkeypatch, poison)
+    poison_first("fill_ghosts", lambda level, field: (field, level.frame.ghosts))
+    poison_first("prolong", lambda level, *_: (level.state, level.frame.shape[2]))
+    run(tmp_path)
+    assert contents(tmp_path) == contents(whole)
+
+
+def test_a_nan_is_told_with_its_time_level_and_place(whole, tmp_path, monkeypatch):
+    def spoil(spacetime):
+        if spacetime.steps == 3:
+            level = spacetime.levels[1]
+            values = level.state.to_numpy()
+            place = level.plan.in_cells([5.5, -4.5, 6.5]) - level.corners.to_numpy()[0]
+            values[0, *place.round().astype(int), 9] = np.nan
+            level.state.assign(values)
+
+    before_step(monkeypatch, spoil)
+    message = r"at t = 1\.75 on level 1, .* \(5\.5, -4\.5, 6\.5\); the checkpoint holds t = 1$"
+    with pytest.raises(fw.FieldwrightError, match=message):
+        run(tmp_path, "output.checkpoint_every=1")
+    monkeypatch.undo()
+    run(tmp_path, resume=True)
+    assert contents(tmp_path) == contents(whole)
+
+
+def tables(folder):
+    names = "track", "psi4", "adm"
+    return {name: np.loadtxt(folder / f"{name}.csv", delimiter=",", skiprows=1) for name in names}
+
+
+@pytest.mark.parametrize("symmetry", ["octant", pytest.param("none", marks=pytest.mark.validation)])
+def test_a_symmetry_changes_nothing(tmp_path, symmetry):
+    holes = ", ".join(f"{{bare_mass = 1, position = [0, {y}, 0]}}" for y in (1, -1))
+    head_on = f"punctures=[{holes}]", "grid.moving=0", "end_time=1.5"
+    run(tmp_path / "half", *head_on)
+    run(tmp_path / "other", *head_on, f"grid.symmetry={symmetry}")
+    for name, table in tables(tmp_path / "half").items():
+        assert_close(tables(tmp_path / "other")[name][:, 2:], table[:, 2:], 1e-10)
+
+
+def test_a_gpu_gives_what_the_cpu_does(compiled, whole, tmp_path):
+    if compiled.name == "cpu":
+        pytest.skip("it is the reference")
+    run(tmp_path)
+    for name, table in tables(whole).items():
+        assert_close(tables(tmp_path)[name][:, 2:], table[:, 2:], 1e-9)
