@@ -93,12 +93,8 @@ class Level:
 
     def step(self) -> None:
         """From `state` to `evolved`."""
-        frame, h, dt, (order, _, c, is_periodic) = (
-            self.frame,
-            self.plan.spacing,
-            self.plan.dt,
-            self.scheme,
-        )
+        frame, h, dt = self.frame, self.plan.spacing, self.plan.dt
+        order, _, c, is_periodic = self.scheme
         cells, whole = frame.part(frame.buffers), frame.part(frame.buffers + frame.ghosts)
         a, b = self._stages
         stages = [self.state, self.halfway or b, a, b, a]
@@ -119,8 +115,11 @@ class Level:
                 halfway=None if ahead else self.halfway,
             )
             with fw.region("right-hand side"):
-                stepping.right_hand_side(cells, following, current, h, c, order)
-                stepping.advect_and_step(cells, stage, h, c.dissipation, order)
+                if current.backend.name == "cpu":
+                    stepping.whole_stage(cells, stage, h, c, order)
+                else:
+                    stepping.right_hand_side(cells, following, current, h, c, order)
+                    stepping.advect_and_step(cells, stage, h, c.dissipation, order)
             with fw.region("boundary"):
                 if not self.plan.number and not is_periodic:
                     stepping.sommerfeld_step(whole, stage, frame, *self.where)

@@ -1,10 +1,11 @@
 """The kernels of a Runge-Kutta stage.
 
-The right-hand side has two, since one would not fit the registers of a GPU: the rates without
-advection, and then advection and dissipation together with the step itself.
+A CPU does a stage in one, which saves it a third of the traffic. That would not fit the registers
+of a GPU, which takes two: the rates without advection, and then all the rest.
 """
 
 import math
+from collections import ChainMap
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -31,7 +32,7 @@ class Stage(NamedTuple):
     start: Any
     #: The variables at which the rate is taken.
     current: Any
-    #: First the rate, and then the variables of the next stage.
+    #: The variables of the next stage. Between a GPU's two kernels it holds the rate.
     following: Any
     #: The sum of the stages before, and with this one.
     so_far: Any
@@ -59,6 +60,20 @@ def _step(x: fw.Site, stage: Stage, rate: Callable[[int], fw.Scalar]) -> None:
         write(stage.total, x, total)
 
 
+def _advect_and_step(
+    x: fw.Site, stage: Stage, d0: Callable[[int], fw.Scalar], h: Any, sigma: Any, order: int
+) -> None:
+    shift = [stage.current[slot, x] for slot in slots("beta")]
+    advection = transport(stage.current, x, shift, order, h, sigma)
+    _step(x, stage, lambda slot: advection(slot) + d0(slot))
+
+
+@fw.kernel(static="order")
+def whole_stage(x: fw.Site, stage: Stage, h: fw.Scalar, c: Coefficients, order: int) -> None:
+    d0 = ChainMap(*rates(differences(stage.current, x, order, h), c))
+    _advect_and_step(x, stage, d0.__getitem__, h, c.dissipation, order)
+
+
 @fw.kernel(static="order")
 def right_hand_side(
     x: fw.Site, rate: Any, variables: Any, h: fw.Scalar, c: Coefficients, order: int
@@ -69,9 +84,7 @@ def right_hand_side(
 
 @fw.kernel(static="order")
 def advect_and_step(x: fw.Site, stage: Stage, h: fw.Scalar, sigma: fw.Scalar, order: int) -> None:
-    shift = [stage.current[slot, x] for slot in slots("beta")]
-    advection = transport(stage.current, x, shift, order, h, sigma)
-    _step(x, stage, lambda slot: advection(slot) + stage.following[slot, x])
+    _advect_and_step(x, stage, lambda slot: stage.following[slot, x], h, sigma, order)
 
 
 @fw.kernel
