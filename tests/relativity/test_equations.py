@@ -7,12 +7,11 @@ from fieldwright.relativity.equations import Coefficients
 from fieldwright.relativity.stencils import around, differences, transport, weights
 from fieldwright.relativity.stepping import right_hand_side
 from fieldwright.relativity.tensors import PAIRS
-from fieldwright.relativity.variables import slots
 
 
 @fw.kernel
 def complete(x, rate, derived, variables, h, sigma):
-    advection = transport(variables, x, [variables[n, x] for n in slots("beta")], 4, h, sigma)
+    advection = transport(variables, x, 4, h, sigma)
     for slot in range(24):
         rate[slot, x] += advection(slot)
     geometry = Geometry(differences(variables, x, 4, h))

@@ -1,5 +1,6 @@
 """Benchmarks of BSSN on a periodic cube. Each time is for one cell."""
 
+from collections import ChainMap
 from functools import partial
 from typing import Any
 
@@ -7,12 +8,17 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.relativity.boxes import plan_levels
-from fieldwright.relativity.equations import Coefficients
+from fieldwright.relativity.equations import Coefficients, rates
 from fieldwright.relativity.level import Level, Scheme
-from fieldwright.relativity.variables import COUNTS, FLAT
+from fieldwright.relativity.stencils import differences, transport
+from fieldwright.relativity.variables import COUNTS, FLAT, write
 
 #: The random data repeat after this many cells, so that NumPy can check all from a few.
 _PERIOD = 8
+
+
+def _tiled(tile: np.ndarray, cells: int) -> np.ndarray:
+    return np.pad(tile, [(0, cells - _PERIOD)] * 3 + [(0, 0)], "wrap")
 
 
 def _level(cells: int, formulation: str, order: int) -> Level:
@@ -20,35 +26,43 @@ def _level(cells: int, formulation: str, order: int) -> Level:
     scheme = Scheme(order, count := COUNTS[formulation], Coefficients(), is_periodic=True)
     level = Level(plan, scheme, [plan.corner_around([0, 0, 0])], False, {})
     tile = FLAT[:count] + 0.01 * np.random.default_rng(0).normal(size=(*[_PERIOD] * 3, count))
-    level.state.assign(
-        np.pad(tile, [(0, plan.frame.shape[0] - _PERIOD)] * 3 + [(0, 0)], "wrap")[None]
-    )
+    level.state.assign(_tiled(tile, plan.frame.shape[0])[None])
     return level
 
 
-def _step(formulation: str, order: int, lattice: fw.Lattice, precision: str) -> Any:
-    """A whole RK4 step, in double precision, on a cube of four times the lattice's first extent."""
+@fw.kernel
+def rates_with_transport(x: fw.Site, rate: Any, variables: Any, h: Any, c: Coefficients) -> None:
+    d0 = ChainMap(*rates(differences(variables, x, 4, h), c))
+    advection = transport(variables, x, 4, h, c.dissipation)
+    write(rate, x, {slot: d0[slot] + advection(slot) for slot in sorted(d0)})
+
+
+def _rates(level: Level) -> None:
+    """What other codes call their right-hand side: a stage without its update."""
+    arguments = level.evolved, level.state, level.plan.spacing, level.scheme.coefficients
+    rates_with_transport(level.frame.part(), *arguments)
+
+
+def _time(work: Any, formulation: str, order: int, lattice: fw.Lattice, precision: str) -> Any:
+    """In double precision, on a cube of four times the lattice's first extent."""
     cells = -(-4 * lattice.shape[0] // _PERIOD) * _PERIOD
     level = _level(cells, formulation, order)
     with fw.record() as step:
-        level.step()
+        work(level)
 
     def error(calls: int) -> float:
         with fw.use("numpy"):
-            (small := _level(2 * _PERIOD, formulation, order)).step()
-        found, tile = (
-            level.evolved.to_numpy()[0],
-            small.evolved.to_numpy()[0, :_PERIOD, :_PERIOD, :_PERIOD],
-        )
-        return float(
-            np.abs(found - np.pad(tile, [(0, len(found) - _PERIOD)] * 3 + [(0, 0)], "wrap")).max()
-        )
+            work(small := _level(2 * _PERIOD, formulation, order))
+        inside = slice(level.frame.ghosts, -level.frame.ghosts)
+        found, tile = (own.evolved.to_numpy()[0, inside, inside, inside] for own in (level, small))
+        return float(np.abs(found - _tiled(tile[:_PERIOD, :_PERIOD, :_PERIOD], cells)).max())
 
     return step, error, cells**3, f"{cells}^3"
 
 
 BENCHMARKS = {
-    "bssn_step": partial(_step, "bssn", 4),
-    "bssn_step_order8": partial(_step, "bssn", 8),
-    "z4c_step": partial(_step, "z4c", 4),
+    "bssn_rates": partial(_time, _rates, "bssn", 4),
+    "bssn_step": partial(_time, Level.step, "bssn", 4),
+    "bssn_step_order8": partial(_time, Level.step, "bssn", 8),
+    "z4c_step": partial(_time, Level.step, "z4c", 4),
 }

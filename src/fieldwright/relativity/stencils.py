@@ -1,13 +1,13 @@
 """Finite differences and interpolation, all from Lagrange's polynomials."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from fractions import Fraction
 from functools import cache
 from typing import Any
 
 import fieldwright as fw
-from fieldwright.relativity.variables import Variables
+from fieldwright.relativity.variables import Variables, slots
 
 
 def ghosts(order: int) -> int:
@@ -73,10 +73,10 @@ def differences(field: Any, x: fw.Site, order: int, h: fw.Scalar) -> Variables:
 
 
 def transport(
-    field: Any, x: fw.Site, shift: Sequence[fw.Scalar], order: int, h: fw.Scalar, sigma: fw.Scalar
+    field: Any, x: fw.Site, order: int, h: fw.Scalar, sigma: fw.Scalar
 ) -> Callable[[int], fw.Scalar]:
     """For any slot, lopsided advection plus Kreiss-Oliger dissipation, as one stencil."""
-    reach = ghosts(order)
+    reach, shift = ghosts(order), [field[slot, x] for slot in slots("beta")]
     upwind = weights(range(2 - reach, reach + 1), 0, 1)
     centre, stencil = 0, []
     for mu, beta in zip(x.directions, shift, strict=True):

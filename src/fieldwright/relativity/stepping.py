@@ -60,18 +60,11 @@ def _step(x: fw.Site, stage: Stage, rate: Callable[[int], fw.Scalar]) -> None:
         write(stage.total, x, total)
 
 
-def _advect_and_step(
-    x: fw.Site, stage: Stage, d0: Callable[[int], fw.Scalar], h: Any, sigma: Any, order: int
-) -> None:
-    shift = [stage.current[slot, x] for slot in slots("beta")]
-    advection = transport(stage.current, x, shift, order, h, sigma)
-    _step(x, stage, lambda slot: advection(slot) + d0(slot))
-
-
 @fw.kernel(static="order")
 def whole_stage(x: fw.Site, stage: Stage, h: fw.Scalar, c: Coefficients, order: int) -> None:
     d0 = ChainMap(*rates(differences(stage.current, x, order, h), c))
-    _advect_and_step(x, stage, d0.__getitem__, h, c.dissipation, order)
+    advection = transport(stage.current, x, order, h, c.dissipation)
+    _step(x, stage, lambda slot: advection(slot) + d0[slot])
 
 
 @fw.kernel(static="order")
@@ -84,7 +77,8 @@ def right_hand_side(
 
 @fw.kernel(static="order")
 def advect_and_step(x: fw.Site, stage: Stage, h: fw.Scalar, sigma: fw.Scalar, order: int) -> None:
-    _advect_and_step(x, stage, lambda slot: stage.following[slot, x], h, sigma, order)
+    advection = transport(stage.current, x, order, h, sigma)
+    _step(x, stage, lambda slot: advection(slot) + stage.following[slot, x])
 
 
 @fw.kernel
