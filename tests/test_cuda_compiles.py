@@ -1,7 +1,10 @@
 """Every kernel compiles for an H100, and the hot ones keep to registers. It needs no GPU."""
 
+import tomllib
+
 import numpy as np
 import pytest
+from helpers import DATA
 from offline_cuda import OfflineCuda
 
 import fieldwright as fw
@@ -10,6 +13,9 @@ from fieldwright.amplitudes.events.experiment import Experiment
 from fieldwright.amplitudes.events.inputs import EventInput
 from fieldwright.amplitudes.events.records import Records
 from fieldwright.amplitudes.events.sampler import Sampler
+from fieldwright.relativity.detectors import Detector
+from fieldwright.relativity.inputs import BlackHoleInput
+from fieldwright.relativity.spacetime import Spacetime
 
 
 @pytest.fixture
@@ -69,3 +75,17 @@ def test_event_kernels(kernels, toy):
     assert {"weights_by_slot", "fill_histograms", "hit_or_miss", "complete_events"} < kernels.keys()
     for name in ("make_points", "apply_cuts", "queue_points", "gather_kept"):
         assert kernels[name].local_bytes <= 64, name  # sin and cos have a little of their own.
+
+
+@pytest.mark.parametrize("formulation", ["bssn", pytest.param("z4c", marks=pytest.mark.validation)])
+def test_black_hole_kernels(kernels, formulation):
+    table = tomllib.loads((DATA / "small_binary.toml").read_text())
+    table["evolution"]["formulation"] = formulation
+    settings = BlackHoleInput.from_dict(table)
+    plans, positions = settings.plans, [hole.position for hole in settings.holes]
+    spacetime = Spacetime(plans, settings.scheme, positions)
+    spacetime._advance(0, 0.0, [0, 0, 3])
+    Detector(7, spacetime.levels[1], 2).measure()
+    print({name: (k.registers, k.local_bytes) for name, k in kernels.items()})
+    for name in ("right_hand_side", "advect_and_step", "prolong_and_move", "restrict"):
+        assert kernels[name].local_bytes == 0, name

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import h5py
 import numpy as np
 import pytest
 from helpers import CONFIGURATIONS, DATA, assert_close
@@ -54,3 +55,16 @@ def test_a_run_of_events_of_version_1_resumes(tmp_path):
     assert sum(results["histograms"][0]["cross_section_pb"]) == pytest.approx(
         results["cross_section_pb"]
     )
+
+
+def test_a_run_of_black_holes_of_version_1_resumes_as_if_unbroken(tmp_path):
+    old = shutil.copytree(DATA / "formats" / "black_holes_1", tmp_path / "old")
+    with h5py.File(old / "data.h5") as file:
+        stored = {name: (table.dtype, table.shape[1:]) for name, table in file.items()}
+    commands.run(old / "input.toml", old, overrides=["end_time=1.5"], resume=True)
+    commands.run(old / "input.toml", tmp_path / "new", overrides=["end_time=1.5"])
+    for name in (table.name for table in old.glob("*.csv")):
+        tables = (np.loadtxt(f / name, delimiter=",", skiprows=1) for f in (old, tmp_path / "new"))
+        assert_close(*tables, 1e-10)
+    with h5py.File(old / "data.h5") as file:
+        assert stored == {name: (file[name].dtype, file[name].shape[1:]) for name in stored}

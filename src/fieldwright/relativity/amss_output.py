@@ -27,7 +27,7 @@ def write_dat_files(
     _write(
         folder / "bssn_constraint.dat",
         "Ham Px Py Pz Gx Gy Gz".split(),
-        np.delete(norms, [1, -1], 1),
+        np.delete(norms, [1, -2, -1], 1),
     )
     if detectors:
         names = [f"{part}{ell:02d}m{m:03d}" for ell, m in modes(2, l_max) for part in "RI"]

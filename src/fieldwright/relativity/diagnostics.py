@@ -7,17 +7,20 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright import runs
+from fieldwright.relativity.boxes import Frame, cell_of
 from fieldwright.relativity.curvature import Geometry
 from fieldwright.relativity.detectors import ADM_NAMES, Detector
 from fieldwright.relativity.harmonics import modes
 from fieldwright.relativity.horizons import Horizon, HorizonFinder
 from fieldwright.relativity.inputs import BlackHoleInput
 from fieldwright.relativity.punctures import PunctureData
+from fieldwright.relativity.ringdown import WAVELENGTH
 from fieldwright.relativity.spacetime import Spacetime
 from fieldwright.relativity.stencils import differences
-from fieldwright.relativity.waves import RINGDOWN_WAVELENGTH
+from fieldwright.relativity.tensors import AXES
 
-CONSTRAINT_NAMES = ["hamiltonian", "mx", "my", "mz", "gx", "gy", "gz", "hamiltonian_outside"]
+CONSTRAINT_NAMES = ["hamiltonian", "mx", "my", "mz", "gx", "gy", "gz"]
+CONSTRAINT_NAMES += ["hamiltonian_outside", "momentum_outside"]
 #: A horizon lies at about this lapse.
 _HORIZON_LAPSE = 0.3
 #: A common horizon is sought once the punctures lie within this many total masses of their centre.
@@ -26,10 +29,17 @@ _LEAST_POINTS_PER_WAVE = 6
 
 
 @fw.kernel(static="order")
-def constraints(x: fw.Site, variables: Any, h: fw.Scalar, order: int) -> fw.Vector:
-    u = differences(variables, x, order, h)
-    H, *others = Geometry(u).constraints()
-    return fw.Vector(c**2 * h**3 for c in (H, *others, fw.where(u.alpha() > _HORIZON_LAPSE, H, 0)))
+def constraints(
+    x: fw.Site, variables: Any, corners: Any, finer: tuple[Any, Frame], h: fw.Scalar, order: int
+) -> fw.Vector:
+    """Their squares, and again those of H and M if the cell is outside holes and finer boxes."""
+    u, cell = differences(variables, x, order, h), cell_of(x, corners)
+    squares, (boxes, frame) = [c**2 * h**3 for c in Geometry(u).constraints()], finer
+    is_outside = u.alpha() > _HORIZON_LAPSE
+    for box in range(boxes.indices[0]):
+        is_outside &= frame.depth([2 * cell[a] - boxes[box, a] for a in AXES]) < 0
+    outside = (fw.where(is_outside, c, 0) for c in (squares[0], sum(squares[1:4])))
+    return fw.Vector([*squares, *outside])
 
 
 def is_due(spacetime: Spacetime, every: float) -> bool:
@@ -54,7 +64,7 @@ class Diagnostics:
                 Detector(radius, spacetime.levels[plan.number], settings.waves.l_max)
             )
         for detector in self.detectors:
-            points = RINGDOWN_WAVELENGTH * data.adm_mass / detector.level.plan.spacing
+            points = WAVELENGTH * data.adm_mass / detector.level.plan.spacing
             if points < _LEAST_POINTS_PER_WAVE:
                 warnings.warn(
                     f"detectors from r = {detector.radius:g} on have {points:.1f} points or fewer "
@@ -91,18 +101,21 @@ class Diagnostics:
                 self._append("adm", [detector.radius, *adm.tolist()])
         if is_due(spacetime, self._output.constraints_every):
             with fw.region("constraints"):
-                for level in spacetime.levels:
-                    sums = constraints(
-                        level.frame.part(),
-                        level.state.member(box=0),
-                        level.plan.spacing,
-                        level.scheme.order,
-                    )
-                    self._append("constraints", [level.plan.number, *np.sqrt(sums).tolist()])
+                self._measure_constraints()
         if is_due(spacetime, self._output.horizons_every):
             found = self.horizons()
             self.has_merged |= 0 in found
             self._append("horizons", *([hole, *horizon] for hole, horizon in found.items()))
+
+    def _measure_constraints(self) -> None:
+        levels = self._spacetime.levels
+        empty = levels[-1].corners, levels[-1].frame._replace(cells=(0, 0, 0))
+        for level, finer in zip(
+            levels, [*((lv.corners, lv.frame) for lv in levels[1:]), empty], strict=True
+        ):
+            h, order = level.plan.spacing, level.scheme.order
+            sums = constraints(level.frame.part(), level.state, level.corners, finer, h, order)
+            self._append("constraints", [level.plan.number, *np.sqrt(sums[0]).tolist()])
 
     def horizons(self) -> dict[int, Horizon]:
         """That around all the holes, numbered 0, or else those found around each, from 1."""

@@ -55,14 +55,10 @@ def plot_constraints(path: Path, table: np.ndarray) -> None:
     with _panels(path, 2, 1, 5, sharex=True) as (hamiltonian, momentum):
         for level in np.unique(table[:, 1]):
             own = table[table[:, 1] == level]
-            for panel, norm in (
-                (hamiltonian, own[:, -1]),
-                (momentum, np.linalg.norm(own[:, 3:6], axis=1)),
-            ):
-                panel.semilogy(
-                    own[:, 0], np.maximum(norm, 1e-12), linewidth=1, label=f"level {level:.0f}"
-                )
-        hamiltonian.set_ylabel("Hamiltonian, outside the holes")
+            for panel, norm in (hamiltonian, own[:, -2]), (momentum, own[:, -1]):
+                shown = np.ma.masked_equal(norm, 0)
+                panel.semilogy(own[:, 0], shown, linewidth=1, label=f"level {level:.0f}")
+        hamiltonian.set(title="Outside the holes and the finer levels", ylabel="Hamiltonian")
         hamiltonian.figure.legend(
             *hamiltonian.get_legend_handles_labels(), frameon=False, loc="outside right"
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright import runs
-from fieldwright.relativity import plots, waves
+from fieldwright.relativity import plots, ringdown, waves
 from fieldwright.relativity.amss_output import write_dat_files
 from fieldwright.relativity.harmonics import modes
 from fieldwright.relativity.horizons import Horizon
@@ -40,9 +40,6 @@ def write_results(
         ],
         "remnant": None,
     }
-    if last := horizons.get(0 if len(data.punctures) > 1 else 1):
-        mass, spin = last.mass, last.dimensionless_spin
-        results["remnant"] = {"mass": mass, "spin": spin, "kerr_mode": waves.kerr_mode(mass, spin)}
 
     radii, l_max = sorted(set(settings.waves.radii)), settings.waves.l_max
     psi4 = (
@@ -53,7 +50,11 @@ def write_results(
     cutoff = settings.waves.cutoff or 1.5 * np.sqrt(
         data.adm_mass / max(separation[0], 4 * data.adm_mass) ** 3
     )
-    loudest = 2 + int(np.abs(psi4[..., 2:5]).max((0, 1), initial=0).argmax())
+    loudest = 4 - int(np.abs(psi4[..., 4:1:-1]).max((0, 1), initial=0).argmax())  # Of l = 2.
+    if last := horizons.get(0 if len(data.punctures) > 1 else 1):
+        mass, spin, m = last.mass, last.dimensionless_spin, loudest - 2
+        kerr = {"mode": [2, m], **ringdown.kerr_mode(mass, spin, m)}
+        results["remnant"] = {"mass": mass, "spin": spin, "kerr": kerr}
     for n, radius in enumerate(radii if len(t) > 2 else []):
         news, strain[:, n] = waves.integrals(t, psi4[:, n], l_max, cutoff)
         results["detectors"].append(
@@ -62,7 +63,7 @@ def write_results(
                 **waves.radiated(t, news, strain[:, n], l_max),
                 "mode": list(modes(2, l_max)[loudest]),
                 "peak_time": float(t[np.abs(psi4[:, n, loudest]).argmax()]),
-                "ringdown": waves.ringdown(t, psi4[:, n, loudest], data.adm_mass),
+                "ringdown": ringdown.fit(t, psi4[:, n, loudest], data.adm_mass),
             }
         )
 

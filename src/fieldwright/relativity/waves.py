@@ -1,16 +1,10 @@
-"""From the modes of r Psi4: the strain, what the waves carry away, and the ringdown."""
+"""From the modes of r Psi4: the strain, and what the waves carry away."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from fieldwright.relativity.harmonics import angular_momentum, modes
-
-#: That of the ringdown of a typical remnant, in its mass.
-RINGDOWN_WAVELENGTH = 11.3
-#: In masses after the peak: from when the overtones have died away.
-_FIT_WINDOW = (12, 42)
 
 
 def integrals(t: np.ndarray, psi4: np.ndarray, l_max: int, cutoff: float) -> list[np.ndarray]:
@@ -40,28 +34,3 @@ def radiated(t: np.ndarray, news: np.ndarray, strain: np.ndarray, l_max: int) ->
         "radiated_energy": float(np.trapezoid((np.abs(news) ** 2).sum(1), t) / (16 * np.pi)),
         "radiated_angular_momentum": (np.trapezoid(torque, t) / (16 * np.pi)).tolist(),
     }
-
-
-def ringdown(t: np.ndarray, wave: np.ndarray, mass: float) -> dict[str, float] | None:
-    """One damped oscillation after the peak, by linear prediction over a quarter of a period."""
-    start, stop = t[np.abs(wave).argmax()] + mass * np.array(_FIT_WINDOW)
-    y, dt = wave[(t >= start) & (t <= stop)], t[1] - t[0]
-    lag = max(1, round(RINGDOWN_WAVELENGTH * mass / 4 / dt))
-    if stop > t[-1] or len(y) < 4 * lag:
-        return None
-    parts = np.stack([y.real, y.imag])
-    earlier, now, later = (parts[:, k * lag : len(y) - (2 - k) * lag].ravel() for k in range(3))
-    p, q = np.linalg.lstsq(np.column_stack([now, earlier]), later)[0]
-    if not (-1 < q < 0 and p**2 < -4 * q):
-        return None
-    return {
-        "frequency": math.acos(p / (2 * math.sqrt(-q))) / (lag * dt),
-        "damping_time": -2 * lag * dt / math.log(-q),
-    }
-
-
-def kerr_mode(mass: float, spin: float) -> dict[str, float]:
-    """(2, 2, 0), by the fit of Berti, Cardoso and Will, Phys. Rev. D 73, 064030 (2006)."""
-    gap = max(1 - spin, 1e-4)
-    frequency = (1.5251 - 1.1568 * gap**0.1292) / mass
-    return {"frequency": frequency, "damping_time": 2 * (0.7 + 1.4187 * gap**-0.499) / frequency}
