@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fieldwright as fw
-from fieldwright.relativity.boxes import plan_levels
+from fieldwright.relativity.boxes import default_buffers, plan_levels
 from fieldwright.relativity.equations import Coefficients
 from fieldwright.relativity.level import Scheme
 from fieldwright.relativity.spacetime import Spacetime
@@ -39,7 +39,7 @@ def gauge_wave(x, t, shift):
 def error(cells, radii, courant, end, order=4, formulation="bssn", shift=(0.2, -0.3, 0.1), at=()):
     """The root mean square over the finest level's interior, on a periodic grid."""
     cubes = [[radius] * 3 for radius in radii]
-    plans = plan_levels(cubes, cells, "none", bool(at), order, order + 1, courant, 0)
+    plans = plan_levels(cubes, cells, "none", bool(at), order, default_buffers(order), courant, 0)
     harmonic = Coefficients(one_plus_log=0.0, harmonic=1.0, driver=0.0)
     spacetime = Spacetime(plans, Scheme(order, COUNTS[formulation], harmonic, True), at)
     spacetime.fill(gauge_wave, 0.0, shift)
@@ -83,5 +83,8 @@ def test_the_design_order(compiled, formulation, order, courant):
 @slow
 @pytest.mark.parametrize("at", [(), [(0.02, 0.03, 0.0), (-0.03, -0.08, 0.01)]])
 def test_the_order_across_a_refinement_boundary(compiled, at):
-    """The wave crosses a static box, or two overlapping ones that move."""
-    assert order_between(40, 60, [0.5, 0.1], 1 / 4, 0.25, at=at) > 3.75
+    """The wave crosses a static box, or two overlapping ones that move.
+
+    Those lie elsewhere on each grid, which blurs the order between two grids that are close.
+    """
+    assert order_between(40, 80, [0.5, 0.1], 1 / 4, 0.25, at=at) > 3.75

@@ -52,6 +52,15 @@ def test_the_boxes_move_and_merge_and_the_files_agree(whole):
     assert {"tracks.svg", "waveform.svg", "constraints.svg"} < {p.name for p in whole.iterdir()}
 
 
+def test_a_stage_in_two_kernels_agrees_with_one(whole, tmp_path, monkeypatch):
+    monkeypatch.setattr(fw, "choice", lambda name, ways: "split")
+    run(tmp_path, "end_time=1.5")
+    assert "advect_and_step" in (tmp_path / "profile.json").read_text()
+    for name in ("track.csv", "psi4.csv"):
+        split, one = (np.loadtxt(f / name, delimiter=",", skiprows=1) for f in (tmp_path, whole))
+        assert_close(split, one[: len(split)], 1e-11)
+
+
 def test_a_run_that_is_stopped_resumes_to_the_same_bits(whole, tmp_path, monkeypatch):
     """Once with two boxes, and once with one."""
     run(tmp_path, "end_time=0.9")

@@ -105,6 +105,7 @@ def _grid(par: _Parameters, punctures: int) -> dict[str, Any]:
         "radii": [own[0] if len(set(own)) == 1 else own for own in radii],
         "moving": levels - static,
         "symmetry": _SYMMETRIES[symmetry],
+        "buffers": 5,  # It has six, of which the last is frozen.
         "subcycle_after": par.count("BSSN::time refinement start from level", 0, MAX_LEVELS),
     }
 

@@ -83,6 +83,14 @@ class LevelPlan:
         return float(np.min(self.frame.depth((self.in_cells(points) - corner).T))) + 0.5
 
 
+def default_buffers(order: int) -> int:
+    """The error of the frozen ghosts moves in by a stencil in each stage, and does not converge.
+
+    With these it reaches the interior only in the last stage, through the smallest weights.
+    """
+    return 2 * ghosts(order) + 1
+
+
 def plan_levels(
     radii: Sequence[Sequence[float]],
     cells: int,

@@ -77,6 +77,9 @@ class Level:
             fw.Buffer((self.boxes, 3), fw.INTEGER).assign(np.array(corners)) for _ in range(2)
         )
         self.marks = self.state.like(indices=4, precision="single")
+        # A device with very many threads has too few registers for a whole stage in each.
+        ways = ["split", "whole"] if self.state.backend.concurrency > 2**14 else ["whole", "split"]
+        self._is_whole = fw.choice("Runge-Kutta stage", ways) == "whole"
 
     @property
     def where(self) -> tuple[Any, ...]:
@@ -115,7 +118,7 @@ class Level:
                 halfway=None if ahead else self.halfway,
             )
             with fw.region("right-hand side"):
-                if current.backend.name == "cpu":
+                if self._is_whole:
                     stepping.whole_stage(cells, stage, h, c, order)
                 else:
                     stepping.right_hand_side(cells, following, current, h, c, order)
