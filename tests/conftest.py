@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,18 @@ def shared():
 @pytest.fixture
 def amss():
     return _reference("relativity")
+
+
+@pytest.fixture
+def profiles():
+    return _reference("profiles")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if "chromium" in REQUIRED else pytest.skip)("there is no chromium on the PATH")
+    return path
 
 
 @pytest.fixture

@@ -78,7 +78,8 @@ def test_event_kernels(kernels, toy):
 
 
 @pytest.mark.parametrize("formulation", ["bssn", pytest.param("z4c", marks=pytest.mark.validation)])
-def test_black_hole_kernels(kernels, formulation):
+def test_black_hole_kernels(kernels, formulation, monkeypatch):
+    monkeypatch.setattr(OfflineCuda, "concurrency", 2**18)
     table = tomllib.loads((DATA / "small_binary.toml").read_text())
     table["evolution"]["formulation"] = formulation
     settings = BlackHoleInput.from_dict(table)

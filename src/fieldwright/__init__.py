@@ -41,6 +41,7 @@ from fieldwright.layout.site import Site
 from fieldwright.profiling.profile import Profile, profile
 from fieldwright.ranks import world
 from fieldwright.runtime.buffer import Buffer
+from fieldwright.runtime.choices import choice
 from fieldwright.runtime.compaction import Compaction
 from fieldwright.runtime.field import Field
 from fieldwright.runtime.ghosts import reflect, wrap
@@ -86,6 +87,7 @@ __all__ = [
     "atan",
     "atan2",
     "atomic_write",
+    "choice",
     "cos",
     "cosh",
     "current_backend",

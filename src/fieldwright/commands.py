@@ -26,23 +26,37 @@ from fieldwright.lattice.inputs import GaugeInput, parse_shape
 from fieldwright.profiling import bench as timing
 from fieldwright.profiling.profile import versions
 from fieldwright.profiling.roofline import ceilings
+from fieldwright.profiling.views import (
+    compare_profiles,
+    import_profile,
+    report_profile,
+    show_profile,
+)
 from fieldwright.relativity import benchmarks as relativity_benchmarks
 from fieldwright.relativity import read_amss_input
 from fieldwright.relativity.inputs import BlackHoleInput
 from fieldwright.relativity.simulation import evolve
+from fieldwright.runs import tuner
 from fieldwright.runs.inputs import overridden
+from fieldwright.runs.tunings import as_tuned
 
 __all__ = [
     "bench",
+    "compare_profiles",
     "convert_file",
     "doctor",
     "evaluate_file",
     "import_amss_input",
+    "import_profile",
     "measure_file",
     "pion",
+    "report_profile",
     "run",
+    "show_profile",
+    "tune",
 ]
 
+_Source = str | Path | Mapping[str, Any]
 #: For each value of the key `simulation`: its input and the function that runs it.
 _SIMULATIONS: dict[str, Any] = {
     "gauge": (GaugeInput, generate),
@@ -59,17 +73,7 @@ _BENCHMARKS: dict[str, timing.SetUp] = {
 }
 
 
-def run(
-    source: str | Path | Mapping[str, Any],
-    out: str | Path,
-    *,
-    overrides: Sequence[str] = (),
-    resume: bool = False,
-) -> dict[str, Any]:
-    """Run the simulation of a TOML file, or of its tables, in `out`. Returns results.json.
-
-    A file whose name ends in .par is an input of AMSS-NCKU.
-    """
+def _simulation(source: _Source, overrides: Sequence[str]) -> tuple[Any, runs.Input]:
     if isinstance(source, Mapping):
         if overrides:
             raise fw.FieldwrightError("overrides apply to a file; change the tables themselves")
@@ -86,7 +90,34 @@ def run(
         choices = " or ".join(f'simulation = "{name}"' for name in _SIMULATIONS)
         raise fw.FieldwrightError(f"{file or 'input'}: `simulation` {found}; begin with {choices}")
     model, simulate = _SIMULATIONS[kind]
-    return dict(simulate(model.from_dict(table, file), out, resume))
+    return simulate, model.from_dict(table, file)
+
+
+def run(
+    source: _Source, out: str | Path, *, overrides: Sequence[str] = (), resume: bool = False
+) -> dict[str, Any]:
+    """Run the simulation of a TOML file, or of its tables, in `out`. Returns results.json.
+
+    A file whose name ends in .par is an input of AMSS-NCKU.
+    """
+    simulate, settings = _simulation(source, overrides)
+    with as_tuned(settings):
+        return dict(simulate(settings, out, resume))
+
+
+def tune(
+    source: _Source,
+    *,
+    minutes: float = 10.0,
+    against: str | Path | None = None,
+    out: str | Path | None = None,
+    overrides: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Find and store what makes this input's run faster, with the same bits, on this machine.
+
+    `against` is the profile of a whole run, and `out` gets the reduced input and its profiles.
+    """
+    return tuner.tune(*_simulation(source, overrides), minutes, against, out)
 
 
 def import_amss_input(path: str | Path, out: str | Path, *, overwrite: bool = False) -> None:

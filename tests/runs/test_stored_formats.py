@@ -9,7 +9,7 @@ import pytest
 from helpers import CONFIGURATIONS, DATA, assert_close
 
 from fieldwright import commands
-from fieldwright.profiling.table import profile_table
+from fieldwright.profiling.profile import profile_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

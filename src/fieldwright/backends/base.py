@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,13 @@ class Tally:
 
     def add(self, seconds: np.ndarray) -> None:
         self.seconds += float(seconds.sum())
+
+
+class Cache(NamedTuple):
+    name: str
+    bytes: int
+    #: Whether each core has one of its own.
+    is_private: bool
 
 
 class Launch(ABC):
@@ -65,6 +73,10 @@ class Executable(ABC):
     def bind(
         self, parameters: Mapping[Node, Any], arrays: Mapping[Memory, Any], tasks: int
     ) -> Launch: ...
+
+    def guided(self, train: Callable[[Executable], None]) -> Executable | None:
+        """A build by the compiler's counts of what `train` runs, if the compiler can."""
+        return None
 
 
 class Mailbox:
@@ -118,6 +130,19 @@ class Backend(ABC):
         """Rounds of changes for the tuner to try. Each starts from the best schedule so far."""
         return []
 
+    def _all_schedule_choices(self, points: int, batch: int, has_sums: bool) -> list[Round]:
+        """Those of `fieldwright tune`, which has more time."""
+        return self._schedule_choices(Schedule(), points, batch)
+
+    @property
+    def _narrower(self) -> Backend | None:
+        """The same with vectors of half the width."""
+        return None
+
+    def _identity(self) -> str:
+        """All that its speed depends on."""
+        return json.dumps([self.name, self.describe()])
+
     def _allows(self, schedule: Schedule) -> bool:
         return True
 
@@ -158,6 +183,13 @@ class Backend(ABC):
             report(np.array([tally.seconds for tally in tallies]))
 
         return replay
+
+    def _range(self, name: str) -> AbstractContextManager[None]:
+        """Shows a region to the device's own profiler."""
+        return nullcontext()
+
+    def _caches(self) -> list[Cache]:
+        return []
 
     def synchronise(self) -> None:  # noqa: B027
         """Wait until everything launched has finished."""

@@ -22,9 +22,14 @@ def run_compiler(command: Sequence[str]) -> str:
 
 
 def load_library(
-    name: str, source: str, suffix: str, command: Sequence[str], identity: str
+    name: str,
+    source: str,
+    suffix: str,
+    command: Sequence[str],
+    identity: str,
+    replacement: bytes | None = None,
 ) -> ctypes.CDLL:
-    """`identity` tells one compiler and target from another."""
+    """`identity` tells one compiler and target from another. A `replacement` is stored instead."""
 
     def build() -> bytes:
         with tempfile.TemporaryDirectory() as folder:
@@ -33,4 +38,5 @@ def load_library(
             run_compiler([*command, str(file), "-o", str(library), "-lm"])
             return library.read_bytes()
 
-    return ctypes.CDLL(str(cached(name, ".so", [source, identity, *command], build)[0]))
+    key, make = [source, identity, *command], (lambda: replacement) if replacement else build
+    return ctypes.CDLL(str(cached(name, ".so", key, make, refresh=bool(replacement))[0]))

@@ -7,11 +7,12 @@ import typer
 
 import fieldwright as fw
 from fieldwright import commands
-from fieldwright.cli import amplitudes, lattice, relativity
+from fieldwright.cli import amplitudes, lattice, profile, relativity, tune
 from fieldwright.cli.shared import (
     BackendOption,
     JsonOption,
     OutOption,
+    OverridesOption,
     RanksOption,
     ResumeOption,
     ThreadsOption,
@@ -27,6 +28,8 @@ app = new_app("Computational field theory on SIMD CPUs and GPUs.")
 app.add_typer(lattice.app, name="lattice")
 app.add_typer(amplitudes.app, name="amplitudes")
 app.add_typer(relativity.app, name="relativity")
+app.add_typer(profile.app, name="profile")
+app.command()(tune.tune)
 
 
 def _print_version(asked: bool) -> None:
@@ -48,9 +51,7 @@ def options(
 def run(
     input_file: Annotated[Path, typer.Argument(metavar="INPUT.toml")],
     out: OutOption,
-    overrides: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key.")
-    ] = None,
+    overrides: OverridesOption = None,
     resume: ResumeOption = False,
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import fieldwright as fw
-from fieldwright.profiling.table import profile_table
+from fieldwright.profiling.profile import profile_table
 
 BackendOption = Annotated[
     str, typer.Option(envvar="FIELDWRIGHT_BACKEND", help="auto, numpy, cpu, cuda, opencl or sycl.")
@@ -23,6 +23,9 @@ RanksOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 OutOption = Annotated[Path, typer.Option(help="The output folder, new or empty.")]
+OverridesOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key.")
+]
 ResumeOption = Annotated[bool, typer.Option("--resume", help="Continue the run in the folder.")]
 
 

@@ -129,6 +129,26 @@ class GaugeInput(Input):
         "fermions.*.max_iterations",
     )
 
+    def reduced(self, length: int) -> tuple[Self, dict[str, float]]:
+        """`length` pairs of the integrator's outermost steps, or as many sweeps."""
+        short, total = self.model_copy(deep=True), self.run.thermalise + self.run.trajectories
+        count, part = min(length, total), 1.0
+        if short.hmc and self.hmc:
+            short.hmc.steps = min(self.hmc.steps, 2 * length)
+            part = short.hmc.steps / self.hmc.steps
+            short.hmc.length *= part
+            count = min(2 * length // short.hmc.steps, total)
+        short.run = RunSection(
+            trajectories=count, seed=self.run.seed, observables=self.run.observables
+        )
+        repeats = dict.fromkeys(("trajectory", "sweep", "measurements"), total / count)
+        repeats["molecular dynamics"] = total / count / part
+        if short.flow and self.flow:
+            short.flow.every, short.flow.time = count, min(self.flow.time, 4 * self.flow.step)
+            flows = self.run.trajectories // self.flow.every
+            repeats["flow"] = flows * self.flow.time / short.flow.time
+        return short, repeats
+
     @field_validator("fermions", mode="before")
     @classmethod
     def _one_table_or_several(cls, tables: Any) -> Any:

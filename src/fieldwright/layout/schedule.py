@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from fieldwright.ir.values import Scalar
 from fieldwright.layout.order import Divisor, decode, encode
@@ -26,6 +27,12 @@ class Schedule:
     streaming_stores: bool = False
     #: The most registers that a GPU thread may use. With 0 the compiler decides.
     registers: int = 0
+    #: On a CPU, whether to load the build that the compiler made from counts of a run.
+    guided: bool = False
+
+    @staticmethod
+    def from_dict(table: Mapping[str, Any]) -> Schedule:
+        return Schedule(**{**table, "tile": tuple(table["tile"])})
 
 
 def tiling(extents: Sequence[int], sites: int, tile: tuple[int, ...]) -> list[int] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import platform
 from collections.abc import Iterator
@@ -12,13 +13,15 @@ from typing import Any
 import numpy as np
 
 from fieldwright.files import atomic_write
+from fieldwright.profiling.analysis import Analysis
+from fieldwright.profiling.listing import listing
 from fieldwright.profiling.roofline import ceilings, rates
-from fieldwright.profiling.table import profile_table
+from fieldwright.profiling.sections import brief
+from fieldwright.profiling.stored import OWN, VERSION, own_costs
+from fieldwright.profiling.table import as_text
 from fieldwright.ranks import world
 from fieldwright.runtime.timing import KernelFacts, Region, state, timed
 from fieldwright.version import __version__
-
-FORMAT, VERSION = "fieldwright-profile", 1
 
 
 def versions() -> dict[str, str]:
@@ -40,6 +43,11 @@ def _summary(root: Region) -> dict[str, Any]:
     }
 
 
+def profile_table(content: dict[str, Any]) -> str:
+    """The regions and kernels in the content of a profile.json."""
+    return as_text(brief(Analysis(own_costs(content))))
+
+
 class Profile:
     """The regions and kernels of a `with fw.profile()` block."""
 
@@ -51,6 +59,7 @@ class Profile:
         """The content of profile.json, which docs/profiling.md describes."""
         rows: dict[tuple[Any, ...], dict[str, Any]] = {}
         backends: dict[Any, None] = {}
+        spent: dict[KernelFacts, float] = {}
 
         def row_of(facts: KernelFacts) -> dict[str, Any]:
             """One row for a formula, whatever the sizes that it ran on."""
@@ -66,14 +75,16 @@ class Profile:
                 "registers": facts.registers,
                 "local_bytes": facts.local_bytes,
             }
-            return rows.setdefault(
-                key, first | dict.fromkeys(("calls", "seconds", "flops", "bytes"), 0)
-            )
+            sums = "calls", "seconds", "flops", "bytes", "waves"
+            return rows.setdefault(key, first | dict.fromkeys(sums, 0))
 
         def describe(name: str, region: Region) -> dict[str, Any]:
             kernels = []
             for facts, tally in region.kernels.items():
-                row = row_of(facts)
+                if not tally.calls:
+                    continue
+                row, spent[facts] = row_of(facts), spent.get(facts, 0) + tally.seconds
+                row["waves"] += tally.calls * facts.points / facts.backend.concurrency
                 row["calls"] += tally.calls
                 row["seconds"] += tally.seconds
                 row["flops"] += tally.calls * facts.flops
@@ -83,6 +94,7 @@ class Profile:
                 "name": name,
                 "calls": region.calls,
                 "seconds": region.seconds,
+                **({"is_waiting": True} if region.is_waiting else {}),
                 "kernels": kernels,
                 "regions": [describe(*child) for child in region.children.items()],
             }
@@ -91,21 +103,27 @@ class Profile:
         for (_, _, backend, precision, _), row in rows.items():
             row["share"] = row["seconds"] / root["seconds"] if root["seconds"] else 0.0
             row |= rates(backend, precision, row["flops"], row["bytes"], row["seconds"])
+            row["waves"] /= row["calls"]
+        for facts in sorted(spent, key=lambda facts: -spent[facts]):
+            if "source" not in (row := row_of(facts)):
+                row["source"] = dataclasses.asdict(listing(facts))
+        compiled = {f.name for region in self._root.descendants() for f in region.kernels}
         return {
-            "format": FORMAT,
+            "format": OWN,
             "version": VERSION,
             "versions": versions(),
             "backends": [{"name": b.name, **b.describe(), **ceilings(b)} for b in backends],
             **({"ranks": self._ranks} if len(self._ranks) > 1 else {}),
             "root": root,
             "kernels": sorted(rows.values(), key=lambda row: -row["seconds"]),
+            "never_run": sorted(compiled - {facts.name for facts in spent}),
         }
 
     def save(self, path: str | Path) -> None:
         """In an MPI job, the first rank does."""
         if world.rank:
             return
-        content = json.dumps(self.to_dict(), indent=1)
+        content = json.dumps(self.to_dict())
         with atomic_write(path) as file:
             file.write(content.encode())
 

@@ -1,16 +1,18 @@
 """The memory bandwidth and peak arithmetic rate of a back end, as its own kernels reach them."""
 
 import json
+import math
 from collections.abc import Callable
 from typing import Any
 
-from fieldwright.backends.base import Backend
+from fieldwright.backends.base import Backend, Cache
 from fieldwright.backends.cache import cached
 from fieldwright.ir.control import fold
 from fieldwright.layout.lattice import Lattice
 from fieldwright.runtime.field import Field
 from fieldwright.runtime.kernel import kernel
 from fieldwright.runtime.random import Random
+from fieldwright.runtime.sequence import record
 from fieldwright.runtime.timing import Region, timed
 
 #: Enough independent chains to hide the latency of a multiply-add, and few enough for AVX2.
@@ -27,6 +29,16 @@ def fill_with_noise(x: Any, field: Any, random: Any) -> None:
 def stream_memory(x: Any, field: Any, factor: float) -> None:
     for k in range(field.indices[0]):
         field[k, x] *= factor
+
+
+@kernel
+def sweep_cache(x: Any, field: Any, factor: float, repeats: int) -> None:
+    def scale(row: Any, _: Any) -> int:
+        for k in range(field.indices[1]):
+            field[row, k, x] *= factor
+        return 0
+
+    fold(repeats, lambda *_: fold(field.indices[0], scale, 0), 0)
 
 
 @kernel
@@ -48,6 +60,20 @@ def kernel_seconds(launch: Callable[[], Any]) -> float:
     return sum(t.seconds for inner in region.descendants() for t in inner.kernels.values())
 
 
+def _cache_bandwidth(backend: Backend, cache: Cache) -> float:
+    """With a quarter of it in use. What each core has of its own is measured on one of them."""
+    lanes, size = backend._width("f64"), min(cache.bytes, backend._streaming_bytes) // 4
+    # One task sweeps a private cache again and again, and many launches share a common one.
+    sites, repeats = (lanes, 2**24 // size) if cache.is_private else (size // 8192 * 64, 1)
+    field = Field(Lattice([sites], ranks=1), indices=(size // (128 * sites), 16), backend=backend)
+    with record() as sweeps:
+        for _ in range(8):
+            sweep_cache(field.lattice, field, -1.0, repeats)
+    traffic = 8 * repeats * 2 * 8 * sites * math.prod(field.indices)
+    cores = backend.threads if cache.is_private else 1
+    return cores * traffic / min(kernel_seconds(sweeps) for _ in range(6)) / 1e9
+
+
 def _measure(backend: Backend, stream_bytes: int) -> dict[str, Any]:
     def rate(work: Any, amount: str, sites: int, indices: int, precision: str, *args: Any) -> float:
         field = Field(
@@ -62,6 +88,7 @@ def _measure(backend: Backend, stream_bytes: int) -> dict[str, Any]:
         "bandwidth_gb_s": rate(
             stream_memory, "bytes", stream_bytes // 2048 * 64, 4, "double", -1.0
         ),
+        "cache_gb_s": {cache.name: _cache_bandwidth(backend, cache) for cache in backend._caches()},
         "peak_gflops": {
             precision: rate(multiply_add, "flops", sites, _CHAINS, precision, 0.5, 64)
             for precision in ("double", "single")
@@ -70,7 +97,7 @@ def _measure(backend: Backend, stream_bytes: int) -> dict[str, Any]:
 
 
 def ceilings(backend: Backend, measure_again: bool = False) -> dict[str, Any]:
-    """`bandwidth_gb_s` and `peak_gflops`, measured once for each machine and number of threads."""
+    """`bandwidth_gb_s`, `cache_gb_s` and `peak_gflops`, measured once for each machine."""
 
     def build() -> bytes:
         # A run keeps to a small field for the sake of its memory; asked outright, we go larger.
@@ -78,7 +105,7 @@ def ceilings(backend: Backend, measure_again: bool = False) -> dict[str, Any]:
             size = backend._streaming_bytes * (4 if measure_again else 1)
             return json.dumps(_measure(backend, size)).encode()
 
-    key = ["1", backend.name, json.dumps(backend.describe())]
+    key = ["2", backend._identity()]
     return json.loads(cached("ceilings", ".entry", key, build, refresh=measure_again)[1])  # type: ignore[no-any-return]
 
 

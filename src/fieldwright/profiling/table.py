@@ -1,16 +1,72 @@
-"""A profile as plain text."""
+"""Tables of text, for a terminal or in Markdown."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 
-def text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Names on the left, and figures aligned on the right. Nothing is ever cut or wrapped."""
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-        for row in (header, *rows)
+@dataclass
+class Table:
+    """Names on the left and figures on the right, with some sentences below. Either may lack."""
+
+    title: str
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    remarks: Sequence[str] = ()
+    #: How many of the columns hold words.
+    worded: int = 1
+    #: For a page that can draw them: each row's share of the whole, and its category.
+    bars: Sequence[tuple[float, str]] = field(default=(), repr=False)
+
+    def without_empty_columns(self) -> "Table":
+        kept = [k for k in range(len(self.header)) if any(row[k] for row in self.rows)]
+        rows = [[row[k] or "-" for k in kept] for row in self.rows]
+        header, worded = [self.header[k] for k in kept], sum(k < self.worded for k in kept)
+        return Table(self.title, header, rows, self.remarks, worded, self.bars)
+
+
+def printable(text: str) -> str:
+    """A name from a file must not steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], worded: int = 1) -> str:
+    """Nothing is ever cut or wrapped."""
+    cells = [list(map(printable, row)) for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    aligned = (
+        [*map(str.ljust, row[:worded], widths), *map(str.rjust, row[worded:], widths[worded:])]
+        for row in cells
     )
+    return "\n".join("  ".join(row).rstrip() for row in aligned)
+
+
+def as_text(tables: Iterable[Table]) -> str:
+    """A table's header stands in for its title."""
+    parts = []
+    for table in tables:
+        head = text_table(table.header, table.rows, table.worded) if table.rows else table.title
+        indent = "" if table.rows else "  "
+        parts.append("\n".join([head, *(indent + printable(line) for line in table.remarks)]))
+    return "\n\n".join(parts)
+
+
+def _escaped(text: str) -> str:
+    text = re.sub(r"[\\`*_\[\]<>|&#!~@$]", r"\\\g<0>", printable(text))
+    return re.sub(r"^ +", lambda indent: "&nbsp;" * len(indent[0]), text)
+
+
+def as_markdown(title: str, tables: Iterable[Table]) -> str:
+    lines = [f"# {_escaped(title)}"]
+    for table in tables:
+        lines += ["", f"## {table.title}", ""]
+        if table.rows:
+            rule = ["---" if k < table.worded else "--:" for k in range(len(table.header))]
+            header, *rows = (map(_escaped, row) for row in (table.header, *table.rows))
+            lines += [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
+            lines += [""] * bool(table.remarks)
+        lines += [f"- {_escaped(remark)}" for remark in table.remarks]
+    return "\n".join(lines) + "\n"
 
 
 def duration(seconds: float) -> str:
@@ -19,64 +75,12 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.{1 if seconds * scale >= 10 else 2}f} {unit}"
 
 
-def _region_rows(region: dict[str, Any], total: float, depth: int) -> Iterator[list[str]]:
-    share = region["seconds"] / total if total else 0.0
-    yield [
-        "  " * depth + region["name"],
-        str(region["calls"]),
-        duration(region["seconds"]),
-        f"{share:.1%}",
-    ]
-    for inner in sorted(region["regions"], key=lambda inner: -inner["seconds"]):
-        yield from _region_rows(inner, total, depth + 1)
+def amount(cost: float, unit: str) -> str:
+    if unit == "bytes":
+        return f"{cost / 1e6:,.1f} MB"
+    return duration(cost) if unit == "seconds" else f"{cost:,.0f}"
 
 
-def _kernel_row(kernel: dict[str, Any], on_gpu: bool) -> list[str]:
-    resources = [
-        "-" if kernel[key] is None else str(kernel[key]) for key in ("registers", "local_bytes")
-    ]
-    return [
-        kernel["name"] + (" (single)" if kernel["precision"] == "single" else ""),
-        str(kernel["calls"]),
-        duration(kernel["seconds"]),
-        f"{kernel['share']:.1%}",
-        f"{kernel['gflops']:.1f}",
-        f"{kernel['gb_s']:.1f}",
-        f"{kernel['intensity']:.2f}",
-        f"{kernel['roofline_fraction']:.0%}",
-        *resources * on_gpu,
-    ]
-
-
-def _ranks_table(ranks: Sequence[dict[str, Any]]) -> str:
-    rows = []
-    for label in ("Kernel", "Packing", "Waiting"):
-        times = [rank[f"{label.lower()}_seconds"] for rank in ranks]
-        least, mean, most = min(times), sum(times) / len(times), max(times)
-        excess = f"{most / mean - 1 if mean else 0:.0%}"
-        rows.append(
-            [f"{label} time", *map(duration, (least, mean, most)), str(times.index(most)), excess]
-        )
-    header = [f"{len(ranks)} ranks", "Least", "Mean", "Most", "On rank", "Imbalance"]
-    sent = f"Rank 0 sent {ranks[0]['messages']:,} messages, {ranks[0]['bytes_sent'] / 1e6:,.1f} MB"
-    return f"{text_table(header, rows)}\n{sent}"
-
-
-def profile_table(profile: dict[str, Any]) -> str:
-    regions = list(_region_rows(profile["root"], profile["root"]["seconds"], 0))
-    on_gpu = any(kernel["registers"] is not None for kernel in profile["kernels"])
-    header = ["Kernel", "Calls", "Time", "Share", "GFlop/s", "GB/s", "Flop/B", "Roofline"]
-    header += ["Registers", "Local B"] * on_gpu
-    rooflines = [
-        f"Roofline of {b['name']} ({b['device']}): {b['bandwidth_gb_s']:.1f} GB/s, "
-        f"{b['peak_gflops']['double']:.0f} GFlop/s in double precision"
-        for b in profile["backends"]
-    ]
-    return "\n\n".join(
-        [
-            text_table(["Region", "Calls", "Time", "Share"], regions),
-            text_table(header, [_kernel_row(kernel, on_gpu) for kernel in profile["kernels"]]),
-            *([_ranks_table(profile["ranks"])] if "ranks" in profile else []),
-            *rooflines,
-        ]
-    )
+def figure(value: float | None, form: str) -> str:
+    """Nothing for what is not known."""
+    return "" if value is None else format(value, form)

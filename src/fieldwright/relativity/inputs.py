@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
 import fieldwright as fw
-from fieldwright.relativity.boxes import MIRRORS, LevelPlan, plan_levels
+from fieldwright.relativity.boxes import MIRRORS, LevelPlan, default_buffers, plan_levels
 from fieldwright.relativity.equations import Coefficients
 from fieldwright.relativity.level import Scheme
 from fieldwright.relativity.orbits import quasi_circular
@@ -129,10 +129,23 @@ class BlackHoleInput(Input):
         damping = e.eta * e.courant * 2 * grid.radii[0][0] / grid.cells
         shared = grid.subcycle_after
         shared = math.ceil(math.log2(max(damping, 1))) if shared is None else shared
-        buffers = e.order + 1 if grid.buffers is None else grid.buffers
+        buffers = default_buffers(e.order) if grid.buffers is None else grid.buffers
         return plan_levels(
             grid.radii, grid.cells, grid.symmetry, grid.moving, e.order, buffers, e.courant, shared
         )
+
+    def reduced(self, length: int) -> tuple[Self, dict[str, float]]:
+        """`length` steps of level 0, with horizons and constraints before and after them."""
+        dt = self.plans[0].dt
+        total = max(1, math.ceil(self.end_time / dt))
+        steps = min(length, total)
+        repeats = {"evolution": total / steps, "interpolation": (total + 1) / (steps + 1)}
+        output = OutputSection()
+        for name in ("constraints", "horizons"):
+            every = getattr(self.output, f"{name}_every")
+            setattr(output, f"{name}_every", every and steps * dt)
+            repeats[name] = (1 + min(total, self.end_time // every)) / 2 if every else 1
+        return self.model_copy(update={"end_time": steps * dt, "output": output}), repeats
 
     def detector_level(self, radius: float) -> LevelPlan | None:
         """The finest that stays in place and holds the sphere."""

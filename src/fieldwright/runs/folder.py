@@ -19,7 +19,7 @@ import tomli_w
 
 from fieldwright.errors import FieldwrightError
 from fieldwright.files import PARTIAL_SUFFIX, atomic_write
-from fieldwright.profiling.profile import profile, versions
+from fieldwright.profiling.profile import Profile, profile, versions
 from fieldwright.ranks import world
 from fieldwright.runs import checkpoint
 from fieldwright.runs.history import History
@@ -28,6 +28,7 @@ from fieldwright.runtime.field import Field
 from fieldwright.runtime.timing import region
 
 RESULTS_FORMAT, RESULTS_VERSION = "fieldwright-results", 1
+_rehearsals: list[list[Profile]] = []
 
 
 class Interrupted(FieldwrightError):
@@ -131,16 +132,30 @@ def open_run(path: str | Path, settings: Input, resume: bool = False) -> Iterato
     run = Run(Path(path), settings)
     with ExitStack() as held:
         world.first(lambda: held.enter_context(_claimed(run, resume)))
-        held.enter_context(_stop_on_signals(run))
+        if not _rehearsals:
+            held.enter_context(_stop_on_signals(run))
         interruption = None
         with profile("run") as collected:
             try:
                 yield run
             except Interrupted as stopped:
                 interruption = stopped
-        collected.save(run.path / "profile.json")
+        if _rehearsals:
+            _rehearsals[-1].append(collected)
+        else:
+            collected.save(run.path / "profile.json")
         if interruption:
             raise interruption
+
+
+@contextmanager
+def rehearsing() -> Iterator[list[Profile]]:
+    """Runs in this block hand over their profiles, and stop at once on Ctrl-C."""
+    _rehearsals.append([])
+    try:
+        yield _rehearsals[-1]
+    finally:
+        _rehearsals.pop()
 
 
 @contextmanager

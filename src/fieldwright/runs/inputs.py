@@ -32,6 +32,14 @@ class Input(Section):
     #: The dotted keys that may change when a run is resumed. `*` stands for any table's number.
     may_change: ClassVar[tuple[str, ...]] = ()
 
+    def reduced(self, length: int) -> tuple[Self, dict[str, float]]:
+        """A short run of the same size, which does once all that this one does from time to time.
+
+        It grows with `length`. With it comes, for some regions, how many times more work this run
+        does in them.
+        """
+        return self, {}
+
     @classmethod
     def from_dict(cls, table: Mapping[str, Any], file: Path | None = None) -> Self:
         """Validate. `file` is named in errors, and relative paths start from its folder."""

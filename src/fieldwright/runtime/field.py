@@ -24,6 +24,7 @@ from fieldwright.layout.walk import Walk
 from fieldwright.ranks import world
 from fieldwright.runtime import half
 from fieldwright.runtime.argument import Handle, KernelArgument, checked_sizes, precision_type
+from fieldwright.runtime.choices import choice
 from fieldwright.runtime.field_handle import FieldHandle
 from fieldwright.runtime.grid_handle import GridHandle
 from fieldwright.runtime.kernel import kernel
@@ -32,6 +33,7 @@ from fieldwright.runtime.timing import state
 
 #: Transfers go in pieces of about this size, so that they need little memory beyond the field.
 _PIECE_BYTES = 2**22
+_TUNED_LAYOUTS = "aosoa", "aosoa64", "soa"
 
 
 @kernel
@@ -90,7 +92,8 @@ class Field(KernelArgument):
         else:
             self._order = site_order(split.extents, self._lanes, one_parity, split.axes)
             self._halo_layout = backend._native_layout(real, dtype.itemsize, self._size)
-            self._layout = Layout.named(layout, self._halo_layout)
+            chosen = choice("layout", _TUNED_LAYOUTS) if layout == _TUNED_LAYOUTS[0] else layout
+            self._layout = Layout.named(chosen, self._halo_layout)
             self._padded = self._layout.padded(math.prod(split.extents) >> one_parity)
         self._member_size: int = self._padded * math.prod(self.indices) * self._size
         self._allocate(

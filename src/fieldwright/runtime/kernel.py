@@ -13,6 +13,7 @@ from fieldwright.errors import FieldwrightError
 from fieldwright.ir.graph import is_tracing, kernel_error, walk
 from fieldwright.layout.lattice import Domain
 from fieldwright.runtime.buffer import Buffer
+from fieldwright.runtime.choices import active, variant
 from fieldwright.runtime.plan import Plan
 from fieldwright.runtime.slabs import SlabWork, is_in_slabs
 from fieldwright.runtime.teamwork import Teamwork
@@ -59,14 +60,20 @@ class Kernel:
             )
         arguments = Arguments(name, self._named(domain, args, kwargs), self._static)
         backend = arguments.backend()
-        key = (backend, domain._signature(), *arguments.signature)
+        signature, chosen = arguments.signature_on(domain), active().schedules.get(name)
+        key = backend, chosen, signature
         if (compiled := self._compiled.get(key)) is None:
             with timed(state.region.children["compile"]):
                 build = partial(Specialisation, self.formula, domain, arguments, backend)
-                plain = build(backend._schedule(sum(a.nbytes for _, a in arguments.arrays)))
-                compiled = tuned(plain, domain, arguments, build) if self._tune else plain
+                if chosen and (schedule := dict(chosen).get(variant(signature))):
+                    compiled = build(schedule)
+                else:
+                    plain = build(backend._schedule(sum(a.nbytes for _, a in arguments.arrays)))
+                    compiled = tuned(plain, domain, arguments, build) if self._tune else plain
             self._compiled[key] = compiled
-        return BoundKernel(compiled, domain, arguments)
+        bound = BoundKernel(compiled, domain, arguments)
+        state.region.kernels[bound._facts]  # So that a profile knows of it even if it never runs.
+        return bound
 
     def _named(self, domain: Domain, args: Sequence[Any], kwargs: Any) -> dict[str, Any]:
         point = [domain] * (1 + bool(domain._points_per_site))
@@ -115,7 +122,10 @@ class BoundKernel:
             self._teamwork = Teamwork(plan)
         self._steps: list[tuple[KernelFacts, Launch]] = []
         if not self._teamwork:
-            self._steps.append((self._facts, plan.launch(plan.box)))
+            launch = plan.launch(plan.box)
+            if state.watcher:
+                launch = state.watcher(launch, self._facts, compiled, domain, arguments)
+            self._steps.append((self._facts, launch))
         #: The arrays whose halos it puts out of date.
         self._changes = [a._whole for (_, a), m in named if m.written and max(domain.ranks) > 1]
         for _, array in arguments.arrays:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fieldwright.backends.base import Backend
 from fieldwright.errors import FieldwrightError
 from fieldwright.runtime.kernel import BoundKernel
 from fieldwright.runtime.timing import Region, state
@@ -39,7 +40,9 @@ class _Segment:
         rows = {key: row for row, key in enumerate(self._calls)}
         self._row_of_step = np.array([rows[step[:2]] for step in steps], dtype=int)
         self._changes = {storage for _, bound in kernels for storage in bound._changes}
-        self._replay = backends.pop()._sequence([launch for _, _, launch in steps])
+        backend, launches = backends.pop(), [launch for _, _, launch in steps]
+        # The tuner's launches run Python, so they go one by one.
+        self._replay = (Backend if state.watcher else type(backend))._sequence(backend, launches)
 
     def __call__(self, root: Region) -> None:
         self._replay(partial(self._account, root))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from fieldwright.backends.base import Backend, Tally
+from fieldwright.backends.base import Backend, Executable, Tally
 from fieldwright.errors import FieldwrightError
 from fieldwright.ir.graph import Location
 
@@ -26,6 +26,10 @@ class KernelFacts:
     bytes: int
     registers: int | None
     local_bytes: int | None
+    points: int
+    #: The operations of each line of Python, for one point.
+    lines: Mapping[Location, float]
+    executable: Executable
 
 
 class Region(Tally):
@@ -50,6 +54,8 @@ class _State:
         self.region = Region()
         #: The sequence being recorded, if any. Kernels are then listed and not launched.
         self.recording: Any = None
+        #: While `fieldwright tune` searches: what each launch is handed to.
+        self.watcher: Any = None
         self.backends: set[Backend] = set()
 
     def synchronise(self) -> None:
@@ -97,5 +103,12 @@ def region(name: str) -> Iterator[None]:
     On a GPU both ends wait for the device, except within a recorded sequence.
     """
     recording = state.recording
-    with timed(state.region.children[name]) if recording is None else recording._region(name):
-        yield
+    if recording is not None:
+        with recording._region(name):
+            yield
+        return
+    with ExitStack() as ranges:
+        for backend in state.backends:
+            ranges.enter_context(backend._range(name))
+        with timed(state.region.children[name]):
+            yield

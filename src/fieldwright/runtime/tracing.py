@@ -95,6 +95,9 @@ class Arguments:
         parts = [self._sort(f"{name}{k}", item) for k, item in enumerate(items)]
         return lambda handles, nodes: make([part(handles, nodes) for part in parts])
 
+    def signature_on(self, domain: Domain) -> Hashable:
+        return domain._signature(), *self.signature
+
     def backend(self) -> Backend:
         backends = {array.backend for _, array in self.arrays}
         if len(backends) > 1:
@@ -232,6 +235,9 @@ class Specialisation(Trace):
                 self._bytes,
                 executable.registers,
                 executable.local_bytes,
+                self.points,
+                self._flops.by_line(parameters),
+                executable,
             )
         return self._facts[flops]
 

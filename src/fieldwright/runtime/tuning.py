@@ -17,8 +17,8 @@ from fieldwright.ir.jam import can_jam
 from fieldwright.layout.lattice import Domain
 from fieldwright.layout.schedule import Schedule
 from fieldwright.ranks import world
-from fieldwright.runtime.plan import Plan
 from fieldwright.runtime.tracing import Arguments, Specialisation
+from fieldwright.runtime.trials import Trials
 from fieldwright.version import __version__
 
 _REPEATS = 5
@@ -58,25 +58,13 @@ def _best_schedule(
 
     sizes = [str(value) for value in plain.graph.parameters.values()]
     key = [plain.executable.source, json.dumps([backend.describe(), choices, plain.points]), *sizes]
-    stored = json.loads(cached(plain.graph.name, ".schedule", key, search)[1])
-    return Schedule(**stored | {"tile": tuple(stored["tile"])})
+    return Schedule.from_dict(json.loads(cached(plain.graph.name, ".schedule", key, search)[1]))
 
 
 def _seconds(rivals: list[Specialisation], domain: Domain, arguments: Arguments) -> list[float]:
-    """The least time of each. They take turns, since a shared machine's speed drifts.
-
-    Trials write to scratch copies, so even Ctrl-C changes nothing, and exchange no halos.
-    """
-    backend, results = rivals[0].backend, rivals[0].result_buffers()
-    plans = [Plan(rival, domain, arguments, results) for rival in rivals]
-    outputs = {id(array): array for m, array in plans[0].arrays.items() if m.written or m.summed}
-    scratch = {key: backend._zeros(array.size, array.dtype) for key, array in outputs.items()}
-    launches = [
-        plan.launch(plan.box, {m: scratch.get(id(a), a) for m, a in plan.arrays.items()})
-        for plan in plans
-    ]
-    for key, array in outputs.items():
-        scratch[key][:] = array
+    """The least time of each. They take turns, since a shared machine's speed drifts."""
+    backend, trials = rivals[0].backend, Trials(rivals[0], domain, arguments)
+    launches = list(map(trials.launch, rivals))
     tallies = [[Tally() for _ in range(_REPEATS)] for _ in rivals]
     for repeat in range(_REPEATS):
         for launch, own in zip(launches, tallies, strict=True):

@@ -95,6 +95,13 @@ class EventInput(runs.Input):
     cuts: dict[str, Any] = {}
     histograms: Annotated[list[HistogramSection], Field(max_length=50)] = []
 
+    def reduced(self, length: int) -> tuple[Self, dict[str, float]]:
+        """A rougher integration, and a thousand events for each unit of `length`."""
+        accuracy, events = max(self.accuracy, 0.02 / length**0.5), min(self.events, 1000 * length)
+        repeats = dict.fromkeys(("unweighting", "event records"), self.events / max(events, 1))
+        repeats["integration"] = (accuracy / self.accuracy) ** 2
+        return self.model_copy(update={"accuracy": accuracy, "events": events}), repeats
+
     @model_validator(mode="before")
     @classmethod
     def _with_run_card(cls, table: Any, info: ValidationInfo) -> Any:

@@ -4,9 +4,11 @@ import ctypes
 import os
 import platform
 import shlex
+from collections.abc import Callable
 from functools import cache
 
 from fieldwright.backends.base import BackendUnavailable
+from fieldwright.backends.cpu.guided import guided_library
 from fieldwright.backends.toolchain import load_library, run_compiler
 from fieldwright.errors import FieldwrightError
 
@@ -27,24 +29,34 @@ class Compiler:
         self.flags = [*_FLAGS, *shlex.split(target_flags or native)]
         try:
             # The predefined macros hold the compiler's version and the resolved CPU features.
-            self._macros = run_compiler([*self.command, *self.flags, "-dM", "-E", "-x", "c", "-"])
+            self.macros = run_compiler([*self.command, *self.flags, "-dM", "-E", "-x", "c", "-"])
         except (OSError, FieldwrightError) as error:
             raise BackendUnavailable(
                 f"the cpu back end needs a C compiler, and `{command}` does not work "
                 f"({getattr(error, 'strerror', error)}); install gcc or clang, or name one in CC"
             ) from error
         macros = dict(
-            line.split(" ", 2)[1::] for line in self._macros.splitlines() if line.count(" ") > 1
+            line.split(" ", 2)[1::] for line in self.macros.splitlines() if line.count(" ") > 1
         )
-        family = "" if "__clang__" in macros else "gcc "
+        self._is_clang = "__clang__" in macros
+        family = "" if self._is_clang else "gcc "
         if family and x86:  # The processor orders instructions better than gcc's last pass does.
             self.flags.append("-fno-schedule-insns2")
         self.version = family + macros.get("__VERSION__", "").strip('"')
         self.vector_bytes = 64 if "__AVX512F__" in macros else 32 if "__AVX__" in macros else 16
 
-    def load(self, name: str, source: str, openmp: bool) -> ctypes.CDLL:
+    def load(
+        self,
+        name: str,
+        source: str,
+        openmp: bool,
+        guided: bool = False,
+        train: Callable[[ctypes.CDLL], None] | None = None,
+    ) -> ctypes.CDLL:
+        """`train` makes the `guided` build. If the cache has lost that, a plain one stands in."""
         command = [*self.command, *self.flags] + ["-fopenmp"] * openmp
-        return load_library(name, source, ".c", command, self._macros)
+        trained = guided_library(source, command, self._is_clang, train) if train else None
+        return load_library(name, source, ".c", command, self.macros + "guided" * guided, trained)
 
 
 @cache

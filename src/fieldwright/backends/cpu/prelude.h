@@ -41,6 +41,8 @@ FW_FUSED(f64) FW_FUSED(f32)
 #define fw_fma_f64 __builtin_ia32_vfmaddpd256
 #define fw_fms_f64 __builtin_ia32_vfmsubpd256
 #define fw_fnma_f64 __builtin_ia32_vfnmaddpd256
+#elif defined(__FMA__) && FW_LANES == 2
+#define fw_fma_f64 __builtin_ia32_vfmaddpd
 #elif defined(__aarch64__) && FW_LANES == 2
 #define fw_fma_f64 __builtin_aarch64_fmav2df
 #else
@@ -54,6 +56,8 @@ FW_INLINE f64v fw_fma_f64(f64v a, f64v b, f64v c) { return fw_per_lane(f64, fw_f
 #define fw_fma_f32 __builtin_ia32_vfmaddps256
 #define fw_fms_f32 __builtin_ia32_vfmsubps256
 #define fw_fnma_f32 __builtin_ia32_vfnmaddps256
+#elif defined(__FMA__) && FW_LANES == 4
+#define fw_fma_f32 __builtin_ia32_vfmaddps
 #elif defined(__aarch64__) && FW_LANES == 4
 #define fw_fma_f32 __builtin_aarch64_fmav4sf
 #else

@@ -191,6 +191,7 @@ class CpuRenderer(Renderer):
         self._look_ahead(node)
         unread = all(load.attr.memory is not memory for load in self._numbers_read)
         one_register = memory.kind == "field" and dtype[1:] <= self.graph.real[1:]
+        one_register &= self.lanes * int(dtype[1:]) >= 128
         streams = self._schedule.streaming_stores and unread and one_register
         for k, value in enumerate(values):
             target = f"*({dtype}v *)({array} + {offset} + {k} * {stride})"

@@ -7,12 +7,14 @@ import os
 import platform
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fieldwright.backends.base import HOST_MEMORY, Backend, Executable, Launch, Replay, Round
+from fieldwright.backends.base import HOST_MEMORY, Backend, Cache, Executable, Launch, Replay, Round
 from fieldwright.backends.cpu.compiler import system_compiler
 from fieldwright.backends.cpu.renderer import CpuRenderer
 from fieldwright.errors import FieldwrightError
@@ -29,6 +31,8 @@ _MAX_PARTIAL_SUMS = 2**19
 _MIN_THREADED_WORK = 50_000
 #: Smaller fields stay in the caches, where prefetching only costs instructions.
 _PREFETCH_ABOVE_BYTES = 2**23
+
+_TILES = ((2, 2, 2), (4, 4, 4), (4, 4, 1024), (1024, 2, 1024))
 
 _REPLAY = """\
 #include <time.h>
@@ -60,6 +64,7 @@ class CpuBackend(Backend):
 
     def __init__(self, threads: int | None) -> None:
         self._compiler = system_compiler()
+        self._vector_bytes = self._compiler.vector_bytes
         try:
             self._library = self._compiler.load("fw_replay", _REPLAY, openmp=True)
             self._openmp = True
@@ -84,16 +89,28 @@ class CpuBackend(Backend):
             "memory_gb": round(HOST_MEMORY / 1e9, 1),
             "threads": self.threads,
             "openmp": self._openmp,
-            "vector_bits": 8 * self._compiler.vector_bytes,
+            "vector_bits": 8 * self._vector_bytes,
             "compiler": self._compiler.version,
             "flags": " ".join(self._compiler.flags),
         }
 
+    def _caches(self) -> list[Cache]:
+        found = {}
+        for folder in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
+            with suppress(OSError):  # Some machines do not tell a size.
+                kind, level, size = ((folder / n).read_text() for n in ("type", "level", "size"))
+                if not kind.startswith("Instruction"):
+                    found[f"L{int(level)}"] = 1024 * int(size.rstrip("K\n"))
+        return [Cache(name, size, name != max(found)) for name, size in found.items()]
+
     def _width(self, real: DType) -> int:
-        return self._compiler.vector_bytes // (8 if real == "f64" else 4)
+        return self._vector_bytes // (8 if real == "f64" else 4)
 
     def _build(self, graph: Graph, schedule: Schedule) -> Executable:
-        return _CpuExecutable(self, CpuRenderer(graph, self._width(graph.real), schedule))
+        renderer = CpuRenderer(graph, self._width(graph.real), schedule)
+        source = renderer.render()
+        library = self._compiler.load(renderer.symbol, source, self._openmp, schedule.guided)
+        return _CpuExecutable(self, renderer, source, library)
 
     def _schedule(self, footprint: int) -> Schedule:
         return Schedule(prefetch=footprint > _PREFETCH_ABOVE_BYTES)
@@ -102,6 +119,25 @@ class CpuBackend(Backend):
         """Whether the processor's own prefetching is better differs from model to model."""
         traffic = [{"prefetch": ahead, "streaming_stores": True} for ahead in (True, False)]
         return [traffic, [{"prefetch": False}, {"streaming_stores": False}]] * plain.prefetch
+
+    def _all_schedule_choices(self, points: int, batch: int, has_sums: bool) -> list[Round]:
+        prefetches = [{"prefetch": ahead} for ahead in (True, False)]
+        stores = [{"streaming_stores": streams} for streams in (True, False)]
+        # The order of the tasks is that of a sum's terms.
+        members = [{"members": n} for n in (2, 3, 4) if batch % n == 0 and not has_sums]
+        tiles = [{"tile": tile} for tile in _TILES if not has_sums]
+        return [prefetches, stores, members, tiles, prefetches]
+
+    @cached_property
+    def _narrower(self) -> Backend | None:
+        if self._vector_bytes == 16:
+            return None
+        narrower = CpuBackend(self.threads)
+        narrower._vector_bytes = self._vector_bytes // 2
+        return narrower
+
+    def _identity(self) -> str:
+        return super()._identity() + self._compiler.macros
 
     def _sequence(self, launches: Sequence[Any]) -> Replay:
         pointers = ctypes.c_void_p * len(launches)
@@ -118,13 +154,18 @@ class CpuBackend(Backend):
 
 
 class _CpuExecutable(Executable):
-    def __init__(self, backend: CpuBackend, renderer: CpuRenderer) -> None:
-        self._backend, self._renderer = backend, renderer
-        self.source = renderer.render()
-        self._function = backend._compiler.load(
-            renderer.symbol, self.source, backend._openmp
-        ).fw_launch
+    def __init__(
+        self, backend: CpuBackend, renderer: CpuRenderer, source: str, library: ctypes.CDLL
+    ) -> None:
+        self._backend, self._renderer, self.source = backend, renderer, source
+        self._function = library.fw_launch
         self._function.restype = None
+
+    def guided(self, train: Callable[[Executable], None]) -> Executable:
+        backend = self._backend
+        loaded = partial(_CpuExecutable, backend, self._renderer, self.source)
+        arguments = self._renderer.symbol, self.source, backend._openmp
+        return loaded(backend._compiler.load(*arguments, True, lambda own: train(loaded(own))))
 
     def bind(
         self, parameters: Mapping[Node, Any], arrays: Mapping[Memory, Any], tasks: int

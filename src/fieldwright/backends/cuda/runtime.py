@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 
 from fieldwright.backends.base import (
     BackendUnavailable,
+    Cache,
     Executable,
     Launch,
     Mailbox,
@@ -98,6 +100,19 @@ class CudaBackend(GpuBackend):
     def synchronise(self) -> None:
         self._report_until(0)
         self._xp.cuda.get_current_stream().synchronize()
+
+    @contextmanager
+    def _range(self, name: str) -> Iterator[None]:
+        from cupy.cuda import nvtx
+
+        nvtx.RangePush(name)
+        try:
+            yield
+        finally:
+            nvtx.RangePop()
+
+    def _caches(self) -> list[Cache]:
+        return [Cache("L2", self._xp.cuda.Device().attributes["L2CacheSize"], is_private=False)]
 
     def _sequence(self, launches: Sequence[Launch]) -> Replay:
         return _GraphReplay(self, launches)

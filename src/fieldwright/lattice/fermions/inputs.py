@@ -117,6 +117,14 @@ class MesonInput(Input):
         ),
     )
 
+    def reduced(self, length: int) -> tuple[Self, dict[str, float]]:
+        """The first files, with one mass and one source."""
+        short, files = self.model_copy(deep=True), self.configurations.files
+        short.configurations.files, short.source.samples = files[:length], 1
+        short.fermions.mass = self.fermions.mass[:1]
+        solves = len(self.fermions.mass) * self.source.samples
+        return short, {"run": solves * len(files) / len(files[:length])}
+
     @model_validator(mode="after")
     def _channels_exist(self) -> Self:
         self.measure.channels = list(dict.fromkeys(self.measure.channels))

@@ -1,0 +1,65 @@
+"""Reading any profile. A format is known by its content."""
+
+from pathlib import Path
+
+from fieldwright.errors import FieldwrightError
+from fieldwright.profiling.costs import Costs
+from fieldwright.profiling.importers.flat import gprof, llvm
+from fieldwright.profiling.importers.lines import Lines
+from fieldwright.profiling.importers.nsight_compute import nsight_compute
+from fieldwright.profiling.importers.nsight_systems import nsight_systems
+from fieldwright.profiling.importers.stacks import folded, perf_script
+from fieldwright.profiling.importers.vtune import vtune
+from fieldwright.profiling.stored import from_json
+
+MAX_JSON_CHARACTERS = 2**28
+#: Each gives None for a file that is not its own. Those with the surest signs come first.
+_IMPORTERS = nsight_compute, nsight_systems, vtune, gprof, llvm, perf_script, folded
+#: How the profilers' own recordings start, and what turns them into text.
+_RECORDINGS = {
+    "PERFILE2": "perf script -i FILE",
+    "NVR\0": "ncu --import FILE --csv --page raw",
+    "NVIDIA Tegra Profiler": "nsys stats --report cuda_gpu_kern_sum --format csv FILE",
+    "gmon": "gprof --flat-profile PROGRAM FILE",
+    "\ufffdlprofi": "llvm-profdata show --all-functions --counts FILE",
+    "\ufffdrforpl": "llvm-profdata show --all-functions --counts FILE",
+}
+
+
+def _unknown(lines: Lines) -> str:
+    first = next((line for line in lines.head if line.strip()), None)
+    if first is None:
+        return "is empty"
+    for start, command in _RECORDINGS.items():
+        if first.startswith(start):
+            return f"is a binary recording; give the output of `{command}`"
+    if "\0" in first:
+        return "is not UTF-8 text; save it as UTF-8"
+    return (
+        "is no profile of a known format, or is cut off before its first figure; "
+        "these can be read: profile.json, perf script, folded stacks, gprof, llvm-profdata show, "
+        "and CSV from Nsight Compute, Nsight Systems and VTune"
+    )
+
+
+def read_profile(path: str | Path) -> Costs:
+    """A file of any known format, or the folder of a run."""
+    path = Path(path, "profile.json") if Path(path).is_dir() else Path(path)
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            lines = Lines(file, path)
+            if (head := "".join(lines.head)).lstrip().startswith("{"):
+                text = head + file.read(MAX_JSON_CHARACTERS)
+                if len(text) > MAX_JSON_CHARACTERS:
+                    raise FieldwrightError(
+                        f"{path}: a stored profile has at most {MAX_JSON_CHARACTERS:,} characters"
+                    )
+                return from_json(text, path)
+            costs = next(filter(None, (importer(lines) for importer in _IMPORTERS)), None)
+    except OSError as error:
+        raise FieldwrightError(f"cannot read {path}: {error.strerror}") from None
+    if costs is None:
+        raise FieldwrightError(f"{path} {_unknown(lines)}")
+    if not costs.parents:
+        raise FieldwrightError(f"{path} is cut off or empty: it has a header, and no figures")
+    return costs

@@ -1,0 +1,57 @@
+"""The Python source of a kernel with the operations of each line, and its generated code."""
+
+import base64
+import inspect
+import linecache
+import tokenize
+import zlib
+from contextlib import suppress
+from functools import lru_cache
+
+from fieldwright.profiling.costs import Excerpt, Listing
+from fieldwright.runtime.timing import KernelFacts
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+@lru_cache(maxsize=4096)
+def _function_around(file: str, number: int) -> range:
+    """The lines of the innermost `def` that holds a line, or else that line alone."""
+    lines, start = linecache.getlines(file), number
+    if number <= len(lines):
+        depth = _indent(lines[number - 1]) + 1
+        for first in range(number, 0, -1):
+            line = lines[first - 1]
+            if line.lstrip()[:1] not in ("", ")", "#") and _indent(line) < depth:
+                depth = _indent(line)
+                if line.lstrip().startswith(("def ", "@")):
+                    start = first
+                    break
+        with suppress(SyntaxError, tokenize.TokenError):  # The file may have been edited since.
+            length = len(inspect.getblock(lines[start - 1 :]))
+            return range(start, max(start + length, number + 1))
+    return range(number, number + 1)
+
+
+def listing(facts: KernelFacts) -> Listing:
+    """The kernel's own function comes first, and then those that it calls, by their operations."""
+    places = [facts.location, *(place for place, flops in facts.lines.items() if flops)]
+    spans = {(file, _function_around(file, line)): None for file, line in places}
+    excerpts = [
+        Excerpt(
+            file,
+            span.start,
+            [linecache.getline(file, line).rstrip() for line in span],
+            [facts.lines.get((file, line), 0) for line in span],
+        )
+        for file, span in spans
+        if not any(
+            f == file and other != span and span[0] in other and span[-1] in other
+            for f, other in spans
+        )
+    ]
+    excerpts[1:] = sorted(excerpts[1:], key=lambda excerpt: -sum(excerpt.flops))
+    generated = zlib.compress(facts.executable.source.encode(errors="replace"), level=1)
+    return Listing(excerpts, base64.b64encode(generated).decode())

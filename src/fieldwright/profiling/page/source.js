@@ -1,0 +1,46 @@
+// Generated code beside its Python. It is inflated when its kernel is first opened.
+{
+  const MOST_LINES = 5000;
+
+  async function statements(packed) {
+    const bytes = Uint8Array.from(atob(packed), (c) => c.charCodeAt(0));
+    const text = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).text();
+    const found = [];
+    let file = "", line = 0;
+    for (const code of text.split("\n")) {
+      const directive = code.match(/^#line (\d+)(?: "(.*)")?$/);
+      if (!directive) found.push({ file, line, code });
+      else {
+        line = Number(directive[1]);
+        if (directive[2]) file = unquoted(directive[2]);
+      }
+    }
+    // What comes before the first line of Python is the same for all kernels.
+    return line ? found.filter((statement) => statement.line) : found;
+  }
+
+  function unquoted(name) {
+    const octets = name.replace(/\\([0-7]{3})/g, (_, octal) => String.fromCharCode(parseInt(octal, 8)));
+    return new TextDecoder().decode(Uint8Array.from(octets, (c) => c.charCodeAt(0)));
+  }
+
+  for (const kernel of document.querySelectorAll(".kernel")) {
+    let all;
+    const show = async (wanted) => {
+      all ??= statements(data.generated[kernel.dataset.number]);
+      const lines = (await all).filter(wanted).map((statement) => statement.code);
+      if (lines.length > MOST_LINES) lines.splice(MOST_LINES, Infinity, `... and ${lines.length - MOST_LINES} more lines`);
+      kernel.querySelector(".generated").textContent = lines.join("\n") || "This line leaves no code of its own.";
+    };
+    kernel.ontoggle = () => all || show(() => true);
+    kernel.querySelector(".python").onclick = ({ target }) => {
+      const line = target.closest(".line"), before = kernel.querySelector(".chosen");
+      before?.classList.remove("chosen");
+      if (!line || line === before) return show(() => true);
+      line.classList.add("chosen");
+      let file = line;
+      while (file.className !== "file") file = file.previousElementSibling;
+      return show((statement) => statement.file === file.textContent && statement.line === Number(line.dataset.line));
+    };
+  }
+}

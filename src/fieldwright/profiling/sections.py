@@ -1,0 +1,160 @@
+"""The tables of a profile, which the terminal, Markdown and the page all show."""
+
+from fieldwright.profiling.analysis import Analysis, Row
+from fieldwright.profiling.findings import findings
+from fieldwright.profiling.table import Table, amount, duration, figure
+
+_LONGEST_LIST = 30
+
+
+def _heading(analysis: Analysis) -> str:
+    return "Time" if analysis.costs.unit == "seconds" else analysis.costs.unit.capitalize()
+
+
+def _cost(analysis: Analysis, cost: float) -> list[str]:
+    return [amount(cost, analysis.costs.unit), f"{analysis.share(cost):.1%}"]
+
+
+def headline(analysis: Analysis) -> str:
+    costs = analysis.costs
+    unit = f" {costs.unit}" * (costs.unit not in ("seconds", "bytes"))
+    return f"{amount(analysis.total, costs.unit)}{unit}, from {costs.profiler}"
+
+
+def about(analysis: Analysis) -> Table:
+    first = f"{analysis.costs.title}: {headline(analysis)}."
+    return Table("Profile", remarks=[first, *analysis.costs.notes])
+
+
+def environment(analysis: Analysis) -> Table:
+    rows = list(analysis.costs.environment.items())
+    return Table("Environment", ["Environment", "Value"], rows, worded=2)
+
+
+def regions(analysis: Analysis) -> Table:
+    rows = [
+        [
+            "  " * depth + analysis.row_of(frame).name.label,
+            str(analysis.costs.visits[frame]),
+            *_cost(analysis, analysis.totals[frame]),
+        ]
+        for frame, depth in analysis.walk()
+        if frame in analysis.costs.visits
+    ]
+    return Table("Regions", ["Region", "Calls", "Time", "Share"], rows)
+
+
+def categories(analysis: Analysis) -> Table:
+    shares = analysis.categories
+    rows = [[name, *_cost(analysis, share * analysis.total)] for name, share in shares.items()]
+    sums = ", ".join(f"{name} {share:.1%}" for name, share in analysis.groups.items())
+    header, bars = ["Category", _heading(analysis), "Share"], [(x, n) for n, x in shares.items()]
+    return Table("Categories", header, rows, [f"In all: {sums}."] * bool(sums), bars=bars)
+
+
+def _figures(analysis: Analysis, row: Row) -> dict[str, str]:
+    function, calls_others = row.function, len(analysis.rows) > len(analysis.ranking)
+    cost, share = _cost(analysis, row.cost)
+    measured = function.measured_bytes
+    return {
+        "Calls": figure(function.calls, "d"),
+        _heading(analysis): cost,
+        "Share": share,
+        "With callees": f"{row.inclusive_share:.1%}" * (calls_others and not analysis.costs.is_own),
+        "GFlop/s": figure(row.gflops, ".1f"),
+        "GB/s": figure(row.gb_s, ".1f"),
+        "Flop/B": figure(row.intensity, ".2f"),
+        "Roofline": figure(row.roofline_fraction, ".0%"),
+        "Measured/counted B": figure(measured and measured / (function.bytes or 1), ".2f"),
+        "Registers": figure(function.registers, "d"),
+        "Local B": figure(function.local_bytes, "d"),
+        "Local accesses": figure(function.local_accesses, ",.0f"),
+    }
+
+
+def hot_spots(analysis: Analysis, top: int | None = None) -> Table:
+    ranked = [row for row in analysis.ranking if row.function.kind in ("function", "kernel")]
+    if not (shown := ranked[:top]):
+        return Table("Hot spots")
+    header = [shown[0].function.kind.capitalize(), *_figures(analysis, shown[0])]
+    rows = [[row.name.label, *_figures(analysis, row).values()] for row in shown]
+    rest = ranked[len(shown) :]
+    remarks = [f"{len(rest)} more have {sum(row.share for row in rest):.1%}."] * bool(rest)
+    bars = [(row.share, row.category) for row in shown]
+    return Table("Hot spots", header, rows, remarks, bars=bars).without_empty_columns()
+
+
+def concentration(analysis: Analysis) -> Table:
+    half, most, all_but = (analysis.functions_for(share) for share in (0.5, 0.9, 0.99))
+    what = "kernels and regions" if analysis.costs.is_own else "functions"
+    text = (
+        f"Of {len(analysis.ranking):,} {what}, the first {half} have half of the cost, "
+        f"{most} have 90%, and {all_but} have 99%."
+    )
+    return Table("Concentration", remarks=[text.replace("first 1 have", "first has")] * bool(half))
+
+
+def outside_kernels(analysis: Analysis) -> Table:
+    outside = [row for row in analysis.ranking if row.function.kind in ("region", "wait")]
+    shown = [row for row in outside if row.share >= 0.001]
+    rows = [[row.name.label, *_cost(analysis, row.cost)] for row in shown]
+    total = "In all: {}, or {}.".format(*_cost(analysis, sum(row.cost for row in outside)))
+    header, bars = ["Outside kernels", "Time", "Share"], [(r.share, r.category) for r in shown]
+    return Table("Time outside kernels", header, rows, [total] * bool(rows), bars=bars)
+
+
+def never_run(analysis: Analysis) -> Table:
+    names = analysis.costs.never_run
+    if not analysis.costs.is_own and analysis.costs.unit == "counts":
+        names = [row.name.label for row in analysis.ranking if not row.cost]
+    more = len(names) - _LONGEST_LIST
+    text = ", ".join(names[:_LONGEST_LIST]) + f" and {more} more" * (more > 0)
+    known = names or analysis.costs.is_own
+    return Table("Compiled but never run", remarks=[text or "None."] if known else [])
+
+
+def ranks(analysis: Analysis) -> Table:
+    if not (every := analysis.costs.ranks):
+        return Table("Ranks")
+    rows = []
+    for label in ("Kernel", "Packing", "Waiting"):
+        times = [rank.get(f"{label.lower()}_seconds", 0) for rank in every]
+        least, mean, most = min(times), sum(times) / len(times), max(times)
+        excess = f"{most / mean - 1 if mean else 0:.0%}"
+        rows.append(
+            [f"{label} time", *map(duration, (least, mean, most)), str(times.index(most)), excess]
+        )
+    header = [f"{len(every)} ranks", "Least", "Mean", "Most", "On rank", "Imbalance"]
+    messages, sent = (every[0].get(key, 0) for key in ("messages", "bytes_sent"))
+    remark = f"Rank 0 sent {messages:,.0f} messages, {amount(sent, 'bytes')}"
+    return Table("Ranks", header, rows, [remark])
+
+
+def ceilings(analysis: Analysis) -> Table:
+    remarks = []
+    for limits in analysis.costs.ceilings:
+        memories = {"memory": limits.bandwidth_gb_s, **limits.cache_gb_s}
+        rates = [f"{name} {rate:,.1f} GB/s" for name, rate in memories.items()]
+        rates += [f"{name} {rate:,.0f} GFlop/s" for name, rate in limits.peak_gflops.items()]
+        remarks.append(f"{limits.device}: {', '.join(rates)}")
+    return Table("Roofline", remarks=remarks)
+
+
+def conclusions(analysis: Analysis) -> Table:
+    found = [f"{finding.text} (Rule: {finding.rule}.)" for finding in findings(analysis)]
+    return Table("Findings", remarks=found or ["No rule applies."])
+
+
+def _filled(*tables: Table) -> list[Table]:
+    return [table for table in tables if table.rows or table.remarks]
+
+
+def brief(analysis: Analysis) -> list[Table]:
+    """What a run ends with."""
+    return _filled(regions(analysis), hot_spots(analysis), ranks(analysis), ceilings(analysis))
+
+
+def whole(analysis: Analysis, top: int) -> list[Table]:
+    first = [part(analysis) for part in (about, environment, categories, regions)]
+    last = ceilings, concentration, outside_kernels, never_run, ranks, conclusions
+    return _filled(*first, hot_spots(analysis, top), *(part(analysis) for part in last))

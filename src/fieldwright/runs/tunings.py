@@ -1,0 +1,112 @@
+"""The choices of `fieldwright tune`, kept in the cache for one kind of input, machine and code."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from fieldwright.backends.cache import cache_folder
+from fieldwright.backends.registry import current_backend
+from fieldwright.files import atomic_write
+from fieldwright.layout.schedule import Schedule
+from fieldwright.ranks import world
+from fieldwright.runs.inputs import Input
+from fieldwright.runtime.choices import Choices, following
+
+FORMAT, VERSION = "fieldwright-tuning", 1
+#: These change no kernel and no size. Nor does any real number.
+_IMMATERIAL = ("seed", "file", "files", "events", "start")
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _skeleton(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _skeleton(inner) for key, inner in value.items() if key not in _IMMATERIAL}
+    if isinstance(value, list | tuple):
+        return list(map(_skeleton, value))
+    return None if isinstance(value, float) else value
+
+
+@cache
+def _code() -> str:
+    sources = sorted(p for p in Path(__file__).parents[1].rglob("*") if p.suffix in (".py", ".h"))
+    return _digest(b"".join(map(Path.read_bytes, sources)))
+
+
+def _kind(settings: Input) -> str:
+    return _digest(repr(_skeleton(settings.reduced(1)[0].model_dump())).encode())
+
+
+def _hardware() -> str:
+    return _digest(f"{current_backend()._identity()} {world.size}".encode())
+
+
+def _path(settings: Input) -> Path:
+    return cache_folder() / "tunings" / f"{_kind(settings)}-{_hardware()}-{_code()}.json"
+
+
+def store(settings: Input, choices: Choices) -> Path:
+    """In place of what older code chose on this hardware."""
+    schedules = {
+        name: {variant: dataclasses.asdict(schedule) for variant, schedule in sorted(own)}
+        for name, own in choices.schedules.items()
+    }
+    content = {"format": FORMAT, "version": VERSION, "options": choices.options}
+    (path := _path(settings)).parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as file:
+        file.write(json.dumps(content | {"schedules": schedules}, indent=1).encode())
+    for older in set(path.parent.glob(f"{_kind(settings)}-{_hardware()}-*")) - {path}:
+        older.unlink(missing_ok=True)
+    return path
+
+
+def read_choices(path: Path) -> Choices:
+    content = json.loads(path.read_bytes())
+    if (content["format"], content["version"]) != (FORMAT, VERSION):
+        raise ValueError("it has another format")
+    schedules = {
+        name: frozenset((variant, Schedule.from_dict(table)) for variant, table in own.items())
+        for name, own in content["schedules"].items()
+    }
+    return Choices(dict(content["options"]), schedules)
+
+
+def _stored(settings: Input) -> Choices:
+    folder = cache_folder() / "tunings"
+    if os.environ.get("FIELDWRIGHT_TUNE") == "0" or not os.path.isdir(folder):
+        return Choices()
+    if not (others := [path.name for path in folder.glob(f"{_kind(settings)}-*")]):
+        return Choices()
+    if (path := _path(settings)).name not in others:
+        here = any(_hardware() in name for name in others)
+        why = "were made for other " + ("code" if here else "hardware, threads, ranks or compiler")
+    else:
+        try:
+            choices = read_choices(path)
+        except (OSError, AttributeError, KeyError, TypeError, ValueError):
+            why = f"in {path} are damaged"
+        else:
+            if choices != Choices():
+                print(f"following the choices of `fieldwright tune` in {path}", file=sys.stderr)
+            return choices
+    warnings.warn(
+        f"the stored choices for this input {why}, and are ignored; run `fieldwright tune` again",
+        stacklevel=1,
+    )
+    return Choices()
+
+
+@contextmanager
+def as_tuned(settings: Input) -> Iterator[None]:
+    with following(world.first(lambda: _stored(settings))):
+        yield

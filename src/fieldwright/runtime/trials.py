@@ -1,0 +1,39 @@
+"""Launching rival builds of a kernel on its real arguments, without changing them."""
+
+import hashlib
+
+from fieldwright.backends.base import Launch
+from fieldwright.layout.lattice import Domain
+from fieldwright.runtime.plan import Plan
+from fieldwright.runtime.tracing import Arguments, Specialisation
+
+
+class Trials:
+    """They write to scratch copies, so even Ctrl-C changes nothing, and exchange no halos."""
+
+    def __init__(self, compiled: Specialisation, domain: Domain, arguments: Arguments) -> None:
+        self._backend, self._call = compiled.backend, (domain, arguments, compiled.result_buffers())
+        arrays = Plan(compiled, *self._call).arrays
+        self._outputs = {id(array): array for m, array in arrays.items() if m.written or m.summed}
+        self._scratch = {k: self._backend._zeros(a.size, a.dtype) for k, a in self._outputs.items()}
+        self.reset()
+
+    def reset(self) -> None:
+        for key, array in self._outputs.items():
+            self._scratch[key][:] = array
+
+    def launch(self, rival: Specialisation) -> Launch:
+        plan = Plan(rival, *self._call)
+        return plan.launch(
+            plan.box, {m: self._scratch.get(id(a), a) for m, a in plan.arrays.items()}
+        )
+
+    def outcome(self, launch: Launch) -> bytes:
+        """A digest of all that it writes."""
+        self.reset()
+        launch.start()
+        self._backend.synchronise()
+        digest = hashlib.sha256()
+        for array in self._scratch.values():
+            digest.update(self._backend._to_host(array).data)
+        return digest.digest()
