@@ -39,6 +39,7 @@ FILES = {
     "Nsight Compute details": (
         "ID,Kernel Name,Metric Name,Metric Unit,Metric Value,Rule Name\n"
         "0,hot,Duration,msecond,1.5\n0,hot,Memory Throughput,%,50\n0,hot,,,,SOLBottleneck\n"
+        "    The system does not have any NVLink connections.\n\n"
         "1,ns::cold,Duration,us,500\n1,ns::cold,Memory Throughput,Gbyte/s,2\n"
     ),
     "Nsight Systems": (
@@ -50,7 +51,8 @@ FILES = {
         "     75.0            3,000          2  hot\n"
         "     25.0            1,000          1  ns::cold(int)\n"
     ),
-    "VTune hotspots": "Function\tCPU Time\tModule\nhot\t0.750s\ta\nns::cold\t0.250s\ta\n",
+    "VTune hotspots": "Function\tCPU Time\tModule\nhot\t0.750s\ta\nns::cold\t0.250s\ta\n"
+    "Total\t1\t\n",
     "VTune top-down": (
         'Function Stack,CPU Time:Self\nTotal,0\n hot,0.5\n  "ns::cold(int, int)",0.25\n hot,0.25\n'
     ),
@@ -72,6 +74,11 @@ def test_each_format_is_known_by_its_content(tmp_path, name):
     assert commands.import_profile(tmp_path / "kept.json") == found
 
 
+def test_a_launch_without_a_time_is_noted(tmp_path):
+    found = imported(tmp_path, FILES["Nsight Compute raw"].replace("499.5", "n/a"))
+    assert found["notes"] == ["1 of 3 launches have no time, and count as 0."]
+
+
 def test_a_function_that_calls_itself_counts_once(tmp_path):
     assert imported(tmp_path, FILES["folded stacks"])["functions"][0]["inclusive_share"] == 0.75
 
@@ -87,7 +94,10 @@ def test_a_full_tree_keeps_the_ranking(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        ("", "file is empty"),
+        (FILES["Nsight Compute details"][:-15], "file:8: the file is cut off"),
         ("\n", "file is empty"),
+        ("  Metric Name  Metric Unit  Metric Value\n", "--csv --page raw"),
         ("Dear reader,\n", "no profile of a known format"),
         (b"PERFILE2\0\0\xff", "perf script -i"),
         (FILES["gprof"].encode("utf-16"), "save it as UTF-8"),

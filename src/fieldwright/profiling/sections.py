@@ -28,7 +28,7 @@ def about(analysis: Analysis) -> Table:
 
 def environment(analysis: Analysis) -> Table:
     rows = list(analysis.costs.environment.items())
-    return Table("Environment", ["Environment", "Value"], rows, worded=2)
+    return Table("Environment", ["Setting", "Value"], rows, worded=2)
 
 
 def regions(analysis: Analysis) -> Table:

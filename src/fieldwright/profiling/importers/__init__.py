@@ -33,6 +33,8 @@ def _unknown(lines: Lines) -> str:
     for start, command in _RECORDINGS.items():
         if first.startswith(start):
             return f"is a binary recording; give the output of `{command}`"
+    if any("Metric Name" in line and "Metric Unit" in line for line in lines.head):
+        return "is from Nsight Compute, but not a row for each launch; use only `--csv --page raw`"
     if "\0" in first:
         return "is not UTF-8 text; save it as UTF-8"
     return (

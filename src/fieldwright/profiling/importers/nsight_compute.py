@@ -50,10 +50,16 @@ def _details(sheet: Sheet) -> Iterator[tuple[str, str, str, str, str]]:
     """The same. A row holds one metric, or a rule with columns of its own."""
     keys = "id", "kernel name", "metric name", "metric unit", "metric value"
     columns = [sheet.header.index(key) for key in keys]
-    for row in sheet.rows(least=max(columns) + 1):
+    for row in sheet.rows(least=1):
+        if len(row) <= max(columns):
+            if sheet.lines.last.endswith("\n"):
+                continue  # Some sections print sentences and small tables among the rows.
+            raise sheet.lines.bad_line("a whole row")
         launch, name, metric, unit, value = (row[k].strip() for k in columns)
         metric = _LABELS.get(metric.lower(), metric)
-        yield launch, name, metric if _WANTED.fullmatch(metric) and unit != "%" else "", unit, value
+        if name:
+            is_wanted = _WANTED.fullmatch(metric) and unit != "%"
+            yield launch, name, metric if is_wanted else "", unit, value
 
 
 def _total(metrics: _Metrics, *names: str) -> float | None:
@@ -146,6 +152,8 @@ def nsight_compute(lines: Lines) -> Costs | None:
         builder.frame(ROOT, builder.merge(function), cost)
     if unit != "seconds":
         costs.notes.append(f"This profile holds counts of {unit}, not time.")
+    elif untimed := sum(_TIME not in metrics for metrics in launches):
+        costs.notes.append(f"{untimed} of {len(launches)} launches have no time, and count as 0.")
     if costs.ceilings:
         costs.notes.append("Bytes are those measured at the DRAM. The ceilings are nominal.")
     return costs

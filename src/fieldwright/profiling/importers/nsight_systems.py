@@ -9,7 +9,7 @@ from fieldwright.profiling.importers.lines import Lines
 from fieldwright.profiling.importers.sheets import Numbers, Sheet, find_sheet, scale_of
 
 _TOTAL = re.compile(r"total time ?\((\w+)\)")
-_NEXT_REPORT = re.compile(r"Processing \[|\s*\*\* |SKIPPED|\[\d+/\d+\]")
+_NEXT_REPORT = re.compile(r"\W*Processing \[|\s*\*\* |SKIPPED|\[\d+/\d+\]")
 
 
 def _is_header(header: list[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import pairwise
 
 from fieldwright.profiling.costs import Builder, Costs
 from fieldwright.profiling.importers.lines import Lines
@@ -48,7 +49,7 @@ class _Frames(dict[str, int]):
 def perf_script(lines: Lines) -> Costs | None:
     starts = (
         k
-        for k, (line, following) in enumerate(zip(lines.head, [*lines.head[1:], ""], strict=True))
+        for k, (line, following) in enumerate(pairwise([*lines.head, ""]))
         if (match := _SAMPLE.match(line)) and _FRAME.match(match["leaf"] or following)
     )
     if (start := next(starts, None)) is None:

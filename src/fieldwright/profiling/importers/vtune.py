@@ -24,6 +24,8 @@ def vtune(lines: Lines) -> Costs | None:
     path = [(-1, ROOT)]  # The indent and the frame of each caller.
     for row in sheet.rows():
         name, time = (row[column] for column in columns)
+        if not is_tree and name.strip().lower() == "total":
+            continue  # A sum that was added in a spreadsheet.
         # VTune indents before a quote, and a spreadsheet within it.
         start = re.match(r' *"? *', lines.last)
         indent = start[0].count(" ") if start and is_tree else 0

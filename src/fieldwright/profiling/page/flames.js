@@ -1,6 +1,6 @@
 // The flame graph. Names reach the page only as textContent and title, so they stay text.
 {
-  const ROW = 22, NARROWEST = 1 / 2000;
+  const ROW = 22, LETTER = 7, NARROWEST = 1 / 2000;
   const [graph, search, matched] = ["flames", "search", "matched"].map((id) => document.getElementById(id));
   const hint = matched.textContent;
   const root = { depth: -1, start: 0, next: 0, cost: data.total, children: [] };
@@ -12,10 +12,16 @@
     parent.children.push(frame);
     path[depth + 1] = frame;
   }
-  let focus = root;
+  let focus = root, graphWidth;
 
   const percent = (cost) => `${((100 * cost) / (data.total || 1)).toFixed(1)}%`;
   const matches = (frame) => search.value && frame.label.toLowerCase().includes(search.value.toLowerCase());
+
+  // Where a name has no room, its outer scopes go first.
+  function fitted(label, pixels) {
+    while (LETTER * label.length > pixels && /^\w+::/.test(label)) label = label.replace(/^\w+::/, "");
+    return pixels > 4 * LETTER ? label : "";
+  }
 
   function box(frame, left, width) {
     const element = document.createElement("div");
@@ -25,7 +31,7 @@
     Object.assign(element.style, {
       top: `${ROW * frame.depth}px`, left: `${100 * left}%`, width: `${100 * width}%`, background: frame.colour,
     });
-    element.textContent = width > 0.018 ? frame.label : "";
+    element.textContent = fitted(frame.label, width * graphWidth);
     const amount = frame.cost.toLocaleString("en", { maximumSignificantDigits: 4 });
     element.title = `${frame.label}\n${amount} ${data.unit}, ${percent(frame.cost)}`;
     if (frame.full !== frame.label) element.title += `\n\n${frame.full.slice(0, 1000)}`;
@@ -35,6 +41,7 @@
 
   function draw(chosen) {
     focus = chosen;
+    graphWidth = graph.clientWidth;
     const boxes = document.createDocumentFragment(), waiting = [...focus.children];
     let deepest = focus.depth;
     for (let frame = focus; frame !== root; frame = frame.parent) boxes.append(box(frame, 0, 1));
@@ -60,5 +67,6 @@
     draw(focus);
   };
   document.getElementById("reset").onclick = () => draw(root);
+  window.onresize = () => draw(focus);
   draw(root);
 }

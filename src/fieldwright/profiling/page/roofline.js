@@ -1,6 +1,6 @@
 // The roofline, on logarithmic axes.
 for (const { slopes, peaks, points } of data.rooflines) {
-  const WIDTH = 600, HEIGHT = 340, LEFT = 46, BOTTOM = HEIGHT - 36, TOP = 8, RIGHT = WIDTH - 8;
+  const WIDTH = 600, HEIGHT = 340, LEFT = 58, BOTTOM = HEIGHT - 36, TOP = 8, RIGHT = WIDTH - 8;
   const holder = document.getElementById("rooflines");
   holder.insertAdjacentHTML("beforeend", `<svg viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img"></svg>`);
   const svg = holder.lastChild;
@@ -40,14 +40,17 @@ for (const { slopes, peaks, points } of data.rooflines) {
     taken.every((b) => a.x > b.x + b.width || b.x > a.x + a.width || a.y > b.y + b.height - 2 || b.y > a.y + a.height - 2);
 
   const angle = (Math.atan2(Y(10) - Y(1), X(10) - X(1)) * 180) / Math.PI;
-  Object.entries(slopes).forEach(([name, rate], k) => {
+  let named;
+  for (const [name, rate] of Object.entries(slopes).sort((a, b) => a[1] - b[1])) {
     const start = Math.max(x0, y0 / rate);
-    line(start, start * rate, highest / rate, highest, k ? "ceiling" : "ceiling main");
-    // The caches' lines lie close together, so each has its name at another height.
-    const at = start * (highest / rate / start) ** (k ? 0.02 + 0.24 * (k - 1) : 0.03);
-    const transform = `translate(${X(at)} ${Y(at * rate)}) rotate(${angle})`;
-    add("text", { y: -4, transform, class: "aside" }, `${name} ${short(rate)} GB/s`);
-  });
+    line(start, start * rate, highest / rate, highest, name === "memory" ? "ceiling main" : "ceiling");
+    // Lines that lie closer than a letter is high share one name, above the highest.
+    const isClose = named && (Y(named.rate) - Y(rate)) * Math.cos((angle * Math.PI) / 180) < 15;
+    const text = isClose ? `${named.label.textContent}, ${name}` : name;
+    if (isClose) named.label.remove();
+    const transform = `translate(${X(start)} ${Y(start * rate)}) rotate(${angle})`;
+    named = { rate, label: add("text", { x: 16, y: -4, transform, class: "aside" }, text) };
+  }
   for (const [name, rate] of Object.entries(peaks)) {
     line(rate / steepest, rate, x1, rate, name === "double" ? "ceiling main" : "ceiling");
     const place = { x: RIGHT, y: Y(rate) - 4, "text-anchor": "end", class: "aside" };
@@ -62,7 +65,7 @@ for (const { slopes, peaks, points } of data.rooflines) {
   }
   // The costliest are named first, each on the first side of its dot that has room.
   for (const point of points.slice(0, 12)) {
-    const label = add("text", {}, point.name.slice(0, 40)), { width, height } = label.getBBox();
+    const label = add("text", {}, point.name.replace(/^(\w+::)+/, "").slice(0, 40)), { width, height } = label.getBBox();
     const [x, y, r] = [X(point.x), Y(point.y), radius(point) + 3];
     const sides = [[x + r, y], [x - r - width, y], [x - width / 2, y + r + 6], [x - width / 2, y - r - 6]];
     const room = sides.map(([left, middle]) => ({ x: left, y: middle - height / 2, width, height })).find(isFree);
