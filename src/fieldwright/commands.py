@@ -39,15 +39,18 @@ from fieldwright.relativity.simulation import evolve
 from fieldwright.runs import tuner
 from fieldwright.runs.inputs import overridden
 from fieldwright.runs.tunings import as_tuned
+from fieldwright.shipped import copy_examples, list_examples
 
 __all__ = [
     "bench",
     "compare_profiles",
     "convert_file",
+    "copy_examples",
     "doctor",
     "evaluate_file",
     "import_amss_input",
     "import_profile",
+    "list_examples",
     "measure_file",
     "pion",
     "report_profile",

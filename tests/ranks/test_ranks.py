@@ -227,3 +227,13 @@ def test_a_meson_input_runs_unchanged(tmp_path):
     found = json.loads(job(2, *COMMAND, *arguments, tmp_path / "two").stdout)["mesons"]
     for ours, theirs in zip(found, expected, strict=True):
         assert_close(ours["correlator"], theirs["correlator"], 1e-9)
+
+
+@pytest.mark.parametrize(
+    "name", ["phi_four", "wave_equation", pytest.param("creutz_ratios", marks=slow)]
+)
+def test_scripts_with_their_own_physics_run_unchanged(name):
+    script = Path(__file__).parents[2] / "examples" / f"{name}.py"
+    one, two = (job(ranks, sys.executable, script) for ranks in (1, 2))
+    assert two.returncode == 0, two.stderr
+    assert one.stdout.partition("\n\n")[0] == two.stdout.partition("\n\n")[0] != ""

@@ -64,6 +64,19 @@ def run(
 
 
 @app.command()
+def examples(
+    names: Annotated[list[str] | None, typer.Argument(help="Those to copy.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Where to. Without names, all go there.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the examples, or copy some."""
+    if names or out:
+        copies = list(map(str, commands.copy_examples(*names or (), out=out or ".")))
+        return show(copies, as_json) if as_json else say("\n".join(copies))
+    return show(commands.list_examples(), as_json)
+
+
+@app.command()
 def doctor(
     backend: BackendOption = "auto", threads: ThreadsOption = None, as_json: JsonOption = False
 ) -> None:

@@ -11,6 +11,7 @@ import typer
 
 import fieldwright as fw
 from fieldwright.profiling.profile import profile_table
+from fieldwright.runs import Estimate
 
 BackendOption = Annotated[
     str, typer.Option(envvar="FIELDWRIGHT_BACKEND", help="auto, numpy, cpu, cuda, opencl or sycl.")
@@ -56,8 +57,10 @@ def _lines(results: Mapping[str, Any], indent: str = "") -> Iterator[str]:
         label = f"{indent}{key}".ljust(30)
         if isinstance(value, Mapping) and "mean" in value:
             mean, error, tau = (value[part] for part in ("mean", "error", "tau_int"))
-            spread = "" if error is None else f" +- {error:.2g}  (tau_int {tau:.1f})"
-            yield f"{label} {'overflow' if mean is None else f'{mean:.7g}'}{spread}"
+            if mean is None:
+                yield f"{label} overflow"
+            else:
+                yield f"{label} {f'{mean:.7g}' if error is None else Estimate(mean, error, tau)}"
         elif isinstance(value, Mapping):
             yield label.rstrip()
             yield from _lines(value, indent + "  ")

@@ -17,6 +17,9 @@ class Estimate(NamedTuple):
     #: The integrated autocorrelation time in samples: 0.5 if they are independent.
     tau_int: float
 
+    def __str__(self) -> str:
+        return f"{self.mean:.7g} +- {self.error:.2g}  (tau_int {self.tau_int:.1f})"
+
 
 @np.errstate(over="ignore", invalid="ignore")
 def estimate(samples: ArrayLike) -> Estimate:
