@@ -1,5 +1,6 @@
 """What a finished run leaves: results.json, data.h5, AMSS-NCKU's files, and plots."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -107,8 +108,11 @@ def _crossing(t: np.ndarray, separation: np.ndarray, limit: float) -> float | No
 
 
 def _write_hdf5(path: Path, arrays: Mapping[str, Any]) -> None:
-    import h5py
-
+    try:
+        import h5py
+    except ImportError:
+        warnings.warn(f"{path} needs h5py; install it, and --resume will write it", stacklevel=1)
+        return
     with fw.atomic_write(path) as file, h5py.File(file, "w") as root:
         root.attrs.update({"format": FORMAT, "version": VERSION})
         root.update(arrays)
