@@ -58,8 +58,8 @@ def _tables(result: dict[str, Any]) -> Iterator[Table]:
     ]
     yield Table("Times", ["Reduced run", "In kernels", "In all, without compiling"], rows)
     gain = (
-        f"The kernels save {result['saved']:.1%}, and the compiler's guided builds "
-        f"{result['saved_by_guided_builds']:.1%} of the time. Later runs follow {result['stored']}"
+        f"The changed kernels save {result['saved']:.1%} of the time, of which guided builds are "
+        f"{100 * result['saved_by_guided_builds']:.1f} points. Later runs follow {result['stored']}"
     )
     nothing = (
         "Nothing made the whole reduced run faster, guided builds included, so nothing is kept."

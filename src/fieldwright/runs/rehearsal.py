@@ -31,11 +31,28 @@ class Rehearsal:
     profile: Profile
     #: Of its results, histories and last checkpoint.
     digest: bytes
+    choices: Choices
 
     @property
     def kernel_seconds(self) -> float:
-        regions = self.profile._root.descendants()
-        return sum(tally.seconds for region in regions for tally in region.kernels.values())
+        return sum(self.by_name.values())
+
+    @property
+    def by_name(self) -> defaultdict[str, float]:
+        seconds = defaultdict[str, float](float)
+        for region in self.profile._root.descendants():
+            for facts, tally in region.kernels.items():
+                seconds[facts.name] += tally.seconds
+        return seconds
+
+    def gain_over(self, other: Rehearsal) -> float:
+        """In seconds. A kernel that both ran alike may lose from the rest, but gains only noise."""
+        ours, theirs, new, old = self.choices, other.choices, self.by_name, other.by_name
+        total = other.kernel_seconds - self.kernel_seconds
+        if ours.options != theirs.options:
+            return total
+        changed = (name for name in old if ours.schedules.get(name) != theirs.schedules.get(name))
+        return min(total, sum(old[name] - new[name] for name in changed))
 
     @property
     def seconds(self) -> float:
@@ -59,7 +76,7 @@ def rehearse(simulate: Simulation, settings: Input, choices: Choices) -> Rehears
         for path in sorted(path for pattern in _RESULTS for path in Path(folder).glob(pattern)):
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
-        return Rehearsal(profiles[0], digest.digest())
+        return Rehearsal(profiles[0], digest.digest(), choices)
 
 
 def in_kernels(costs: Costs, repeats: Mapping[str, float]) -> Analysis:

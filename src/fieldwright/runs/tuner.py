@@ -123,9 +123,7 @@ class _Tuner:
         """Each kernel's time is weighted as its name is in the whole run."""
         run = self._run(Choices(options)) if options else self.base
         tallies = [pair for r in run.profile._root.descendants() for pair in r.kernels.items()]
-        by_name = defaultdict[str, float](float)
-        for facts, tally in tallies:
-            by_name[facts.name] += tally.seconds
+        by_name = run.by_name
         weights = defaultdict[Hashable, tuple[float, int]](lambda: (0, 0))
         for facts, tally in (pair for pair in tallies if pair[1].seconds):
             part = tally.seconds / by_name[facts.name]
@@ -198,7 +196,7 @@ def tune(
     for k in (1, 2):
         if not tuner.is_right(runs[k]):
             tuner.notes.append("Some choices changed the reduced run's results, and were dropped.")
-        elif runs[k].kernel_seconds < _FINAL_MARGIN * runs[kept].kernel_seconds:
+        elif runs[k].gain_over(runs[kept]) > (1 - _FINAL_MARGIN) * runs[kept].kernel_seconds:
             kept = k
     stored = tunings.store(settings, rivals[kept])
 
@@ -207,12 +205,13 @@ def tune(
             tomli_w.dump(tuner.reduced.model_dump(exclude_none=True), file)
         runs[0].profile.save(Path(out, "before.json"))
         runs[kept].profile.save(Path(out, "after.json"))
-    before, searched, guided = (run.kernel_seconds for run in runs)
+    before, gain = runs[0].kernel_seconds, runs[kept].gain_over(runs[0])
+    guided_gain = min(gain, max(0.0, runs[2].gain_over(runs[1]))) if kept == 2 else 0.0
     return {
         "before": {"seconds": runs[0].seconds, "kernel_seconds": before},
         "after": {"seconds": runs[kept].seconds, "kernel_seconds": runs[kept].kernel_seconds},
-        "saved": 1 - runs[kept].kernel_seconds / before,
-        "saved_by_guided_builds": (searched - guided) / before if kept == 2 else 0.0,
+        "saved": gain / before,
+        "saved_by_guided_builds": guided_gain / before,
         "kept": bool(kept),
         "stored": str(stored),
         "options": tried,
