@@ -86,7 +86,8 @@ def test_what_is_faster_and_the_same_is_kept_and_followed(toy, tmp_path, monkeyp
     assert verdicts["same"] == "faster"
     assert verdicts["other"] == "faster, but changes some bits"
     assert verdicts["soa"] == "no faster"
-    assert (found["saved"], found["saved_by_guided_builds"]) == pytest.approx((0.5, 0.2))
+    # The guided build is credited only with its own kernel, which has four of five calls.
+    assert (found["saved"], found["saved_by_guided_builds"]) == pytest.approx((0.5, 0.16))
     assert [kernel["name"] for kernel in found["kernels"]] == ["relax"]
     # The sum is a fifth of the reduced run, and next to nothing of the whole.
     assert found["likeness"]["overlap"] == pytest.approx(4 / 5 + 1 / 201)
