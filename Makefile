@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PORTABLE := test_ranks or test_pages or opencl
+PORTABLE := test_ranks or test_pages or test_cuda_compiles or opencl
 CONDA ?= micromamba
 SYCL ?= $(CURDIR)/.sycl
 
@@ -14,7 +14,7 @@ run: $(VENV)/.package
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto --maxprocesses 8 -k "not ($(PORTABLE))"
 
-# The tests of MPI, OpenCL and the reports in a browser, which would take `make test` past ten minutes.
+# The tests of MPI, OpenCL, NVRTC and the browser, which would take `make test` past ten minutes.
 test-portable: $(VENV)/.test
 	$(BIN)/pytest -n auto --maxprocesses 8 -k "$(PORTABLE)"
 
