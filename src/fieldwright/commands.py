@@ -16,6 +16,7 @@ from fieldwright.amplitudes.events.simulation import generate_events
 from fieldwright.amplitudes.momenta import read_momenta
 from fieldwright.backends.cache import cache_folder
 from fieldwright.backends.registry import BACKENDS, get_backend
+from fieldwright.files import refuse_existing
 from fieldwright.lattice import benchmarks as lattice_benchmarks
 from fieldwright.lattice.ensemble import generate
 from fieldwright.lattice.fermions import benchmarks as fermion_benchmarks
@@ -126,8 +127,7 @@ def tune(
 def import_amss_input(path: str | Path, out: str | Path, *, overwrite: bool = False) -> None:
     """Write AMSS-NCKU's input.par as a TOML input."""
     tables = {"format": 1} | read_amss_input(path)
-    if Path(out).exists() and not overwrite:
-        raise fw.FieldwrightError(f"{out} exists; give another name, or --overwrite")
+    refuse_existing(out, overwrite)
     with fw.atomic_write(out) as file:
         tomli_w.dump(tables, file)
 

@@ -14,6 +14,11 @@ from fieldwright.ranks import world
 PARTIAL_SUFFIX = ".partial"
 
 
+def refuse_existing(path: str | Path | None, overwrite: bool) -> None:
+    if path and Path(path).exists() and not overwrite:
+        raise FieldwrightError(f"{path} exists; give another name, or --overwrite")
+
+
 @contextmanager
 def atomic_write(path: str | Path, shared: bool = False) -> Iterator[BinaryIO]:
     """Open a binary file that takes the place of `path` once the block has ended without error.

@@ -57,6 +57,9 @@ class Profile:
 
     def to_dict(self) -> dict[str, Any]:
         """The content of profile.json, which docs/profiling.md describes."""
+        return self._content(with_sources=True)
+
+    def _content(self, with_sources: bool) -> dict[str, Any]:
         rows: dict[tuple[Any, ...], dict[str, Any]] = {}
         backends: dict[Any, None] = {}
         spent: dict[KernelFacts, float] = {}
@@ -105,7 +108,7 @@ class Profile:
             row |= rates(backend, precision, row["flops"], row["bytes"], row["seconds"])
             row["waves"] /= row["calls"]
         for facts in sorted(spent, key=lambda facts: -spent[facts]):
-            if "source" not in (row := row_of(facts)):
+            if with_sources and "source" not in (row := row_of(facts)):
                 row["source"] = dataclasses.asdict(listing(facts))
         compiled = {f.name for region in self._root.descendants() for f in region.kernels}
         return {
@@ -128,7 +131,7 @@ class Profile:
             file.write(content.encode())
 
     def __str__(self) -> str:
-        return profile_table(self.to_dict())
+        return profile_table(self._content(with_sources=False))
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import atomic_write
+from fieldwright.files import atomic_write, refuse_existing
 from fieldwright.profiling import sections
 from fieldwright.profiling.analysis import Analysis, grouped
 from fieldwright.profiling.comparison import compare
@@ -25,11 +25,6 @@ FORMATS = {"html": ".html", "markdown": ".md", "speedscope": ".json", "perfetto"
 _Path = str | Path
 
 
-def _refuse_existing(out: _Path | None, overwrite: bool) -> None:
-    if out and Path(out).exists() and not overwrite:
-        raise FieldwrightError(f"{out} exists; give another name, or --overwrite")
-
-
 def analyse(
     path: _Path,
     categories: _Path | None = None,
@@ -38,7 +33,7 @@ def analyse(
     out: _Path | None = None,
     overwrite: bool = False,
 ) -> Analysis:
-    _refuse_existing(out, overwrite)
+    refuse_existing(out, overwrite)
     costs = read_profile(path)
     if onto:
         costs = with_measured_traffic(read_profile(onto), costs)
@@ -103,7 +98,7 @@ def report_profile(
         raise FieldwrightError(f"there is no format {format!r}; choose from {', '.join(FORMATS)}")
     stem = Path(path, "profile") if Path(path).is_dir() else Path(path).stem
     out = Path(out or f"{stem}{f'.{format}' * (FORMATS[format] == '.json')}{FORMATS[format]}")
-    _refuse_existing(out, overwrite)
+    refuse_existing(out, overwrite)
     analysis = analyse(path, categories, group)
     if format == "html":
         text = as_html(analysis, top)

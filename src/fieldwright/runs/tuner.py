@@ -79,8 +79,8 @@ class _Tuner:
                 length = math.ceil(length * min(factor, seconds / 20 / first.seconds))
                 self.reduced, self.repeats = settings.reduced(length)
                 first = self._run(self._untuned)
-        self.base, self._digest = self._run(self._untuned), first.digest
-        if self.base.digest != self._digest:
+        self.base = self._run(self._untuned)
+        if not self.is_right(first):
             raise FieldwrightError("two runs of this input differ, so no choice can be checked")
 
     def _run(self, choices: Choices) -> Rehearsal:
@@ -117,7 +117,7 @@ class _Tuner:
             ratios.append(new.kernel_seconds / old.kernel_seconds)
             if ratios[-1] > _OPTION_MARGIN:
                 break
-        return max(ratios), new.digest == self._digest
+        return max(ratios), self.is_right(new)
 
     def search(self, options: Mapping[str, str], production: Mapping[str, float]) -> list[Outcome]:
         """Each kernel's time is weighted as its name is in the whole run."""
@@ -159,13 +159,14 @@ class _Tuner:
             for own, choices in zip(runs, distinct, strict=True):
                 own.append(self._run(choices))
             _say(f"checking: {', '.join(duration(own[-1].kernel_seconds) for own in runs)}")
+        # One wrong run stands for its choices, so that they are dropped.
         fastest = [
             min(own, key=lambda run: (self.is_right(run), run.kernel_seconds)) for own in runs
         ]
         return [fastest[distinct.index(choices)] for choices in rivals]
 
     def is_right(self, run: Rehearsal) -> bool:
-        return run.digest == self._digest
+        return run.digest == self.base.digest
 
 
 def tune(

@@ -23,7 +23,7 @@ from fieldwright.layout.schedule import Schedule
 from fieldwright.runtime.choices import variant
 from fieldwright.runtime.timing import KernelFacts
 from fieldwright.runtime.tracing import Arguments, Specialisation
-from fieldwright.runtime.trials import Trials
+from fieldwright.runtime.trials import Trials, rival_schedules
 
 #: A rival wins if its time is this much of the best one's, and less in all turns but one.
 _MARGIN, _TURNS = 0.98, 7
@@ -93,21 +93,17 @@ class _Contest:
         batch = first.first_batch_size if first.schedule.members > 1 or can_jam(first.graph) else 1
         has_sums = any(memory.summed for memory in first.memories)
         rounds = self._backend._all_schedule_choices(first.points, batch, has_sums)
-        schedules, builds = {first.schedule}, {_fingerprint(first)}
-        for options in rounds:
-            for trial in [dataclasses.replace(self._best.schedule, **option) for option in options]:
-                if trial in schedules or not self._backend._allows(trial):
-                    continue
-                if trial.tile != self._best.schedule.tile and not self._can_tile:
-                    continue
-                if time.monotonic() > deadline:
-                    self.outcome.is_complete = False
-                    return
-                schedules.add(trial)
-                if (build := _fingerprint(rival := self._build(trial))) not in builds:
-                    builds.add(build)
-                    if (ratio := self._challenge(rival)) and self._best is rival:
-                        self.outcome.searched *= ratio
+        builds = {_fingerprint(first)}
+        for trial in rival_schedules(self._backend, rounds, lambda: self._best.schedule):
+            if trial.tile != self._best.schedule.tile and not self._can_tile:
+                continue
+            if time.monotonic() > deadline:
+                self.outcome.is_complete = False
+                return
+            if (build := _fingerprint(rival := self._build(trial))) not in builds:
+                builds.add(build)
+                if (ratio := self._challenge(rival)) and self._best is rival:
+                    self.outcome.searched *= ratio
 
     def try_guidance(self) -> None:
         def with_executable(executable: Executable) -> Specialisation:

@@ -1,11 +1,26 @@
 """Launching rival builds of a kernel on its real arguments, without changing them."""
 
+import dataclasses
 import hashlib
+from collections.abc import Callable, Iterator
 
-from fieldwright.backends.base import Launch
+from fieldwright.backends.base import Backend, Launch, Round
 from fieldwright.layout.lattice import Domain
+from fieldwright.layout.schedule import Schedule
 from fieldwright.runtime.plan import Plan
 from fieldwright.runtime.tracing import Arguments, Specialisation
+
+
+def rival_schedules(
+    backend: Backend, rounds: list[Round], best: Callable[[], Schedule]
+) -> Iterator[Schedule]:
+    """Each that the back end allows, once. A round changes what is `best` when it begins."""
+    tried = {best()}
+    for options in rounds:
+        for trial in [dataclasses.replace(best(), **option) for option in options]:
+            if trial not in tried and backend._allows(trial):
+                tried.add(trial)
+                yield trial
 
 
 class Trials:

@@ -18,7 +18,7 @@ from fieldwright.layout.lattice import Domain
 from fieldwright.layout.schedule import Schedule
 from fieldwright.ranks import world
 from fieldwright.runtime.tracing import Arguments, Specialisation
-from fieldwright.runtime.trials import Trials
+from fieldwright.runtime.trials import Trials, rival_schedules
 from fieldwright.version import __version__
 
 _REPEATS = 5
@@ -47,13 +47,14 @@ def _best_schedule(
 
     def search() -> bytes:
         print(f"tuning {plain.graph.name} for this size, once", file=sys.stderr)
-        best, tried = plain, {plain.schedule}
-        for options in choices:
-            for trial in [dataclasses.replace(best.schedule, **option) for option in options]:
-                if trial not in tried and backend._allows(trial):
-                    tried.add(trial)
-                    old, new = _seconds([best, challenger := build(trial)], domain, arguments)
-                    best = challenger if new < _MARGIN * old else best
+        best = plain
+
+        def best_so_far() -> Schedule:
+            return best.schedule
+
+        for trial in rival_schedules(backend, choices, best_so_far):
+            old, new = _seconds([best, challenger := build(trial)], domain, arguments)
+            best = challenger if new < _MARGIN * old else best
         return json.dumps(dataclasses.asdict(best.schedule)).encode()
 
     sizes = [str(value) for value in plain.graph.parameters.values()]
