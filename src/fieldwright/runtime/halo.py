@@ -88,6 +88,7 @@ class Halo:
             tally.calls += 1
             self._pack(tally.add)
             self._outbox.before_sending()
+            self._inbox.before_receiving()
         assert world._job
         comm, requests = world._job.comm, []
         for tag, (inbox, source, outbox, target) in enumerate(self._messages):

@@ -57,6 +57,8 @@ class Planes:
         with timed(packing := state.region.children["halo packing"]):
             for _, box in self._out:
                 box.before_sending()
+            for _, box in self._in:
+                box.before_receiving()
         requests = [comm.Irecv(box.memory, rank) for rank, box in self._in]
         requests += [comm.Isend(box.memory, rank) for rank, box in self._out]
         packing.messages += len(self._out)
