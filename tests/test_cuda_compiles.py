@@ -13,7 +13,7 @@ from fieldwright.amplitudes.events.experiment import Experiment
 from fieldwright.amplitudes.events.inputs import EventInput
 from fieldwright.amplitudes.events.records import Records
 from fieldwright.amplitudes.events.sampler import Sampler
-from fieldwright.relativity.detectors import Detector
+from fieldwright.relativity.detectors import Detectors
 from fieldwright.relativity.inputs import BlackHoleInput
 from fieldwright.relativity.spacetime import Spacetime
 
@@ -86,7 +86,7 @@ def test_black_hole_kernels(kernels, formulation, monkeypatch):
     plans, positions = settings.plans, [hole.position for hole in settings.holes]
     spacetime = Spacetime(plans, settings.scheme, positions)
     spacetime._advance(0, 0.0, [0, 0, 3])
-    Detector(7, spacetime.levels[1], 2).measure()
+    list(Detectors([7], spacetime.levels[1], 2).measure())
     print({name: (k.registers, k.local_bytes) for name, k in kernels.items()})
     for name in ("right_hand_side", "advect_and_step", "prolong_and_move", "restrict"):
         assert kernels[name].local_bytes == 0, name

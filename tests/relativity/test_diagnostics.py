@@ -6,7 +6,7 @@ from helpers import assert_close
 
 from fieldwright.relativity import Puncture, ringdown, solve_punctures, waves
 from fieldwright.relativity.boxes import plan_levels
-from fieldwright.relativity.detectors import Detector
+from fieldwright.relativity.detectors import Detectors
 from fieldwright.relativity.equations import Coefficients
 from fieldwright.relativity.harmonics import Sphere, modes
 from fieldwright.relativity.horizons import HorizonFinder
@@ -33,7 +33,7 @@ def test_a_bowen_york_hole_has_its_spin_and_momentum(compiled):
 
     hole = hole._replace(momentum=(0.2, 0.1, -0.1))
     spacetime, _ = initial_slice([hole], 1.2, 48, "none")
-    _, adm = Detector(1, spacetime.levels[0], 4).measure()
+    ((_, _, adm),) = Detectors([1], spacetime.levels[0], 4).measure()
     J = hole.spin + np.cross(hole.position, hole.momentum)
     assert adm[1:] == pytest.approx([*hole.momentum, *J], abs=1e-6)
 

@@ -1,6 +1,7 @@
 """Spheres that measure the modes of r Psi4 and the ADM mass, momentum and angular momentum."""
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,9 @@ def _orthonormal(metric: Tensor, vectors: list[Tensor]) -> list[Tensor]:
 
 
 @fw.kernel
-def psi4_and_adm(x: fw.Site, found: Any, jets: Any, triads: Any, r: fw.Scalar) -> None:
+def psi4_and_adm(x: fw.Site, found: Any, jets: Any, triads: Any, radii: Any) -> None:
     """The real and imaginary parts of r Psi4, and the ADM quantities for each solid angle."""
-    geometry = Geometry(u := at_point(jets, x))
+    geometry, r = Geometry(u := at_point(jets, x)), radii[x]
     n, *across = (vector(triads[e, axis, x] for axis in AXES) for e in range(3))
     normal, phi, theta = _orthonormal(geometry.physical_metric, [n, *across])
     wave = geometry.radiative_curvature(normal)["ij"]
@@ -42,21 +43,28 @@ def psi4_and_adm(x: fw.Site, found: Any, jets: Any, triads: Any, r: fw.Scalar) -
         found[k, x] = value
 
 
-class Detector:
-    def __init__(self, radius: float, level: Level, l_max: int) -> None:
-        self.radius, self.level = radius, level
-        sphere = Sphere(2 * l_max + 8)
+class Detectors:
+    """Those that read one level."""
+
+    def __init__(self, radii: Sequence[float], level: Level, l_max: int) -> None:
+        self.radii, sphere = radii, Sphere(2 * l_max + 8)
         self._solid_angles = sphere.solid_angles
         self._projection = np.array([sphere.harmonic(-2, *mode).conj() for mode in modes(2, l_max)])
-        self._probe = Probe(len(sphere), level.scheme.variables, level.scheme.order)
-        self._probe.place(radius * sphere.directions(), level.plan, level.corners.to_numpy()[0])
-        triads = np.stack([sphere.directions(*d) for d in ((0, 0), (0, 1), (1, 0))], 1)
-        self._triads = fw.Field(self._probe.points, indices=(3, 3)).assign(triads)
-        self._found = fw.Field(self._probe.points, indices=2 + len(ADM_NAMES))
+        points = np.concatenate([radius * sphere.directions() for radius in radii])
+        probe = Probe(len(points), level.scheme.variables, level.scheme.order)
+        probe.place(points, level.plan, level.corners.to_numpy()[0])
+        triad = np.stack([sphere.directions(*d) for d in ((0, 0), (0, 1), (1, 0))], 1)
+        triads = fw.Field(probe.points, indices=(3, 3)).assign(np.tile(triad, (len(radii), 1, 1)))
+        r = fw.Field(probe.points).assign(np.repeat(radii, len(sphere)))
+        self._found = fw.Field(probe.points, indices=2 + len(ADM_NAMES))
+        with fw.record() as self._read:
+            probe.read(level.state.member(box=0))
+            psi4_and_adm(probe.points, self._found, probe.jets, triads, r)
 
-    def measure(self) -> tuple[np.ndarray, np.ndarray]:
-        """The modes, and the ADM quantities."""
-        self._probe.read(self.level.state.member(box=0))
-        psi4_and_adm(self._probe.points, self._found, self._probe.jets, self._triads, self.radius)
-        re, im, *adm = self._found.to_numpy().T * self._solid_angles
-        return self._projection @ (re + 1j * im), np.sum(adm, axis=1)
+    def measure(self) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
+        """For each radius, the modes and the ADM quantities."""
+        self._read()
+        spheres = np.split(self._found.to_numpy(), len(self.radii))
+        for radius, found in zip(self.radii, spheres, strict=True):
+            re, im, *adm = found.T * self._solid_angles
+            yield radius, self._projection @ (re + 1j * im), np.sum(adm, axis=1)

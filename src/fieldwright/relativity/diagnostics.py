@@ -1,6 +1,7 @@
 """What a run measures as it goes, each in a history of its own."""
 
 import warnings
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import fieldwright as fw
 from fieldwright import runs
 from fieldwright.relativity.boxes import Frame, cell_of
 from fieldwright.relativity.curvature import Geometry
-from fieldwright.relativity.detectors import ADM_NAMES, Detector
+from fieldwright.relativity.detectors import ADM_NAMES, Detectors
 from fieldwright.relativity.harmonics import modes
 from fieldwright.relativity.horizons import Horizon, HorizonFinder
 from fieldwright.relativity.inputs import BlackHoleInput
@@ -56,22 +57,20 @@ class Diagnostics:
         self._masses, self._finder = np.array(data.puncture_masses), HorizonFinder(spacetime)
         #: Whether a common horizon has been found. It is all that a checkpoint needs to keep.
         self.has_merged = False
-        self.detectors = []
-        for radius in sorted(set(settings.waves.radii)):
-            plan = settings.detector_level(radius)
+        self._detectors = []
+        radii, has_warned = sorted(set(settings.waves.radii)), False
+        for plan, (*own,) in groupby(radii, settings.detector_level):
             assert plan
-            self.detectors.append(
-                Detector(radius, spacetime.levels[plan.number], settings.waves.l_max)
-            )
-        for detector in self.detectors:
-            points = WAVELENGTH * data.adm_mass / detector.level.plan.spacing
-            if points < _LEAST_POINTS_PER_WAVE:
+            level = spacetime.levels[plan.number]
+            self._detectors.append(Detectors(own, level, settings.waves.l_max))
+            points = WAVELENGTH * data.adm_mass / plan.spacing
+            if points < _LEAST_POINTS_PER_WAVE and not has_warned:
+                has_warned = True
                 warnings.warn(
-                    f"detectors from r = {detector.radius:g} on have {points:.1f} points or fewer "
+                    f"detectors from r = {own[0]:g} on have {points:.1f} points or fewer "
                     f"in a wavelength of the ringdown, and {_LEAST_POINTS_PER_WAVE} are needed",
                     stacklevel=1,
                 )
-                break
         columns = {
             "track": [f"{axis}{n + 1}" for n in range(len(self._masses)) for axis in "xyz"],
             "psi4": [
@@ -95,17 +94,16 @@ class Diagnostics:
         spacetime = self._spacetime
         self._append("track", spacetime.positions.ravel().tolist())
         with fw.region("interpolation"):
-            for detector in self.detectors:
-                psi4, adm = detector.measure()
-                self._append("psi4", [detector.radius, *psi4.view(float).tolist()])
-                self._append("adm", [detector.radius, *adm.tolist()])
+            found = [sphere for detectors in self._detectors for sphere in detectors.measure()]
+        self._append("psi4", *([r, *psi4.view(float).tolist()] for r, psi4, _ in found))
+        self._append("adm", *([r, *adm.tolist()] for r, _, adm in found))
         if is_due(spacetime, self._output.constraints_every):
             with fw.region("constraints"):
                 self._measure_constraints()
         if is_due(spacetime, self._output.horizons_every):
-            found = self.horizons()
-            self.has_merged |= 0 in found
-            self._append("horizons", *([hole, *horizon] for hole, horizon in found.items()))
+            horizons = self.horizons()
+            self.has_merged |= 0 in horizons
+            self._append("horizons", *([hole, *horizon] for hole, horizon in horizons.items()))
 
     def _measure_constraints(self) -> None:
         levels = self._spacetime.levels

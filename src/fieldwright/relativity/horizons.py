@@ -7,6 +7,7 @@ round hole, as in Gundlach's fast flow, Phys. Rev. D 57, 863 (1998).
 from __future__ import annotations
 
 import math
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,9 +32,9 @@ _ITERATIONS = 60
 @fw.kernel
 def expansion(x: fw.Site, found: Any, jets: Any, surface: Any) -> None:
     """With the element of area and, for that, the flux of momentum."""
-    geometry = Geometry(at_point(jets, x))
+    geometry, (point,) = Geometry(at_point(jets, x)), x.coordinates
     metric, K = geometry.physical_metric, geometry.extrinsic_curvature
-    a, b, aa, ab, bb = (vector(surface[n, i, x] for i in AXES) for n in range(len(_DERIVATIVES)))
+    a, b, aa, ab, bb = (vector(surface[point, n, i] for i in AXES) for n in range(5))
     q_aa, q_ab, q_bb = (metric["ij"] * v["i"] * w["j"] for v, w in ((a, a), (a, b), (b, b)))
     area = fw.sqrt(q_aa * q_bb - q_ab**2)
     outward = tensor("i", epsilon["ijk"] * a["j"] * b["k"])
@@ -83,15 +84,16 @@ class HorizonFinder:
             d: np.column_stack([real(m, sphere.harmonic(0, ell, m, *d)) for ell, m in terms])
             for d in ((0, 0), *_DERIVATIVES)
         }
+        self._directions = cache(sphere.directions)
         self._projection = self._basis[0, 0].T * sphere.solid_angles
         self._stiffness = np.array([ell * (ell + 1) + 1 for ell, _ in terms])
         self._probe = Probe(len(sphere), spacetime.scheme.variables, spacetime.scheme.order)
-        self._surface = fw.Field(self._probe.points, indices=(len(_DERIVATIVES), 3))
+        self._surface = fw.Buffer((len(sphere), len(_DERIVATIVES), 3))
         self._found = fw.Field(self._probe.points, indices=5)
 
     def _embedding(self, shape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The points from the centre, and their derivatives."""
-        n = self._sphere.directions
+        n = self._directions
         ln_r, t, p, tt, tp, pp = ((basis @ shape)[:, None] for basis in self._basis.values())
         derivatives = [
             t * n() + n(1),

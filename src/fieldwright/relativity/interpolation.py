@@ -37,30 +37,41 @@ def interpolate(
         jets[slot, n, x] = sign * value
 
 
+@fw.kernel(static="order")
+def stencils_of_points(
+    x: fw.Site, cells: Any, stencils: Any, places: Any, h: fw.Scalar, order: int
+) -> None:
+    nodes, flips = around(order), 0
+    for axis in AXES:
+        at, is_flipped = (places[x.coordinates[0], n, axis] for n in range(2))
+        cells[axis, x] = fw.integer(at) + nodes[0]
+        flips += fw.integer(is_flipped) << axis
+        for n in range(3):
+            for i, weight in enumerate(weights(nodes, at - fw.integer(at), n).values()):
+                stencils[axis, n, i, x] = weight * ((1 - 2 * is_flipped) / h) ** n
+    cells[3, x] = flips
+
+
 class Probe:
     """A list of points, with the weights that they give the cells around them."""
 
     def __init__(self, points: int, count: int, order: int) -> None:
-        self.points, self._nodes = fw.Lattice([points], ranks=1), around(order)
+        self.points, self._order = fw.Lattice([points], ranks=1), order
+        #: For each point and axis: its place in cells, and whether it was mirrored.
+        self._places = fw.Buffer((points, 2, 3))
         self.jets = fw.Field(self.points, indices=(count, len(JET)))
         #: The place of a point's first cell, and in which planes the point was mirrored.
         self._cells = fw.Field(self.points, fw.INTEGER, indices=4)
-        self._stencils = fw.Field(self.points, indices=(3, 3, len(self._nodes)))
+        self._stencils = fw.Field(self.points, indices=(3, 3, len(around(order))))
         each = np.array([parities(axis, count) for axis in AXES])
         signs = [each[[bool(flips >> a & 1) for a in AXES]].prod(0) for flips in range(8)]
         self._signs = fw.Buffer((8, count)).assign(signs)
 
     def place(self, points: np.ndarray, plan: LevelPlan, corner: np.ndarray) -> None:
-        cells, within = np.divmod(plan.in_cells(points) - corner, 1)
         flipped = (points < 0) & plan.frame.mirrored
-        scale = np.where(flipped, -1, 1) / plan.spacing
-        stencils = [
-            [weight * scale**n for weight in weights(self._nodes, within, n).values()]
-            for n in range(3)
-        ]
-        self._stencils.assign(np.transpose(stencils, (2, 3, 0, 1)))
-        self._cells.assign(
-            np.column_stack([cells.astype(int) + self._nodes[0], flipped @ [1, 2, 4]])
+        self._places.assign(np.stack([plan.in_cells(points) - corner, flipped], 1))
+        stencils_of_points(
+            self.points, self._cells, self._stencils, self._places, plan.spacing, self._order
         )
 
     def read(self, variables: fw.Field) -> None:
