@@ -37,11 +37,15 @@ def _is_wide(backend: fw.Backend) -> bool:
     return backend.concurrency > 2**14
 
 
+def _short_turns(program: Program, backend: fw.Backend) -> unrolled.Unrolling | None:
+    return unrolled.unrolling(program, unrolled.FEW_TERMS) if _is_wide(backend) else None
+
+
 def possible_schedules(program: Program, backend: fw.Backend) -> list[str]:
     """The likely best comes first."""
     plan, order = unrolled.unrolling(program), ["unrolled", "tables", "stages"]
     if _is_wide(backend):  # So many threads have room for few waves each.
-        order.insert(int(bool(plan and not plan.looped_legs)), order.pop())
+        order.insert(int(bool(_short_turns(program, backend))), order.pop())
     fits = {"unrolled": plan, "tables": _sizes(program)[0] <= _MAX_LOCAL_WAVES, "stages": True}
     return [name for name in order if fits[name]]
 
@@ -81,7 +85,8 @@ class Evaluator:
             tables = Tables(program, parameters)
         with fw.record() as self._run:
             if schedule == "unrolled":
-                unrolled.matrix_element(*common, unrolled.unrolling(program))
+                plan = _short_turns(program, self.me2.backend) or unrolled.unrolling(program)
+                unrolled.matrix_element(*common, plan)
             elif schedule == "tables":
                 rest = tables.members, tables.coefficients, tables.colour, tables.outline
                 staged.tabulated_matrix_element(*common, tables.currents, tables.amplitudes, *rest)

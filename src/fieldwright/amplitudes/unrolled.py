@@ -20,6 +20,8 @@ from fieldwright.amplitudes.program import Helicities, Program, Wave
 
 #: More terms take a compiler over a few seconds, and more turns repeat too many currents.
 _MAX_TERMS, _MAX_TURNS = 160, 16
+#: More terms in a turn spill from the registers of a GPU.
+FEW_TERMS = 40
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Unrolling:
     turns: tuple[tuple[Helicities, ...], ...]
 
 
-def unrolling(program: Program) -> Unrolling | None:
+def unrolling(program: Program, most_terms: int = _MAX_TERMS) -> Unrolling | None:
     """With the fewest turns, if any is short enough."""
     particles = program.process.particles
     # The helicity of these decides no chirality, and so no term.
@@ -51,7 +53,7 @@ def unrolling(program: Program) -> Unrolling | None:
             complete
             and len(rests) == 1
             and len(turns) <= _MAX_TURNS
-            and program.terms(turns[0]) <= _MAX_TERMS
+            and program.terms(turns[0]) <= most_terms
         ):
             return Unrolling(program, legs, tuple(turns))
     return None
