@@ -120,7 +120,7 @@ class GpuBackend(Backend):
         return Layout(LANES, pack=math.gcd(16 // itemsize, size))
 
     def _schedule(self, footprint: int) -> Schedule:
-        return Schedule(tile=(8, 8, 1024))
+        return Schedule(tile=(8, 8, 1024), prefetch=True)
 
     def _schedule_choices(self, plain: Schedule, points: int, batch: int) -> list[Round]:
         if points < MIN_TUNED_POINTS:

@@ -115,6 +115,8 @@ class Access:
     halo: Memory | None = None
     #: How far beyond it lies what later tasks will need, if it is to ask the cache for that.
     ahead: int = 0
+    #: Whether it lies furthest along the walk, so that no earlier task has read it.
+    is_foremost: bool = False
 
 
 class Graph:

@@ -20,8 +20,12 @@ from fieldwright.layout.site import Site
 from fieldwright.layout.walk import Walk
 from fieldwright.layout.window import Window
 
-#: A warp takes this many sites of two rows, and a block 2 x 2 warps in y and z.
-WARP_ROW = 16
+#: On a GPU rows start at multiples of this.
+_ALIGNMENT = 16
+#: How many sites of a row a warp may take. Longer pieces touch fewer lines of the cache.
+_WARP_ROWS = (32, 16, 4)
+#: A GPU walks all planes of a strip this large, so that those of a stencil stay in its cache.
+_STRIP_SITES = 2**12
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class RowOrder:
     def of(shape: tuple[int, ...], lanes: int) -> RowOrder:
         """On a CPU, rows of an odd number of vectors spread over all sets of the caches."""
         if lanes == 1:
-            return RowOrder(shape, -(-shape[0] // WARP_ROW) * WARP_ROW)
+            return RowOrder(shape, -(-shape[0] // _ALIGNMENT) * _ALIGNMENT)
         return RowOrder(shape, (-(-shape[0] // lanes) | 1) * lanes)
 
     @property
@@ -55,6 +59,12 @@ class Spread(NamedTuple):
     is_consecutive: bool = False
 
 
+def _warp_row(sites: int) -> int:
+    """The longest that leaves no more lanes idle than half a warp would."""
+    whole, half, short = _WARP_ROWS
+    return short if sites <= short else half if -sites % whole >= half else whole
+
+
 class RowWalk(Walk):
     """Tasks are pieces of rows. Lanes outside the box store nothing."""
 
@@ -63,9 +73,11 @@ class RowWalk(Walk):
     ) -> None:
         self.box = domain._box or Window((0,) * len(domain.shape), domain.shape)
         in_warps = width > 1 and not simd and len(domain.shape) == 3
+        row = _warp_row(self.box.extents[0]) if in_warps else width
         #: The extents of a task's sites, and how many tasks in a row lie side by side.
-        self._brick = [WARP_ROW, width // WARP_ROW, 1] if in_warps else [width, 1, 1]
+        self._brick = [row, width // row, 1]
         self._group = [1, 2, 2] if in_warps else [1, 1, 1]
+        self._in_strips = in_warps
         super().__init__(domain, width, simd, batch, schedule, windowed=True)
         self.site = Site(domain.shape, tuple(self._place), self.member, _has_edges=True)
 
@@ -80,7 +92,7 @@ class RowWalk(Walk):
         self._origin = parameter("row_origin", "i32")
         self._starts = [parameter(f"box_start{axis}", "i32") for axis in axes]
         self._stops = [parameter(f"box_stop{axis}", "i32") for axis in axes]
-        self._groups = [Divisor(f"groups{axis}", 1) for axis in axes]
+        self._groups = [Divisor(f"groups{axis}", 1) for axis in range(len(axes) + self._in_strips)]
         task, place = self._vector, []
         lane: Scalar = self._lane
         for axis in axes:
@@ -88,7 +100,10 @@ class RowWalk(Walk):
             lane, in_brick = divmod(lane, self._brick[axis]) if self._brick[1] > 1 else (0, lane)
             place.append(in_group * self._brick[axis] + in_brick)
         active: Any = True
-        for axis, group in enumerate(decode(task, self._groups)):
+        groups = decode(task, self._groups)
+        if self._in_strips:
+            groups[1] += groups.pop() * self._groups[1].value
+        for axis, group in enumerate(groups):
             size, start, stop = self._size(axis), self._starts[axis], self._stops[axis]
             at = (start if axis else self._origin) + group * size + place[axis]
             if size > 1:
@@ -111,6 +126,10 @@ class RowWalk(Walk):
         for axis, (start, extent) in enumerate(zip(corner, extents, strict=True)):
             groups = -(-(extent + before * (axis == 0)) // self._size(axis))
             values |= {self._starts[axis]: start, self._stops[axis]: start + extent}
+            if self._in_strips and axis == 1:
+                strips = -(-extents[0] * extent // _STRIP_SITES)
+                groups, tasks = -(-groups // strips), tasks * strips
+                values |= self._groups[-1].values(strips)
             values |= self._groups[axis].values(groups)
             tasks *= groups * self._group[axis]
         rounds = self.repeats // math.prod(self._copies.values())

@@ -17,7 +17,8 @@ class Schedule:
     members: int = 1
     #: The extents of the tiles in which sites are walked, from the second axis on.
     tile: tuple[int, ...] = ()
-    #: On a CPU, whether each load also asks the cache for what the next sites will need.
+    #: Whether to ask the cache ahead of time: on a CPU for what the next sites will need, and in
+    #: CUDA for what the stencil of a site of a grid will.
     prefetch: bool = False
     #: On a GPU, the tasks of one block, which share its cache.
     warps: int = 4

@@ -33,6 +33,7 @@ class GridHandle(Handle):
         #: How many planes away from its own a site reads it, or None if it is not read.
         self.reach: float | None = None
         self._streams: set[Any] = set()
+        self._foremost: dict[Any, tuple[Any, Access]] = {}
 
     def __getitem__(self, key: Any) -> Any:
         place = self._place_of(key)
@@ -40,6 +41,7 @@ class GridHandle(Handle):
         assert site is not None
         self._note_reach(site)
         if distances := self._safe_distances(site):
+            self._note_lead(access, distances)
             return self._assemble(load(access, self._near(place, distances), self._pitch))
         x, *rest = site.coordinates
         row = self._row_start(place, [self._clamped(c, axis) for axis, c in enumerate(rest, 1)])
@@ -94,6 +96,14 @@ class GridHandle(Handle):
         dy = place.site._moved_along(1)[0] if len(place.site.shape) > 1 else 0
         rows = _ROWS_AHEAD - (0 if isinstance(dy, Value) else dy)
         return Access(self._memory, place, ahead=is_new * rows * self._row)
+
+    def _note_lead(self, access: Access, distances: Sequence[int]) -> None:
+        stream = tuple(key._key for key in access.place.keys)
+        lead = distances[-1], -sum(map(abs, distances))
+        best, earlier = self._foremost.setdefault(stream, (lead, access))
+        if lead > best:
+            earlier.is_foremost, self._foremost[stream] = False, (lead, access)
+        self._foremost[stream][1].is_foremost = True
 
     def _note_reach(self, site: Site) -> None:
         distance, bounds = site._moved_along(len(site.shape) - 1)

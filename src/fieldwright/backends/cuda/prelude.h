@@ -12,6 +12,7 @@ typedef float1 f32x1; typedef float2 f32x2; typedef float4 f32x4;
 typedef int1 i32x1; typedef int2 i32x2; typedef int4 i32x4;
 
 #define FW_WARP 0xffffffffu
+#define fw_prefetch(pointer) asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer))
 
 __device__ __forceinline__ f64 fw_warp_sum(f64 x) {
   for (int distance = 16; distance; distance /= 2) x += __shfl_xor_sync(FW_WARP, x, distance);

@@ -4,13 +4,18 @@ from importlib.resources import files
 
 from fieldwright.backends.cfamily import TYPEDEFS
 from fieldwright.backends.gpu import SUM_WORDS, GpuRenderer
-from fieldwright.ir.graph import Memory, Node
+from fieldwright.ir.graph import LEAVES, Block, Graph, Memory, Node
+from fieldwright.layout.schedule import Schedule
 
 _PRELUDE = files(__package__).joinpath("prelude.h").read_text()
 
 
 class CudaRenderer(GpuRenderer):
     function_qualifiers = "static __device__ __noinline__"
+
+    def __init__(self, graph: Graph, schedule: Schedule) -> None:
+        super().__init__(graph, schedule)
+        self._written: set[Node] = set()
 
     @property
     def mangled_symbol(self) -> str:
@@ -27,12 +32,43 @@ class CudaRenderer(GpuRenderer):
             self.write("const i32 lane = threadIdx.x % 32;")
             self.write("const i32 task = blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;")
             self.write("if (task >= p.tasks) return;")
+            self._before_the_formula()
             self.body(self.graph)
         if self.sums:
             head = f'extern "C" __global__ void {self.total_symbol}'
             self.write(
                 f"{head}(f64 *total, i64 *partial, i32 n) {{ fw_total(total, partial, n); }}"
             )
+
+    def _before_the_formula(self) -> None:
+        """A warp without sites leaves, and a stencil asks for all that is not in the cache yet.
+
+        Otherwise it would wait for memory after each handful of loads that its registers hold.
+        Asking for the other fields too would overfill the cache.
+        """
+        active, nodes = self.graph.active, self.graph.root.nodes
+        if any(node is active for node in nodes) and self._bring_forward(active):
+            self.write(f"if (!__any_sync(FW_WARP, {self.name(active)})) return;")
+        for load in nodes if self.schedule.prefetch else ():
+            wanted = load.op == "load" and load.attr.is_foremost and load.attr.memory.shared
+            if wanted and self._bring_forward(load.args[0]):
+                for k in range(load.attr.memory.size):
+                    self.write(
+                        f"fw_prefetch({self.start(load)} + {k} * {self.name(load.args[1])});"
+                    )
+
+    def _bring_forward(self, node: Node) -> bool:
+        """Write a value now, if it is only arithmetic on the kernel's parameters."""
+        if node.op in LEAVES or node in self._written:
+            return True
+        if node.op in ("part", "result") or not all(map(self._bring_forward, node.args)):
+            return False
+        self.block(Block([node]))
+        self._written.add(node)
+        return True
+
+    def block(self, block: Block) -> None:
+        super().block(Block([node for node in block.nodes if node not in self._written]))
 
     def read(self, memory: Memory, pointer: str) -> str:
         once = self.streams_in(memory)
