@@ -7,6 +7,7 @@ from fieldwright.relativity.equations import Coefficients
 from fieldwright.relativity.stencils import around, differences, transport, weights
 from fieldwright.relativity.stepping import right_hand_side
 from fieldwright.relativity.tensors import PAIRS
+from fieldwright.relativity.variables import FLAT, slots, write_enforced
 
 
 @fw.kernel
@@ -30,6 +31,22 @@ def test_the_right_hand_side_is_that_of_amss_ncku(backend, amss):
     error = np.abs(found - np.concatenate([data[k] for k in ("rhs", "ricci", "constraints")])).max()
     print(f"largest difference {error:.2g}")
     assert error < 1e-11
+
+
+@fw.kernel
+def enforce(x, out, variables):
+    write_enforced(out, x, lambda slot: variables[slot, x])
+
+
+def test_a_metric_gets_a_unit_determinant_or_ends_in_nan(backend):
+    determinants = np.array([1e-200, 0.3, 1, 7, 1e200, -0.5, -9, 0, 1e-310, np.inf, np.nan])
+    values, first = np.tile(FLAT[:24], (len(determinants), 1)).astype(float), slots("g")[0]
+    values[:, first] = determinants
+    variables = fw.Field(fw.Lattice([len(values)]), indices=24).assign(values)
+    enforce(variables.lattice, out := variables.like(), variables)
+    found = out.to_numpy()[:, first]
+    assert found[:5] == pytest.approx(np.cbrt(determinants[:5]) ** 2, rel=1e-14, abs=0)
+    assert np.isnan(found[5:]).all()
 
 
 def test_the_transfers_have_the_published_weights():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -79,6 +80,7 @@ def _inverse_cube_root(x: fw.Scalar) -> fw.Scalar:
     def improved(root: fw.Scalar) -> fw.Scalar:
         return root + root * (1 - x * root**3) * (1 / 3)
 
+    x = fw.where(x > 1e-300, x, math.nan)  # Otherwise the loop would never end.
     start = improved(3 / (2 + x))
     return improved(fw.while_loop(lambda root: abs(1 - x * root**3) > 1e-8, improved, start))
 
