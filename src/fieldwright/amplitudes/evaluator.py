@@ -62,7 +62,10 @@ def chunk_size(
         wanted, each = 2**12 * backend.concurrency // terms, 64 * waves + 16 * amplitudes
     else:
         wanted, each = 2**16 * backend.concurrency // terms, 8 * len(program.amplitudes) + 256
-    return 1 << max(3, min(longer * wanted, _MAX_CHUNK_BYTES // (sharing * each)).bit_length() - 1)
+    room = _MAX_CHUNK_BYTES // (sharing * each)
+    if schedule == "stages" and _is_wide(backend):  # Each stage ends with a half idle device.
+        wanted, room = 2 * wanted, 2 * room
+    return 1 << max(3, min(longer * wanted, room).bit_length() - 1)
 
 
 class Evaluator:
