@@ -18,11 +18,12 @@ test: $(VENV)/.test
 test-portable: $(VENV)/.test
 	$(BIN)/pytest -n auto --maxprocesses 8 -k "$(PORTABLE)"
 
-# The core and whole runs on SYCL. This installs Intel's compiler (3.4 GB) and takes about an hour.
+# The core and whole runs on SYCL. This installs Intel's compiler (3.4 GB) and takes over an hour.
 test-sycl: $(VENV)/.test $(SYCL)/bin/icpx
 	$(CONDA) run --prefix $(SYCL) env CC=/usr/bin/cc LD_LIBRARY_PATH=$(SYCL)/lib FIELDWRIGHT_TEST_BACKEND=sycl \
 		$(BIN)/pytest -n auto --maxprocesses 8 -k sycl tests/core tests/test_portable_back_ends.py \
-		tests/lattice/test_hmc.py::test_back_ends_and_layouts_agree
+		tests/lattice/test_hmc.py::test_back_ends_and_layouts_agree tests/test_examples.py tests/relativity/test_evolutions.py \
+		tests/amplitudes/test_matrix_elements.py tests/amplitudes/test_events.py
 
 $(SYCL)/bin/icpx:
 	$(CONDA) create --yes --prefix $(SYCL) --channel conda-forge dpcpp_linux-64 gxx_linux-64=13
