@@ -34,7 +34,7 @@ from fieldwright.profiling.views import (
     show_profile,
 )
 from fieldwright.relativity import benchmarks as relativity_benchmarks
-from fieldwright.relativity import read_amss_input
+from fieldwright.relativity.amss_input import read_amss_input
 from fieldwright.relativity.inputs import BlackHoleInput
 from fieldwright.relativity.simulation import evolve
 from fieldwright.runs import tuner
