@@ -1,6 +1,8 @@
 """Every kernel compiles for an H100, and the hot ones keep to registers. It needs no GPU."""
 
+import sys
 import tomllib
+from unittest.mock import Mock, call
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from fieldwright.amplitudes.events.experiment import Experiment
 from fieldwright.amplitudes.events.inputs import EventInput
 from fieldwright.amplitudes.events.records import Records
 from fieldwright.amplitudes.events.sampler import Sampler
+from fieldwright.backends.cuda import runtime
 from fieldwright.relativity.detectors import Detectors
 from fieldwright.relativity.inputs import BlackHoleInput
 from fieldwright.relativity.spacetime import Spacetime
@@ -90,3 +93,13 @@ def test_black_hole_kernels(kernels, formulation, monkeypatch):
     print({name: (k.registers, k.local_bytes) for name, k in kernels.items()})
     for name in ("right_hand_side", "advect_and_step", "prolong_and_move", "restrict"):
         assert kernels[name].local_bytes == 0, name
+
+
+@pytest.mark.parametrize(("rank_on_node", "card"), [(0, 0), (3, 3), (5, 1)])
+def test_ranks_are_dealt_to_the_cards_of_their_node(rank_on_node, card, monkeypatch):
+    cupy = Mock(**{"cuda.runtime.getDeviceCount.return_value": 4})
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    monkeypatch.setattr(runtime, "world", Mock(size=16, _rank_on_node=rank_on_node))
+    monkeypatch.setattr(runtime.compiler, "version", str)
+    runtime.CudaBackend(None)
+    assert cupy.cuda.Device.mock_calls[:2] == [call(card), call().use()]
