@@ -216,3 +216,11 @@ def test_all_sites_may_read_the_same_one(backend):
     f = fw.Field(lattice).assign(np.arange(19.0))
     read_one_site(lattice, out := f.like(), f, lattice, 17)
     assert out.to_numpy().tolist() == [217] * 19
+
+
+def test_one_number_fills_a_field_of_scalars_but_not_of_matrices(backend):
+    lattice = fw.Lattice((3, 4))
+    filled = fw.Field(lattice, fw.COMPLEX, indices=2, batch={"rhs": 3}).assign(1.5 - 2j)
+    assert (filled.to_numpy() == 1.5 - 2j).all()
+    with pytest.raises(fw.FieldwrightError, match="takes an array of shape"):
+        fw.Field(lattice, fw.Element((3, 3))).assign(1.0)

@@ -139,7 +139,7 @@ class Field(KernelArgument):
         return view
 
     def assign(self, source: Any) -> Self:
-        """Copy another field, or a NumPy or CuPy array of shape `array_shape`, into this one.
+        """Fill it from a field, a NumPy or CuPy array of shape `array_shape`, or one number.
 
         A field on one parity takes its own sites from the source and ignores the others.
         """
@@ -153,6 +153,8 @@ class Field(KernelArgument):
                     self.write_sites(start, source.read_sites(start, stop))
             return self
         array = source if hasattr(source, "shape") else np.asarray(source)
+        if array.shape == () == self.element.shape:
+            array = np.broadcast_to(array.item(), self.array_shape)
         if array.shape != self.array_shape:
             raise FieldwrightError(
                 f"{self} takes an array of shape {self.array_shape}, not {array.shape}"
