@@ -1,4 +1,4 @@
-"""Writing a file so that readers see either the old content or all of the new."""
+"""Reading text of a bounded size, and writing a file so that readers see all of it or none."""
 
 import operator
 import os
@@ -12,6 +12,31 @@ from fieldwright.errors import FieldwrightError
 from fieldwright.ranks import world
 
 PARTIAL_SUFFIX = ".partial"
+
+
+def read_text(path: str | Path, limit: int, errors: str = "strict") -> str:
+    """UTF-8 of at most `limit` bytes. `errors` is that of `bytes.decode`."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(limit + 1)
+        if len(content) > limit:
+            raise FieldwrightError(f"{path}: such a file has at most {limit:,} bytes")
+        if b"\0" in content:
+            raise FieldwrightError(f"{path} is damaged, or is not UTF-8 text; save it as UTF-8")
+        return content.decode("utf-8-sig", errors)
+    except OSError as error:
+        raise FieldwrightError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise FieldwrightError(
+            f"{path}: byte {error.start} is not UTF-8; save it as UTF-8"
+        ) from None
+
+
+def one_line(problem: object) -> str:
+    """For a message that quotes a file, which may hold anything. Both its ends are kept."""
+    if len(text := str(problem)) > 500:
+        text = f"{text[:250]} ... {text[-245:]}"
+    return "".join(c if c.isprintable() else "\ufffd" for c in text)
 
 
 def refuse_existing(path: str | Path | None, overwrite: bool) -> None:

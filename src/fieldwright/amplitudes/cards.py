@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 
 import fieldwright as fw
+from fieldwright.files import read_text
 
 MAX_CARD_BYTES = 2**22
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([ed][+-]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([ed][+-]?\d+)?", re.ASCII)
 
 
 def number(text: str) -> float:
@@ -17,16 +18,7 @@ def number(text: str) -> float:
 
 def card_lines(path: Path, limit: int = MAX_CARD_BYTES) -> list[str]:
     """Only comments may hold anything but ASCII, so their encoding does not matter."""
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(limit + 1)
-    except OSError as error:
-        raise fw.FieldwrightError(f"cannot read {path}: {error.strerror}") from None
-    if len(text) > limit:
-        raise fw.FieldwrightError(f"{path}: such a file has at most {limit:,} bytes")
-    if "\0" in text:
-        raise fw.FieldwrightError(f"{path} is not UTF-8 text; save it as UTF-8")
-    return text.split("\n")
+    return re.split(r"\r\n?|\n", read_text(path, limit, errors="replace"))
 
 
 class ParamCard:
@@ -61,6 +53,10 @@ class ParamCard:
                 wanted = "a positive number" if positive else "a number, zero or more"
                 raise fw.FieldwrightError(
                     f"{self}:{line}: {name} must be {wanted}, not {text!r:.80}"
+                )
+            if positive and not 1e-12 <= value <= 1e5:  # Beyond, the weak angle rounds to 0.
+                raise fw.FieldwrightError(
+                    f"{self}:{line}: {name} must lie between 1e-12 and 1e5, not {value:g}"
                 )
             found[value] = line
         if len(found) != 1:

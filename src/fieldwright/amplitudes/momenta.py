@@ -1,6 +1,7 @@
 """Momenta from outside: reading and checking them. And random ones, for set-up and benchmarks."""
 
 import json
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import fieldwright as fw
+from fieldwright.files import one_line
 
 #: Of the largest energy in an event. Momenta that are printed with eight digits pass.
 TOLERANCE = 1e-6
@@ -18,16 +20,21 @@ def read_momenta(path: str | Path) -> np.ndarray:
     """A .npy file, which is not loaded whole, or JSON."""
     try:
         with Path(path).open("rb") as file:
-            if file.read(6) == np.lib.format.MAGIC_PREFIX:
-                return np.load(path, mmap_mode="r")  # type: ignore[no-any-return]
-            if file.seek(0, 2) > MAX_JSON_BYTES:
-                raise ValueError(f"JSON has at most {MAX_JSON_BYTES:,} bytes; save it as .npy")
+            is_npy, size = file.read(6) == np.lib.format.MAGIC_PREFIX, file.seek(0, 2)
+        if is_npy:
+            with warnings.catch_warnings(action="ignore"):  # NumPy's, on the way to an error.
+                points: np.memmap = np.load(path, mmap_mode="r")
+            if points.offset + points.nbytes != size:
+                raise ValueError("it is longer than its header says")
+            return points
+        if size > MAX_JSON_BYTES:
+            raise ValueError(f"JSON has at most {MAX_JSON_BYTES:,} bytes; save it as .npy")
         return np.array(json.loads(Path(path).read_bytes()), float)
     except OSError as error:
         raise fw.FieldwrightError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+    except Exception as error:  # NumPy raises many kinds for a damaged header.
         raise fw.FieldwrightError(
-            f"{path} is not an array of points x particles x (E, px, py, pz): {error!s:.200}"
+            f"{path} is not an array of points x particles x (E, px, py, pz): {one_line(error)}"
         ) from None
 
 
@@ -43,7 +50,7 @@ def check_momenta(
             raise fw.FieldwrightError(f"point {first + place[0] + 1}{who}: {problem(place)}")
 
     energy = p[..., 0]
-    refuse(~np.isfinite(p).all(axis=-1), lambda _: "the momentum holds NaN or infinity")
+    refuse(~(abs(p) < 1e30).all(axis=-1), lambda _: "the momentum holds NaN, or is above 1e30")
     refuse(energy <= 0, lambda at: f"the energy is {float(energy[at]):.9g}; all must be positive")
     allowed, squares = TOLERANCE * energy.max(axis=1), (p[..., 1:] ** 2).sum(axis=-1)
     on_shell = np.sqrt(np.stack([squares[:, k] + mass**2 for k, mass in enumerate(masses)], axis=1))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import fieldwright as fw
 from fieldwright.amplitudes.model import Model, Particle
+from fieldwright.files import one_line
 
 MAX_LEGS = 7
 _MAX_CHARACTERS = 500
@@ -73,7 +74,7 @@ class Request(NamedTuple):
         return [self.model.by_name[name] for name in LABELS.get(word, word).split()]
 
     def error(self, problem: str) -> fw.FieldwrightError:
-        return fw.FieldwrightError(f"the process {self.text!r:.100}: {problem}")
+        return fw.FieldwrightError(f"the process {self.text!r:.100}: {one_line(problem)}")
 
 
 def parse_request(text: str, model: Model) -> Request:

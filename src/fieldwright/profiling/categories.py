@@ -1,12 +1,14 @@
 """Categories of work, from patterns for the names of functions and regions."""
 
 import fnmatch
+import os
 import re
 import tomllib
 from importlib.resources import files
 from pathlib import Path
 
 from fieldwright.errors import FieldwrightError
+from fieldwright.files import one_line, read_text
 
 PRESETS = ("fieldwright", "grid", "amss-ncku")
 OTHER = "other"
@@ -22,11 +24,11 @@ def preset_text(name: str) -> str:
 def _text(source: str | Path) -> str:
     if source in PRESETS:
         return preset_text(str(source))
-    with Path(source).open("rb") as file:
-        content = file.read(_MAX_BYTES + 1)
-    if len(content) > _MAX_BYTES:
-        raise ValueError(f"it has more than {_MAX_BYTES:,} bytes")
-    return content.decode("utf-8-sig")
+    if not os.path.exists(source):
+        raise FieldwrightError(
+            f"there are no categories {source}; give a file, or one of {', '.join(PRESETS)}"
+        )
+    return read_text(source, _MAX_BYTES)
 
 
 class Categories:
@@ -35,19 +37,16 @@ class Categories:
     def __init__(self, source: str | Path) -> None:
         try:
             content = tomllib.loads(_text(source))
-        except OSError as error:
-            raise FieldwrightError(
-                f"cannot read the categories {source}: {error.strerror}; "
-                f"give a file, or one of {', '.join(PRESETS)}"
-            ) from None
         except (ValueError, RecursionError) as error:
-            raise FieldwrightError(f"{source}: not valid TOML in UTF-8: {error}") from None
+            raise FieldwrightError(f"{source}: not valid TOML: {one_line(error)}") from None
         table = content.pop("categories", None)
         if content.pop("format", 1) != 1 or content or not isinstance(table, dict):
             raise FieldwrightError(f"{source}: it must hold `format = 1` and [categories] alone")
         for name, patterns in table.items():
             if not isinstance(patterns, list) or not all(isinstance(p, str) for p in patterns):
-                raise FieldwrightError(f'{source}: `{name}` must be a list, such as ["*Staple*"]')
+                raise FieldwrightError(
+                    f'{source}: `{one_line(name)}` must be a list, such as ["*Staple*"]'
+                )
         self.source, self.names = str(source), [*table, OTHER]
         self._patterns = [
             re.compile("|".join(map(fnmatch.translate, own)) or "(?!)") for own in table.values()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fieldwright.errors import FieldwrightError
+from fieldwright.files import one_line
 from fieldwright.profiling.costs import (
     ROOT,
     Builder,
@@ -81,8 +82,16 @@ def as_json(costs: Costs) -> bytes:
     return json.dumps(content, default=vars).encode()
 
 
-def _refuse(constant: str) -> None:
-    raise ValueError(f"it holds {constant}")
+def _real(text: str) -> float:
+    """Within these bounds no sum or rate of a report overflows."""
+    if (value := float(text)) and not 1e-60 < abs(value) < 1e60:
+        raise ValueError(f"it holds {text:.40}")
+    return value
+
+
+def _whole(text: str) -> int:
+    _real(text)
+    return int(text)
 
 
 def _check(costs: Costs) -> None:
@@ -105,7 +114,7 @@ def from_json(text: str, path: Path) -> Costs:
     from pydantic import TypeAdapter, ValidationError
 
     try:
-        content = json.loads(text, parse_constant=_refuse)
+        content = json.loads(text, parse_float=_real, parse_int=_whole, parse_constant=_real)
         if content.get("format") not in (OWN, IMPORTED):
             raise FieldwrightError(f"{path} is JSON, but not a profile; a run's is profile.json")
         if content["version"] != VERSION:
@@ -119,8 +128,8 @@ def from_json(text: str, path: Path) -> Costs:
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        raise FieldwrightError(f"{path} is damaged: `{place}`: {first['msg']}") from None
+        raise FieldwrightError(f"{path} is damaged: `{one_line(place)}`: {first['msg']}") from None
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         why = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise FieldwrightError(f"{path} is cut off or damaged: {why}") from None
+        raise FieldwrightError(f"{path} is cut off or damaged: {one_line(why)}") from None
     return costs

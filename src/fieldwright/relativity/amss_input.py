@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import fieldwright as fw
+from fieldwright.files import one_line, read_text
 from fieldwright.relativity.boxes import MIRRORS
 from fieldwright.relativity.inputs import MAX_DETECTORS, MAX_LEVELS, MAX_PUNCTURES
 from fieldwright.relativity.variables import CHI_FLOOR
@@ -19,21 +20,9 @@ _SYMMETRIES = tuple(MIRRORS)
 class _Parameters:
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
-            with path.open("rb") as file:
-                content = file.read(MAX_BYTES + 1)
-            if len(content) > MAX_BYTES:
-                raise fw.FieldwrightError(f"{path}: an input has at most {MAX_BYTES:,} bytes")
-            text = content.decode("utf-8-sig")
-        except OSError as error:
-            raise fw.FieldwrightError(f"cannot read {path}: {error.strerror}") from None
-        except UnicodeDecodeError as error:
-            raise fw.FieldwrightError(
-                f"{path}: byte {error.start} is not UTF-8; save it as UTF-8"
-            ) from None
         #: For each key its line and value.
         self._lines: dict[str, tuple[int, str]] = {}
-        for number, line in enumerate(text.splitlines(), 1):
+        for number, line in enumerate(read_text(path, MAX_BYTES).splitlines(), 1):
             if not (line := " ".join(line.partition("#")[0].split())):
                 continue
             if not (match := re.fullmatch(r"(\w+::[^=]*[^= ]) ?= ?(.*)", line)):
@@ -41,12 +30,14 @@ class _Parameters:
             first, value = self._lines.setdefault(match[1].lower(), (number, match[2]))
             if value != match[2]:
                 raise fw.FieldwrightError(
-                    f"{path}:{number}: line {first} gave `{match[1]}` another value"
+                    f"{path}:{number}: line {first} gave `{one_line(match[1])}` another value"
                 )
 
     def refuse(self, key: str, reason: str) -> fw.FieldwrightError:
         number, value = self._lines[key.lower()]
-        return fw.FieldwrightError(f"{self.path}:{number}: `{key} = {value:.40}` {reason}")
+        return fw.FieldwrightError(
+            f"{self.path}:{number}: `{key} = {one_line(value):.40}` {reason}"
+        )
 
     def number(self, key: str, default: float | None = None) -> float:
         if key.lower() not in self._lines:

@@ -8,6 +8,7 @@ import io
 import json
 import math
 import struct
+import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -17,7 +18,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import atomic_write
+from fieldwright.files import atomic_write, one_line
 from fieldwright.ranks import world
 from fieldwright.runs.crc import SharedCrc
 from fieldwright.runtime.field import Field
@@ -103,7 +104,7 @@ def load(path: Path, fields: Mapping[str, Field]) -> dict[str, Any]:
     except FieldwrightError:
         raise
     except Exception as error:  # zipfile and NumPy raise many kinds for a damaged file.
-        raise FieldwrightError(f"the checkpoint {path} is damaged: {error}") from error
+        raise FieldwrightError(f"the checkpoint {path} is damaged: {one_line(error)}") from error
 
 
 def _load_field(file: BinaryIO, info: zipfile.ZipInfo, stored: _Stored) -> None:
@@ -112,7 +113,8 @@ def _load_field(file: BinaryIO, info: zipfile.ZipInfo, stored: _Stored) -> None:
     file.seek(info.header_offset)
     origin = file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), io.SEEK_CUR)
     npy.read_magic(file)
-    shape, _, dtype = npy.read_array_header_1_0(file)
+    with warnings.catch_warnings(action="ignore"):  # The CRC tells if the header is damaged.
+        shape, _, dtype = npy.read_array_header_1_0(file)
     if (shape, dtype) != (stored.shape, stored.dtype):
         raise ValueError(
             f"{info.filename} holds {dtype} {shape}, not {stored.dtype} {stored.shape}"

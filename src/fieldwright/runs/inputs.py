@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from fieldwright.errors import FieldwrightError
+from fieldwright.files import one_line, read_text
 
 MAX_INPUT_BYTES = 2**20
 
@@ -51,21 +52,20 @@ class Input(Section):
             # A misspelt key also leaves a required one missing, so it is reported first.
             first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
             place = f"{file}{_line_of(file, first['loc'])}: " if file else ""
-            raise FieldwrightError(place + _explain(cls, first)) from None
+            problem = _explain(cls, first)
+        except (ArithmeticError, OSError) as error:  # Checks compute, and look for files.
+            place = f"{file}: " if file else ""
+            kind = "a path cannot be used" if isinstance(error, OSError) else "a number is extreme"
+            problem = f"{kind}: {error}"
+        raise FieldwrightError(place + one_line(problem))
 
 
 def read_input(path: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """The tables of a TOML file, with each `dotted.key=value` of `overrides` applied."""
     try:
-        table = tomllib.loads(_text(Path(path)))
-    except OSError as error:
-        raise FieldwrightError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise FieldwrightError(
-            f"{path}: byte {error.start} is not UTF-8; save it as UTF-8"
-        ) from None
+        table = tomllib.loads(read_text(path, MAX_INPUT_BYTES))
     except ValueError as error:
-        raise FieldwrightError(f"{path}: not valid TOML: {error}") from None
+        raise FieldwrightError(f"{path}: not valid TOML: {one_line(error)}") from None
     except RecursionError:
         raise FieldwrightError(f"{path}: arrays or tables are nested too deeply") from None
     return overridden(table, overrides)
@@ -75,14 +75,6 @@ def overridden(table: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any
     for override in overrides:
         _apply(table, override)
     return table
-
-
-def _text(path: Path) -> str:
-    with path.open("rb") as file:
-        content = file.read(MAX_INPUT_BYTES + 1)
-    if len(content) > MAX_INPUT_BYTES:
-        raise FieldwrightError(f"{path}: an input has at most {MAX_INPUT_BYTES:,} bytes")
-    return content.decode("utf-8-sig")
 
 
 def _apply(table: Any, override: str) -> None:
@@ -136,7 +128,7 @@ def _suggestion(model: type[Section], location: Sequence[Any]) -> str:
 def _line_of(file: Path, location: Sequence[Any]) -> str:
     """ ":12" if exactly one line sets the key or opens the table, since TOML readers do not say."""
     wanted, table, found = ".".join(p for p in location if isinstance(p, str)), "", []
-    for number, line in enumerate(_text(file).split("\n"), 1):
+    for number, line in enumerate(read_text(file, MAX_INPUT_BYTES).split("\n"), 1):
         if header := re.match(r"\s*\[+\s*([\w.-]+)\s*\]", line):
             table = header[1] + "."
             found += [number] * (header[1] == wanted)

@@ -14,13 +14,15 @@ from typing import Any
 
 from fieldwright.backends.cache import cache_folder
 from fieldwright.backends.registry import current_backend
-from fieldwright.files import atomic_write
+from fieldwright.errors import FieldwrightError
+from fieldwright.files import atomic_write, one_line, read_text
 from fieldwright.layout.schedule import Schedule
 from fieldwright.ranks import world
 from fieldwright.runs.inputs import Input
 from fieldwright.runtime.choices import Choices, following
 
 FORMAT, VERSION = "fieldwright-tuning", 1
+_MAX_BYTES = 2**24
 #: These change no kernel and no size. Nor does any real number.
 _IMMATERIAL = ("seed", "file", "files", "events", "start")
 
@@ -62,23 +64,40 @@ def store(settings: Input, choices: Choices) -> Path:
         for name, own in choices.schedules.items()
     }
     content = {"format": FORMAT, "version": VERSION, "options": choices.options}
+    content["schedules"] = schedules
+    content["digest"] = _digest(json.dumps(content).encode())
     (path := _path(settings)).parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path) as file:
-        file.write(json.dumps(content | {"schedules": schedules}, indent=1).encode())
+        file.write(json.dumps(content, indent=1).encode())
     for older in set(path.parent.glob(f"{_kind(settings)}-{_hardware()}-*")) - {path}:
         older.unlink(missing_ok=True)
     return path
 
 
+def _schedule(table: Any) -> Schedule:
+    schedule = Schedule.from_dict(table)
+    counts = schedule.members, schedule.warps, schedule.registers or 1, *schedule.tile
+    is_typed = all(type(x) is type(getattr(Schedule, key)) for key, x in vars(schedule).items())
+    if not is_typed or not all(type(n) is int and 0 < n < 2**16 for n in counts):
+        raise ValueError(f"{table} is no schedule")
+    return schedule
+
+
 def read_choices(path: Path) -> Choices:
-    content = json.loads(path.read_bytes())
-    if (content["format"], content["version"]) != (FORMAT, VERSION):
-        raise ValueError("it has another format")
-    schedules = {
-        name: frozenset((variant, Schedule.from_dict(table)) for variant, table in own.items())
-        for name, own in content["schedules"].items()
-    }
-    return Choices(dict(content["options"]), schedules)
+    try:
+        content = json.loads(read_text(path, _MAX_BYTES))
+        if (content["format"], content["version"]) != (FORMAT, VERSION):
+            raise ValueError("it has another format")
+        # Another schedule may not fit its kernel, and would leave work undone.
+        if content.pop("digest", None) not in (None, _digest(json.dumps(content).encode())):
+            raise ValueError("its digest does not match")
+        schedules = {
+            name: frozenset((variant, _schedule(table)) for variant, table in own.items())
+            for name, own in content["schedules"].items()
+        }
+        return Choices(dict(content["options"]), schedules)
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+        raise FieldwrightError(f"{path} is damaged: {one_line(error)}") from None
 
 
 def _stored(settings: Input) -> Choices:
@@ -93,7 +112,7 @@ def _stored(settings: Input) -> Choices:
     else:
         try:
             choices = read_choices(path)
-        except (OSError, AttributeError, KeyError, TypeError, ValueError):
+        except FieldwrightError:
             why = f"in {path} are damaged"
         else:
             if choices != Choices():

@@ -14,6 +14,7 @@ from fieldwright.amplitudes.cards import card_lines, number
 from fieldwright.amplitudes.events import cuts
 from fieldwright.amplitudes.events.kinematics import SCALES
 from fieldwright.amplitudes.events.lhapdf import DEFAULT_SET, info_file
+from fieldwright.files import one_line
 
 #: MadGraph's values for the keys that a card leaves out.
 _DEFAULTS: dict[str, Any] = {
@@ -48,6 +49,12 @@ _WITHOUT_EFFECT = """
     global_flag aloha_flag matrix_flag vector_size nb_warp vecsize_memmax
 """.split()
 _KNOWN = [*_DEFAULTS, *_FOR_ONE_BEAM, *_CUTS, *_ONLY_OFF, *_WITHOUT_EFFECT]
+#: Those of an input, whose own errors could name neither the card nor its key.
+_RANGES = {
+    "nevents": (0, 10**12), "iseed": (0, 2**63 - 1), "lhaid": (0, 10**9), "scalefact": (1e-3, 1e3),
+    **dict.fromkeys(["ebeam1", "ebeam2"], (0, 1e5)),
+    **dict.fromkeys(["scale", "dsqrt_q2fact1", "dsqrt_q2fact2"], (0, 2e5)),
+}  # fmt: skip
 _BEAMS = {1: "proton", -1: "antiproton", 0: "fixed"}
 _LABELS = {"nn23lo1": DEFAULT_SET, "nn23lo": "NNPDF23_lo_as_0119_qed", "cteq6l1": "cteq6l1"}
 
@@ -101,11 +108,11 @@ class _Card:
             try:
                 cuts.check_cut(key, value)
             except ValueError as error:
-                raise fw.FieldwrightError(f"{self._path}:{place}: {error}") from None
+                raise fw.FieldwrightError(f"{self._path}:{place}: {one_line(error)}") from None
 
     def error(self, key: str, problem: str) -> fw.FieldwrightError:
         place = f":{self._lines[key]}" if key in self._lines else ""
-        return fw.FieldwrightError(f"{self._path}{place}: `{key:.80}` {problem}")
+        return fw.FieldwrightError(f"{self._path}{place}: `{one_line(key):.80}` {problem}")
 
     def one_of(
         self, key: str, meanings: Mapping[Any, Any], wanted: str, default: Any = None
@@ -126,6 +133,9 @@ class _Card:
             raise self.error(
                 key, f"must be a {'whole' if whole else 'positive'} number, not {value!r:.80}"
             )
+        least, most = _RANGES[key]
+        if not least <= value <= most:
+            raise self.error(key, f"must lie between {least:g} and {most:g}, not {value:g}")
         return int(value) if whole else float(value)
 
     def scale(self, fixed: bool, key: str) -> Any:

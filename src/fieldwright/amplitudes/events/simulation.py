@@ -17,6 +17,7 @@ from fieldwright.amplitudes.events.histograms import plot_histogram
 from fieldwright.amplitudes.events.inputs import MAX_ENERGY, EventInput
 from fieldwright.amplitudes.events.integration import Integration
 from fieldwright.amplitudes.events.unweighting import Unweighting
+from fieldwright.files import refuse_existing
 
 _CHECKPOINT_SECONDS = 60
 
@@ -85,8 +86,7 @@ def cross_section(
         process=process, param_card=param_card, run_card=run_card, cuts=cuts and dict(cuts)
     )
     table |= given(accuracy=accuracy, seed=seed, events=events if lhe else 0, beams=beams)
-    if lhe and not overwrite and fw.world.first(Path(lhe).exists):
-        raise fw.FieldwrightError(f"{lhe} exists; give another name, or --overwrite")
+    fw.world.first(lambda: refuse_existing(lhe, overwrite))
     integration = Integration(Experiment(EventInput.from_dict(table)), lambda: None)
     if not lhe:
         list(_integrate(integration))

@@ -17,6 +17,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 import fieldwright as fw
+from fieldwright.files import one_line
 from fieldwright.lattice.gauge_field import GaugeField
 from fieldwright.lattice.groups import Group
 
@@ -82,7 +83,7 @@ class Reader(ABC):
         """Compare with what the header says of the links."""
 
     def error(self, message: str) -> fw.FieldwrightError:
-        return fw.FieldwrightError(f"{self.path}: {message}")
+        return fw.FieldwrightError(f"{self.path}: {one_line(message)}")
 
     def locate(
         self, shape: Sequence[int], matrix: tuple[int, int], dtype: str, start: int, length: int

@@ -9,9 +9,9 @@ _GPROF_HEADER = re.compile(r"\s*time\s+seconds\s+seconds\s+calls\s")
 _NUMBER = r"\d{1,12}[.,]\d+"
 _GPROF_ROW = re.compile(
     rf"\s*({_NUMBER})\s+{_NUMBER}\s+({_NUMBER})\s+(?:(\d{{1,19}})\s+{_NUMBER}\s+{_NUMBER}\s+)?"
-    r"([^\d\s].*?)\s*$"
+    r"([^\d\s].*)"
 )
-_LLVM_LINE = re.compile(r"\s*(Function count|Block counts): \[?([\d, ]*)(\]?)\s*$")
+_LLVM_LINE = re.compile(r"(Function count|Block counts): \[?((?:\d{1,20}(?:, ?\d{1,20})*)?)\]?")
 
 
 def gprof(lines: Lines) -> Costs | None:
@@ -26,7 +26,7 @@ def gprof(lines: Lines) -> Costs | None:
             if not (match := _GPROF_ROW.match(line)):
                 raise lines.bad_line("a row of gprof's flat profile")
             share, seconds = (float(text.replace(",", ".")) for text in match.group(1, 2))
-            function = Function(match[4], calls=int(match[3]) if match[3] else None)
+            function = Function(match[4].rstrip(), calls=int(match[3]) if match[3] else None)
             builder.frame(ROOT, builder.merge(function), seconds)
             percent, rows = percent + share, rows + 1
     lines.check_last_line()
@@ -48,7 +48,9 @@ def llvm(lines: Lines) -> Costs | None:
     for line in lines.starting_at(start + 1):
         if line.startswith(("Functions shown:", "Total functions:")):
             break
-        if (match := _LLVM_LINE.match(line)) and function is not None:
+        if line.lstrip().startswith(("Function count", "Block counts")) and function is not None:
+            if not (match := _LLVM_LINE.fullmatch(line.strip())):
+                raise lines.bad_line("a line of whole counts")
             counts = [int(count) for count in re.findall(r"\d{1,20}", match[2])]
             if match[1] == "Function count":
                 builder.costs.functions[function].calls = sum(counts)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TextIO
 
 from fieldwright.errors import FieldwrightError
+from fieldwright.files import one_line
 from fieldwright.profiling.costs import Builder, Costs
 
 MAX_LINE = 2**24
@@ -34,7 +35,7 @@ class Lines:
             yield line
 
     def error(self, text: str, number: int | None = None) -> FieldwrightError:
-        return FieldwrightError(f"{self.path}:{number or self.number}: {text}")
+        return FieldwrightError(f"{self.path}:{number or self.number}: {one_line(text)}")
 
     def bad_line(self, expected: str) -> FieldwrightError:
         cause = "" if self.last.endswith("\n") else "the file is cut off: "

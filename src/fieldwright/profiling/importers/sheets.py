@@ -95,7 +95,7 @@ class Numbers:
 
     def collect(self, text: str, column: str, scale: float = 1.0) -> Cell:
         lines, readings = self._sheet.lines, _readings(text)
-        if not readings or not all(value * scale < 1e30 for value in readings.values()):
+        if not readings or not all(not x or 1e-30 < x * scale < 1e30 for x in readings.values()):
             raise lines.error(f"`{column}` is {text!r:.40}, which is no amount")
         if len(readings) == 1:
             self._marks[column].update(readings)
