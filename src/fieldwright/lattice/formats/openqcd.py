@@ -5,6 +5,7 @@ It has no checksum. Its header has the mean plaquette trace at full precision, w
 
 import math
 import struct
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -74,6 +75,13 @@ class OpenQcdReader(Reader):
     def verify_links(self, U: GaugeField) -> None:
         tolerance = _PLAQUETTE_TOLERANCE[U.precision]
         self.compare("a plaquette trace", self._trace, 3 * plaquette(U), tolerance)
+        _, stored = next(self._slice(0))
+        if not stored[:, 0, 1].any():
+            warnings.warn(
+                f"{self.path} has open boundaries; its zero links stay zero, but averages and "
+                "operators treat it as periodic, with no boundary terms",
+                stacklevel=1,
+            )
 
 
 @fw.kernel
