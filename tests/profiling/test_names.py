@@ -76,3 +76,9 @@ def test_the_unnamed_lambdas_of_a_sycl_program():
     ]
     second = commands.import_profile(path, group=True)["functions"][1]
     assert (second["name"], second["cost"]) == ("lat::Staple", 43)
+
+
+@pytest.mark.parametrize("depth", [7990, 100_000])
+def test_a_deeply_nested_symbol_does_not_overflow_the_demangler(tmp_path, depth):
+    (path := tmp_path / "stacks.txt").write_text(f"main;_Z{'Z' * depth} 3\nmain;work 1\n")
+    assert [f["share"] for f in commands.import_profile(path)["functions"][:2]] == [0.75, 0.25]

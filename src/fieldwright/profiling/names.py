@@ -98,12 +98,18 @@ def _parse(name: str) -> _Term | None:
     return levels[0][2][0] if len(levels) == len(levels[0][2]) == 1 else None
 
 
+#: The demangler recurses, and overflows its stack on a symbol that is nested twice as deep.
+_MAX_DEMANGLED = 8000
+
+
 def _demangled(symbol: str) -> str:
     import pycxxfilt
 
     # LLVM's profiles put the file before the name of a static function.
     if not (mangled := re.fullmatch(r"(?:\S+[:;])?(_[ZR]\S+)|(\?\S+)", symbol)):
         return symbol  # The demangler would take `f` for float.
+    if len(symbol) > _MAX_DEMANGLED:
+        return symbol
     try:
         return pycxxfilt.demangle(mangled[1] or mangled[2]) or symbol
     except ValueError:
