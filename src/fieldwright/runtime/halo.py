@@ -83,12 +83,12 @@ class Halo:
 
     def send(self) -> list[Any]:
         """Start the exchange. Returns the requests to wait for."""
+        # MPI knows nothing of a device's queue, and relies on `timed` to wait for it.
         with timed(packing := state.region.children["halo packing"]):
             tally = packing.kernels[self._facts]
             tally.calls += 1
             self._pack(tally.add)
             self._outbox.before_sending()
-            self._inbox.before_receiving()
         assert world._job
         comm, requests = world._job.comm, []
         for tag, (inbox, source, outbox, target) in enumerate(self._messages):

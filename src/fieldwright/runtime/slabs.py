@@ -54,11 +54,10 @@ class Planes:
             return
         assert world._job
         comm = world._job.comm
+        # MPI knows nothing of a device's queue, and relies on `timed` to wait for it.
         with timed(packing := state.region.children["halo packing"]):
             for _, box in self._out:
                 box.before_sending()
-            for _, box in self._in:
-                box.before_receiving()
         requests = [comm.Irecv(box.memory, rank) for rank, box in self._in]
         requests += [comm.Isend(box.memory, rank) for rank, box in self._out]
         packing.messages += len(self._out)

@@ -77,7 +77,7 @@ class CudaBackend(GpuBackend):
         return self._xp.asarray(array)
 
     def _mailbox(self, array: Any) -> Mailbox:
-        return (_DeviceMailbox if world._is_cuda_aware else _PinnedMailbox)(array)
+        return (Mailbox if world._is_cuda_aware else _PinnedMailbox)(array)
 
     def _build(self, graph: Graph, schedule: Schedule) -> Executable:
         return _CudaExecutable(self, CudaRenderer(graph, schedule), schedule.warps)
@@ -116,17 +116,6 @@ class CudaBackend(GpuBackend):
 
     def _sequence(self, launches: Sequence[Launch]) -> Replay:
         return _GraphReplay(self, launches)
-
-
-class _DeviceMailbox(Mailbox):
-    """MPI knows nothing of our stream, so the kernels that use the array must have finished."""
-
-    def before_sending(self) -> None:
-        import cupy
-
-        cupy.cuda.get_current_stream().synchronize()
-
-    before_receiving = before_sending
 
 
 class _PinnedMailbox(Mailbox):
