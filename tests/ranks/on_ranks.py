@@ -5,6 +5,7 @@ Each rank works out what is expected on a whole lattice of its own, and compares
 
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -102,6 +103,10 @@ def messages(grid):
         assert ranks[0]["bytes_sent"] == expected * 3 * 8**3 // 2 * 5 * 8
         assert ("halo packing" in str(profile)) == bool(expected)
     assert odd.nbytes == 8**4 // 2 * 5 * 8 // fw.world.size
+    # Each access waits for a GPU, so a whole array does not go piece by piece.
+    with mock.patch.object(odd, "_slots", wraps=odd._slots) as accesses:
+        odd.assign(odd.to_numpy())
+    assert accesses.call_count <= 3 < len(list(odd.pieces()))
 
 
 def _physics(lattice):

@@ -160,7 +160,7 @@ class Field(KernelArgument):
                 f"{self} takes an array of shape {self.array_shape}, not {array.shape}"
             )
         by_site = self._swap_coordinates(array).reshape(self._run_shape(-1))
-        for start, stop in self.pieces():
+        for start, stop in self._spans():
             self.write_sites(
                 start, by_site[(slice(None),) * len(self.batch) + (slice(start, stop),)]
             )
@@ -192,15 +192,27 @@ class Field(KernelArgument):
     def _gathered(self) -> Any:
         nothing = self.read_sites(0, 0)
         by_site = np.zeros(self._run_shape(self.lattice.volume), nothing.dtype)
-        for start, stop in self.pieces():
-            by_site[(slice(None),) * len(self.batch) + (slice(start, stop),)] = self.read_sites(
-                start, stop
-            )
+        for start, stop in self._spans():
+            sites = self.backend._to_host(self._read(start, stop))
+            by_site[(slice(None),) * len(self.batch) + (slice(start, stop),)] = sites
         return self.backend._from_anywhere(world._add_up(by_site))
 
     def pieces(self) -> Iterator[tuple[int, int]]:
         """Ranges of this rank's sites, a few megabytes each, for `read_sites` and `write_sites`."""
-        return self.lattice.pieces(max(1, _PIECE_BYTES * self._padded // self.nbytes))
+        return self.lattice.pieces(self._piece_sites)
+
+    @property
+    def _piece_sites(self) -> int:
+        return max(1, _PIECE_BYTES * self._padded // self.nbytes)
+
+    def _spans(self) -> Iterator[tuple[int, int]]:
+        """Neighbouring pieces joined, with other ranks' sites between them.
+
+        A split along x makes each row a piece, and each access waits for the device.
+        """
+        for _, group in itertools.groupby(self.pieces(), lambda p: p[0] // self._piece_sites):
+            pieces = list(group)
+            yield pieces[0][0], pieces[-1][1]
 
     def read_sites(self, start: int, stop: int) -> np.ndarray:
         """Consecutive sites, x fastest, as an array of shape (*batch, sites, *indices, ...)."""
