@@ -1,7 +1,7 @@
 """Whole commands on OpenCL and SYCL. The tests of the core run on them too."""
 
 import pytest
-from helpers import CONFIGURATIONS, assert_close, error_of, json_of
+from helpers import CONFIGURATIONS, DATA, assert_close, error_of, json_of
 
 HMC = "lattice hmc --group Sp(4) --shape 4x4x4x6 --beta 6.9 --thermalise 2 --trajectories 3"
 
@@ -34,3 +34,9 @@ def test_pions_equal_those_on_the_cpu(portable, action):
 )
 def test_a_missing_device_or_compiler_is_named(name, env, message):
     assert message in error_of("bench", "axpy", "--backend", name, env=env)
+
+
+def test_a_grid_too_large_for_memory_is_refused(portable, tmp_path):
+    run = "run", DATA / "small_binary.toml", "--out", tmp_path, "--backend", portable.name
+    too_large = "--set", "grid.cells=1024", "--set", "grid.symmetry=none"
+    assert "this grid needs" in error_of(*run, *too_large)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldwright.backends.base import BackendUnavailable, Executable
+from fieldwright.backends.base import HOST_MEMORY, BackendUnavailable, Executable
 from fieldwright.backends.cache import cached
 from fieldwright.backends.gpu import SUM_WORDS, GpuBackend
 from fieldwright.backends.opencl.renderer import OpenClRenderer
@@ -66,9 +66,11 @@ class OpenClBackend(QueueBackend):
 
     def describe(self) -> dict[str, Any]:
         device = self._device
+        # What a CPU's driver reports changes with the free memory, and this is part of cache keys.
+        memory = device.global_mem_size if self._is_gpu else HOST_MEMORY
         return {
             "device": device.name,
-            "memory_gb": round(device.global_mem_size / 1e9, 1) if self._is_gpu else None,
+            "memory_gb": round(memory / 1e9, 1),
             "compiler": f"{device.platform.version}, driver {device.driver_version}",
         }
 
