@@ -3,9 +3,8 @@ import pytest
 
 import fieldwright as fw
 from fieldwright.relativity.curvature import Geometry
-from fieldwright.relativity.equations import Coefficients
+from fieldwright.relativity.equations import Coefficients, all_rates
 from fieldwright.relativity.stencils import around, differences, transport, weights
-from fieldwright.relativity.stepping import right_hand_side
 from fieldwright.relativity.tensors import PAIRS
 from fieldwright.relativity.variables import FLAT, slots, write_enforced
 
@@ -13,8 +12,8 @@ from fieldwright.relativity.variables import FLAT, slots, write_enforced
 @fw.kernel
 def complete(x, rate, derived, variables, h, sigma):
     advection = transport(variables, x, 4, h, sigma)
-    for slot in range(24):
-        rate[slot, x] += advection(slot)
+    for slot, d0 in all_rates(differences(variables, x, 4, h), Coefficients()).items():
+        rate[slot, x] = d0 + advection(slot)
     geometry = Geometry(differences(variables, x, 4, h))
     for n, value in enumerate([geometry.ricci(*pair) for pair in PAIRS] + geometry.constraints()):
         derived[n, x] = value
@@ -25,7 +24,6 @@ def test_the_right_hand_side_is_that_of_amss_ncku(backend, amss):
     grid, h = fw.Grid((8, 8, 8)), float(data["h"])
     variables = fw.Field(grid, indices=24).assign(data["fields"].T)
     rate, derived, middle = variables.like(), variables.like(indices=13), grid.box([3] * 3, [5] * 3)
-    right_hand_side(middle, rate, variables, h, Coefficients(), 4)
     complete(middle, rate, derived, variables, h, float(data["dissipation"]))
     found = np.concatenate([rate.to_numpy().T, derived.to_numpy().T])[:, 3:5, 3:5, 3:5]
     error = np.abs(found - np.concatenate([data[k] for k in ("rhs", "ricci", "constraints")])).max()

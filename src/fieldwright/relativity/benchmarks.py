@@ -1,6 +1,5 @@
 """Benchmarks of BSSN on a periodic cube. Each time is for one cell."""
 
-from collections import ChainMap
 from functools import partial
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.relativity.boxes import plan_levels
-from fieldwright.relativity.equations import Coefficients, rates
+from fieldwright.relativity.equations import Coefficients, all_rates
 from fieldwright.relativity.level import Level, Scheme
 from fieldwright.relativity.stencils import differences, transport
 from fieldwright.relativity.variables import COUNTS, FLAT, write
@@ -32,7 +31,7 @@ def _level(cells: int, formulation: str, order: int) -> Level:
 
 @fw.kernel
 def rates_with_transport(x: fw.Site, rate: Any, variables: Any, h: Any, c: Coefficients) -> None:
-    d0 = ChainMap(*rates(differences(variables, x, 4, h), c))
+    d0 = all_rates(differences(variables, x, 4, h), c)
     advection = transport(variables, x, 4, h, c.dissipation)
     write(rate, x, {slot: d0[slot] + advection(slot) for slot in sorted(d0)})
 

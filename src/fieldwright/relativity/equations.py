@@ -3,13 +3,13 @@
 Z4c is that of Hilditch et al., Phys. Rev. D 88, 084057 (2013), with kappa_2 = 0.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import fieldwright as fw
 from fieldwright.relativity.curvature import Geometry
 from fieldwright.relativity.tensors import symmetric, tensor
-from fieldwright.relativity.variables import Values, Variables, by_slot
+from fieldwright.relativity.variables import Values, Variable, Variables, by_slot
 
 
 class Coefficients(NamedTuple):
@@ -25,7 +25,7 @@ class Coefficients(NamedTuple):
 
 
 def rates(u: Variables, c: Coefficients) -> Iterator[Values]:
-    """d0 of all variables, a few at a time, so that they can be stored and leave the registers."""
+    """d0 of all but the gauge, a few at a time, so that they can be stored and leave registers."""
     geometry = Geometry(u)
     gUU, Ricci = geometry.gUU, geometry.ricci
     chi, alpha, K, Theta = u.chi(), u.alpha(), geometry.K, u.Theta()
@@ -65,18 +65,25 @@ def rates(u: Variables, c: Coefficients) -> Iterator[Values]:
     )
     if u.is_z4c:
         d0_Gamma -= 2 * alpha * c.kappa * (u.Gamma["i"] - geometry.GammaU["i"])
-    d0_Gamma = tensor("i", d0_Gamma)
-    yield by_slot(
-        chi=2 / 3 * chi * (alpha * K - divergence),
-        K=d0_K,
-        Gamma=d0_Gamma,
-        alpha=-(c.one_plus_log + c.harmonic * alpha) * alpha * u.K(),
-        beta=tensor("i", c.driver * u.B["i"]),
-        B=tensor("i", d0_Gamma["i"] - c.eta * u.B["i"]),
-    )
+    yield by_slot(chi=2 / 3 * chi * (alpha * K - divergence), K=d0_K, Gamma=tensor("i", d0_Gamma))
 
     def dragged(T: fw.Scalar) -> fw.Scalar:
         return T["ik"] * beta["k,j"] + T["jk"] * beta["k,i"] - 2 / 3 * divergence * T["ij"]
 
     yield by_slot(g=symmetric("ij", dragged(g) - 2 * alpha * A["ij"]))
     yield by_slot(A=symmetric("ij", dragged(A) + source["ij"]))
+
+
+def gauge_rates(u: Variables, d0: Callable[[int], fw.Scalar], c: Coefficients) -> Values:
+    """d0 of lapse and shift, given that of the other slots. They take no derivatives."""
+    alpha, d0_Gamma = u.alpha(), Variable("Gamma", d0)
+    return by_slot(
+        alpha=-(c.one_plus_log + c.harmonic * alpha) * alpha * u.K(),
+        beta=tensor("i", c.driver * u.B["i"]),
+        B=tensor("i", d0_Gamma["i"] - c.eta * u.B["i"]),
+    )
+
+
+def all_rates(u: Variables, c: Coefficients) -> Values:
+    d0 = {slot: rate for some in rates(u, c) for slot, rate in some.items()}
+    return d0 | gauge_rates(u, d0.__getitem__, c)

@@ -122,7 +122,7 @@ class Level:
                     stepping.whole_stage(cells, stage, h, c, order)
                 else:
                     stepping.right_hand_side(cells, following, current, h, c, order)
-                    stepping.advect_and_step(cells, stage, h, c.dissipation, order)
+                    stepping.advect_and_step(cells, stage, h, c, order)
             with fw.region("boundary"):
                 if not self.plan.number and not is_periodic:
                     stepping.sommerfeld_step(whole, stage, frame, *self.where)

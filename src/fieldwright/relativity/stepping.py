@@ -1,22 +1,23 @@
 """The kernels of a Runge-Kutta stage.
 
 A CPU does a stage in one, which saves it a third of the traffic. That would not fit the registers
-of a GPU, which takes two: the rates without advection, and then all the rest.
+of a GPU, which takes two: the rates of the geometry without advection, and then all the rest.
 """
 
 import math
-from collections import ChainMap
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import fieldwright as fw
 from fieldwright.relativity.boxes import Frame, Triple, position_of
-from fieldwright.relativity.equations import Coefficients, rates
+from fieldwright.relativity.equations import Coefficients, all_rates, gauge_rates, rates
 from fieldwright.relativity.stencils import differences, transport
 from fieldwright.relativity.variables import (
     FLAT,
+    GAUGE,
     NAMES,
+    Values,
     copy,
     enforced,
     groups,
@@ -62,7 +63,7 @@ def _step(x: fw.Site, stage: Stage, rate: Callable[[int], fw.Scalar]) -> None:
 
 @fw.kernel(static="order")
 def whole_stage(x: fw.Site, stage: Stage, h: fw.Scalar, c: Coefficients, order: int) -> None:
-    d0 = ChainMap(*rates(differences(stage.current, x, order, h), c))
+    d0 = all_rates(differences(stage.current, x, order, h), c)
     advection = transport(stage.current, x, order, h, c.dissipation)
     _step(x, stage, lambda slot: advection(slot) + d0[slot])
 
@@ -76,9 +77,18 @@ def right_hand_side(
 
 
 @fw.kernel(static="order")
-def advect_and_step(x: fw.Site, stage: Stage, h: fw.Scalar, sigma: fw.Scalar, order: int) -> None:
-    advection = transport(stage.current, x, order, h, sigma)
-    _step(x, stage, lambda slot: advection(slot) + stage.following[slot, x])
+def advect_and_step(x: fw.Site, stage: Stage, h: fw.Scalar, c: Coefficients, order: int) -> None:
+    advection = transport(stage.current, x, order, h, c.dissipation)
+
+    @cache
+    def stored(slot: int) -> fw.Scalar:
+        return stage.following[slot, x]
+
+    @cache  # Not before they are needed, or they would wait in registers.
+    def gauge() -> Values:
+        return gauge_rates(differences(stage.current, x, order, h), stored, c)
+
+    _step(x, stage, lambda n: advection(n) + (gauge()[n] if n in GAUGE else stored(n)))
 
 
 @fw.kernel

@@ -30,6 +30,9 @@ def slots(name: str) -> list[int]:
     return [slot for (own, _), slot in SLOTS.items() if own == name]
 
 
+GAUGE = slots("alpha") + slots("beta") + slots("B")
+
+
 def parities(axis: int, count: int) -> tuple[int, ...]:
     return tuple((-1) ** axes.count(axis) for _, axes in COMPONENTS[:count])
 
