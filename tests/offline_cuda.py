@@ -27,7 +27,7 @@ class Compiled(Executable, Launch):
 
 
 class OfflineCuda(Backend):
-    name = "cuda"
+    name, is_gpu = "cuda", True
     _width, _native_layout = CudaBackend._width, CudaBackend._native_layout
     _schedule = CudaBackend._schedule
 

@@ -81,8 +81,7 @@ def test_event_kernels(kernels, toy):
 
 
 @pytest.mark.parametrize("formulation", ["bssn", pytest.param("z4c", marks=pytest.mark.validation)])
-def test_black_hole_kernels(kernels, formulation, monkeypatch):
-    monkeypatch.setattr(OfflineCuda, "concurrency", 2**18)
+def test_black_hole_kernels(kernels, formulation):
     table = tomllib.loads((DATA / "small_binary.toml").read_text())
     table["evolution"]["formulation"] = formulation
     settings = BlackHoleInput.from_dict(table)

@@ -188,7 +188,7 @@ def test_a_timed_schedule_gives_the_same_values(compiled, monkeypatch):
     p = random_momenta(me2.masses, 2, 40)
     expected, chosen, fastest = me2(p[:20]), [], fw.fastest
     monkeypatch.setattr(evaluator, "_TUNED_FROM", 40)
-    monkeypatch.setattr(evaluator, "_is_wide", lambda backend: True)
+    monkeypatch.setattr(compiled, "is_gpu", True)
     monkeypatch.setattr(fw, "fastest", lambda *given: chosen.append(fastest(*given)) or chosen[0])
     assert_close(me2(p)[:20], expected)
     assert chosen[0] in me2.schedules

@@ -28,7 +28,7 @@ RUNS = {
 PROGRAM = """
 from fieldwright.amplitudes.events import simulation
 from fieldwright.cli import main
-simulation._CHECKPOINT_SECONDS = 0.2
+simulation._CHECKPOINT_MINUTES = 0.2 / 60
 main()
 """
 

@@ -33,18 +33,14 @@ def work(program: Program) -> int:
     return _sizes(program)[2]
 
 
-def _is_wide(backend: fw.Backend) -> bool:
-    return backend.concurrency > 2**14
-
-
 def _short_turns(program: Program, backend: fw.Backend) -> unrolled.Unrolling | None:
-    return unrolled.unrolling(program, unrolled.FEW_TERMS) if _is_wide(backend) else None
+    return unrolled.unrolling(program, unrolled.FEW_TERMS) if backend.is_gpu else None
 
 
 def possible_schedules(program: Program, backend: fw.Backend) -> list[str]:
     """The likely best comes first."""
     plan, order = unrolled.unrolling(program), ["unrolled", "tables", "stages"]
-    if _is_wide(backend):  # So many threads have room for few waves each.
+    if backend.is_gpu:  # So many threads have room for few waves each.
         order.insert(int(bool(_short_turns(program, backend))), order.pop())
     fits = {"unrolled": plan, "tables": _sizes(program)[0] <= _MAX_LOCAL_WAVES, "stages": True}
     return [name for name in order if fits[name]]
@@ -63,7 +59,7 @@ def chunk_size(
     else:
         wanted, each = 2**16 * backend.concurrency // terms, 8 * len(program.amplitudes) + 256
     room = _MAX_CHUNK_BYTES // (sharing * each)
-    if schedule == "stages" and _is_wide(backend):  # Each stage ends with a half idle device.
+    if schedule == "stages" and backend.is_gpu:  # Each stage ends with a half idle device.
         wanted, room = 2 * wanted, 2 * room
     return 1 << max(3, min(longer * wanted, room).bit_length() - 1)
 
@@ -144,7 +140,7 @@ def best_schedule(
     """For many events on a GPU it is timed. Elsewhere the likely best is the best."""
     backend = fw.current_backend()
     schedules = possible_schedules(program, backend)
-    if events < _TUNED_FROM or not _is_wide(backend):
+    if events < _TUNED_FROM or not backend.is_gpu:
         return schedules[0]
     rivals = {s: partial(on_random_events, program, parameters, s, **options) for s in schedules}
     with fw.region("tuning"):

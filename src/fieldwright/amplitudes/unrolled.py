@@ -20,7 +20,7 @@ from fieldwright.amplitudes.program import Helicities, Program, Wave
 
 #: More terms take a compiler over a few seconds, and more turns repeat too many currents.
 _MAX_TERMS, _MAX_TURNS = 160, 16
-#: More terms in a turn spill from the registers of a GPU.
+#: Longer turns spill much more from the registers of a GPU.
 FEW_TERMS = 40
 
 

@@ -95,6 +95,8 @@ class Backend(ABC):
 
     name: str
     threads = 1
+    #: Whether it has very many threads with few registers each, and memory of its own.
+    is_gpu = False
     #: The array module that holds this back end's memory.
     _xp: Any = np
     #: Whether lanes are the elements of explicit vectors, so that loads should be whole vectors.

@@ -104,14 +104,14 @@ class GpuRenderer(Renderer):
 class GpuBackend(Backend):
     _streaming_bytes = 2**30
     _benchmark_extent = 32
-    _is_gpu = True
+    is_gpu = True
 
     def __init__(self) -> None:
         self._pending: deque[tuple[Any, Callable[[np.ndarray], None]]] = deque()
 
     @property
     def concurrency(self) -> int:
-        return 2**18 if self._is_gpu else super().concurrency
+        return 2**18 if self.is_gpu else super().concurrency
 
     def _width(self, real: DType) -> int:
         return LANES

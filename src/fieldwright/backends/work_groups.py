@@ -98,7 +98,7 @@ class _HostMailbox(Mailbox):
 class QueueBackend(GpuBackend):
     def __init__(self, is_gpu: bool, max_group_size: int) -> None:
         super().__init__()
-        self._is_gpu, self._max_group_size = is_gpu, max_group_size
+        self.is_gpu, self._max_group_size = is_gpu, max_group_size
         if not is_gpu:
             self._streaming_bytes = Backend._streaming_bytes
             self._benchmark_extent = Backend._benchmark_extent
@@ -117,10 +117,10 @@ class QueueBackend(GpuBackend):
 
     def _native_layout(self, real: DType, itemsize: int, size: int) -> Layout:
         """On a CPU, work-items become SIMD lanes, which want each number by itself."""
-        return super()._native_layout(real, itemsize, size) if self._is_gpu else Layout(LANES)
+        return super()._native_layout(real, itemsize, size) if self.is_gpu else Layout(LANES)
 
     def _schedule_choices(self, plain: Schedule, points: int, batch: int) -> list[Round]:
-        return super()._schedule_choices(plain, points, batch) if self._is_gpu else []
+        return super()._schedule_choices(plain, points, batch) if self.is_gpu else []
 
     def _allows(self, schedule: Schedule) -> bool:
         hints = schedule.registers or schedule.streaming or schedule.streaming_stores

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 import warnings
 from pathlib import Path
 from typing import Any
@@ -128,7 +127,6 @@ class _Chain:
 
     def advance(self) -> None:
         plan = self.settings.run
-        checkpoint_due = time.monotonic() + 60 * plan.checkpoint_minutes
         with runs.Progress("trajectory", self.total, self.done) as progress:
             while self.done < self.total:
                 row = self._update()
@@ -140,10 +138,9 @@ class _Chain:
                 if last or self._is_due(plan.save_every, self.done - plan.thermalise):
                     self._save_configuration()
                 on_count = self._is_due(plan.checkpoint_every, self.done)
-                on_time = any(fw.world.gather(time.monotonic() > checkpoint_due))
+                on_time = self.run.checkpoint_is_due(plan.checkpoint_minutes)
                 if last or stop or on_count or on_time:
                     self._checkpoint()
-                    checkpoint_due = time.monotonic() + 60 * plan.checkpoint_minutes
                 if stop and not last:
                     raise runs.Interrupted(
                         f"stopped at trajectory {self.done} of {self.total}; continue with --resume"

@@ -52,7 +52,7 @@ class LatticeSection(Section):
     @field_validator("file")
     @classmethod
     def _beside_the_input(cls, file: str, info: ValidationInfo) -> str:
-        return str(((info.context or {}).get("folder", Path()) / Path(file).expanduser()).resolve())
+        return str((cls.folder_of(info) / Path(file).expanduser()).resolve())
 
     @model_validator(mode="after")
     def _file_goes_with_start(self) -> Self:

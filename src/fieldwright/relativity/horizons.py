@@ -34,6 +34,7 @@ def expansion(x: fw.Site, found: Any, jets: Any, surface: Any) -> None:
     """With the element of area and, for that, the flux of momentum."""
     geometry, (point,) = Geometry(at_point(jets, x)), x.coordinates
     metric, K = geometry.physical_metric, geometry.extrinsic_curvature
+    # The first and second derivatives of the position along the surface's two angles.
     a, b, aa, ab, bb = (vector(surface[point, n, i] for i in AXES) for n in range(5))
     q_aa, q_ab, q_bb = (metric["ij"] * v["i"] * w["j"] for v, w in ((a, a), (a, b), (b, b)))
     area = fw.sqrt(q_aa * q_bb - q_ab**2)

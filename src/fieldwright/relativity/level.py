@@ -77,8 +77,8 @@ class Level:
             fw.Buffer((self.boxes, 3), fw.INTEGER).assign(np.array(corners)) for _ in range(2)
         )
         self.marks = self.state.like(indices=4, precision="single")
-        # A device with very many threads has too few registers for a whole stage in each.
-        ways = ["split", "whole"] if self.state.backend.concurrency > 2**14 else ["whole", "split"]
+        # A thread of a GPU has too few registers for a whole stage.
+        ways = ["split", "whole"] if self.state.backend.is_gpu else ["whole", "split"]
         self._is_whole = fw.choice("Runge-Kutta stage", ways) == "whole"
 
     @property

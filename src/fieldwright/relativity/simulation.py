@@ -105,7 +105,6 @@ class _Evolution:
         if spacetime.steps < self.total:
             left = timedelta(seconds=round(self._seconds_left()))
             _say(f"the {self.total - spacetime.steps} steps will take about {left}")
-        checkpoint_due = time.monotonic() + 60 * output.checkpoint_minutes
         with runs.Progress("step", self.total, spacetime.steps) as progress:
             while spacetime.steps < self.total:
                 self._step()
@@ -117,10 +116,9 @@ class _Evolution:
                 if spacetime.steps == self.total:
                     break
                 stop = self.run.stop_requested
-                on_time = any(fw.world.gather(time.monotonic() > checkpoint_due))
+                on_time = self.run.checkpoint_is_due(output.checkpoint_minutes)
                 if stop or on_time or is_due(spacetime, output.checkpoint_every):
                     self._checkpoint()
-                    checkpoint_due = time.monotonic() + 60 * output.checkpoint_minutes
                 if stop:
                     raise runs.Interrupted(
                         f"stopped at t = {spacetime.time:g}; continue with --resume"

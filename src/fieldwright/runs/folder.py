@@ -9,6 +9,7 @@ import math
 import os
 import signal
 import threading
+import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -42,6 +43,7 @@ class Run:
         self.path, self._settings = path, settings
         self._signalled = False
         self._checkpoint = path / "checkpoint.zip"
+        self._checkpointed_at = time.monotonic()
         self._histories: dict[str, History] = {}
         self._history_lengths: dict[str, int] = {}
 
@@ -49,6 +51,10 @@ class Run:
     def stop_requested(self) -> bool:
         """By Ctrl-C or SIGTERM, on any rank. Then write a checkpoint and raise Interrupted."""
         return any(world.gather(self._signalled))
+
+    def checkpoint_is_due(self, minutes: float) -> bool:
+        """Whether the last one, or else the start, is that long ago. All ranks agree."""
+        return world.first(lambda: time.monotonic() > self._checkpointed_at + 60 * minutes)
 
     def _write(self, name: str, text: str) -> None:
         def write() -> None:
@@ -86,6 +92,7 @@ class Run:
                 "simulation": state,
             }
             checkpoint.save(self._checkpoint, saved, fields)
+        self._checkpointed_at = time.monotonic()
 
     def write_results(self, results: Mapping[str, Any]) -> dict[str, Any]:
         """Write results.json and return its content. Numbers that are not finite become null."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo
 
 from fieldwright.errors import FieldwrightError
 from fieldwright.files import one_line, read_text
@@ -22,6 +22,11 @@ class Section(BaseModel):
     """A table of an input. Unknown keys, wrong types and infinities are errors."""
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
+
+    @staticmethod
+    def folder_of(info: ValidationInfo) -> Path:
+        """In a validator, where relative paths start: at the input's file."""
+        return Path((info.context or {}).get("folder", ""))
 
 
 class Input(Section):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
@@ -17,10 +16,6 @@ from fieldwright.amplitudes.events.run_card import with_run_card
 MAX_ENERGY = 2e5
 MAX_EVENTS = 10**12
 Z_MASS = 91.188
-
-
-def _folder(info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", ""))
 
 
 def _scale(value: Any) -> float | str:
@@ -44,9 +39,9 @@ class BeamSection(runs.Section):
     @classmethod
     def _if_a_folder(cls, pdf: str | None, info: ValidationInfo) -> str | None:
         if pdf and any(
-            (_folder(info) / part).is_dir() for part in (pdf, pdf.rpartition("/")[0] or pdf)
+            (cls.folder_of(info) / part).is_dir() for part in (pdf, pdf.rpartition("/")[0] or pdf)
         ):
-            return str((_folder(info) / pdf).resolve())
+            return str((cls.folder_of(info) / pdf).resolve())
         return pdf
 
 
@@ -109,12 +104,12 @@ class EventInput(runs.Input):
         if not isinstance(path := table.get("run_card", ""), str):
             raise ValueError("`run_card` must be the name of a file")
         rest = {key: value for key, value in table.items() if key != "run_card"}
-        return with_run_card(_folder(info) / path, rest) if path else rest
+        return with_run_card(cls.folder_of(info) / path, rest) if path else rest
 
     @field_validator("param_card")
     @classmethod
     def _resolve(cls, path: str | None, info: ValidationInfo) -> str | None:
-        return path and str((_folder(info) / path).resolve())
+        return path and str((cls.folder_of(info) / path).resolve())
 
     @field_validator("cuts")
     @classmethod

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,7 +18,7 @@ from fieldwright.amplitudes.events.integration import Integration
 from fieldwright.amplitudes.events.unweighting import Unweighting
 from fieldwright.files import refuse_existing
 
-_CHECKPOINT_SECONDS = 60
+_CHECKPOINT_MINUTES = 1.0
 
 
 def _integrate(integration: Integration) -> Iterator[None]:
@@ -136,7 +135,6 @@ class _EventRun:
         self._run.checkpoint(
             self._state, {"integration": self._numbers.assign(self._integration.state)}
         )
-        self._due = time.monotonic() + _CHECKPOINT_SECONDS
 
     def _stop_if_asked(self) -> None:
         """The round or block that has begun is made again on resuming."""
@@ -145,7 +143,7 @@ class _EventRun:
             raise runs.Interrupted("stopped; continue with --resume")
 
     def _pause(self) -> None:
-        if fw.world.first(lambda: time.monotonic() > self._due):
+        if self._run.checkpoint_is_due(_CHECKPOINT_MINUTES):
             self._checkpoint()
 
     def _write_events(self) -> dict[str, Any]:

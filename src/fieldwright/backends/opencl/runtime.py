@@ -62,12 +62,12 @@ class OpenClBackend(QueueBackend):
         timed = cl.command_queue_properties.PROFILING_ENABLE
         self._queue = cl.CommandQueue(self._context, properties=timed)
         self._is_nvidia = "cl_nv_compiler_options" in device.extensions
-        self.threads = 1 if self._is_gpu else device.max_compute_units
+        self.threads = 1 if self.is_gpu else device.max_compute_units
 
     def describe(self) -> dict[str, Any]:
         device = self._device
         # What a CPU's driver reports changes with the free memory, and this is part of cache keys.
-        memory = device.global_mem_size if self._is_gpu else HOST_MEMORY
+        memory = device.global_mem_size if self.is_gpu else HOST_MEMORY
         return {
             "device": device.name,
             "memory_gb": round(memory / 1e9, 1),

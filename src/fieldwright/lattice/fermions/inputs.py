@@ -44,7 +44,7 @@ class ConfigurationsSection(Section):
     @field_validator("files")
     @classmethod
     def _expand(cls, patterns: list[str], info: ValidationInfo) -> list[str]:
-        folder, files = (info.context or {}).get("folder", Path()), []
+        folder, files = cls.folder_of(info), []
         for pattern in (str(Path(pattern).expanduser()) for pattern in patterns):
             names = [pattern]
             if re.search(r"[*?[]", pattern) and not (folder / pattern).exists():
