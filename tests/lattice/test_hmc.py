@@ -39,6 +39,12 @@ def test_the_force_is_the_finite_difference_of_the_action(compiled, group, name)
     assert_force_is_the_slope(GaugeAction.named(name, 5.0), hot(group))
 
 
+@pytest.mark.parametrize("name", ["wilson", "iwasaki"])
+def test_the_force_from_two_rows_of_each_link(compiled, name, monkeypatch):
+    monkeypatch.setattr(compiled, "is_gpu", True)
+    assert_force_is_the_slope(GaugeAction.named(name, 5.0), hot("SU(3)"))
+
+
 @pytest.mark.parametrize("group", GROUPS)
 def test_gauge_invariance(group):
     U = hot(group)

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import fieldwright as fw
 from fieldwright.lattice import observables
 from fieldwright.lattice.gauge_field import GaugeField
-from fieldwright.lattice.paths import rectangle_staple, staple, staples
+from fieldwright.lattice.paths import InGroup, rectangle_staple, staple, staples
 
 #: c1, the weight of the rectangles. That of the plaquettes is 1 - 8 c1.
 RECTANGLE_WEIGHTS = {"wilson": 0.0, "symanzik": -1 / 12, "iwasaki": -0.331, "dbw2": -1.4067}
@@ -68,22 +68,30 @@ class Action(ABC):
 
 
 @fw.kernel
-def gauge_kick(x: fw.Site, mu: fw.Direction, P: Any, U: Any, step: float) -> None:
+def gauge_kick(x: fw.Site, mu: fw.Direction, P: Any, U: Any, step: float, two_rows: bool) -> None:
+    group, U = U.element, InGroup(U, two_rows)
     V = staples(U, x, mu)
-    P[mu, x] -= step * U.element.algebra_part(U[mu, x] @ V)
+    P[mu, x] -= step * group.algebra_part(U[mu, x] @ V)
 
 
 @fw.kernel
 def improved_gauge_kick(
-    x: fw.Site, mu: fw.Direction, P: Any, U: Any, plaquette_step: float, rectangle_step: float
+    x: fw.Site,
+    mu: fw.Direction,
+    P: Any,
+    U: Any,
+    plaquette_step: float,
+    rectangle_step: float,
+    two_rows: bool,
 ) -> None:
+    group, U = U.element, InGroup(U, two_rows)
     V = fw.sum_over(
         mu.others,
         lambda nu: (
             plaquette_step * staple(U, x, mu, nu) + rectangle_step * rectangle_staple(U, x, mu, nu)
         ),
     )
-    P[mu, x] -= U.element.algebra_part(U[mu, x] @ V)
+    P[mu, x] -= group.algebra_part(U[mu, x] @ V)
 
 
 @dataclass(frozen=True)
@@ -115,9 +123,10 @@ class GaugeAction(Action):
 
     def kick(self, P: fw.Field, U: GaugeField, step: float) -> None:
         """Written by hand, since a derived force needs a second pass over the links."""
-        scale = step / (2 * U.group.n)
+        scale, two_rows = step / (2 * U.group.n), U.backend.is_gpu
         with fw.region("gauge force"):
             if self.rectangle:
-                improved_gauge_kick(U.domain, P, U, scale * self.plaquette, scale * self.rectangle)
+                steps = scale * self.plaquette, scale * self.rectangle
+                improved_gauge_kick(U.domain, P, U, *steps, two_rows)
             else:
-                gauge_kick(U.domain, P, U, scale * self.plaquette)
+                gauge_kick(U.domain, P, U, scale * self.plaquette, two_rows)

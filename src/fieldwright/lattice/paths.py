@@ -3,18 +3,37 @@
 from typing import Any
 
 import fieldwright as fw
+from fieldwright.lattice.groups import third_row
+
+
+class InGroup:
+    """Links that are taken to lie in their group. In SU(3), paths then multiply only two rows.
+
+    With `two_rows` the third row of a link is not loaded either, which pays on a GPU.
+    """
+
+    def __init__(self, U: Any, two_rows: bool) -> None:
+        self._U, self._two_rows = U, two_rows
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.from_two_rows(self._U[key]) if self._two_rows else self._U[key]
+
+    @staticmethod
+    def from_two_rows(link: fw.Matrix) -> fw.Matrix:
+        a, b = link.row(0), link.row(1)
+        return fw.Matrix([a, b, third_row(a, b)]) if link.shape == (3, 3) else link
 
 
 def path(U: Any, x: fw.Site, *steps: Any) -> Any:
     """The product of the links from `x` along the steps: `path(U, x, mu, nu, -mu, -nu)`."""
-    product = None
+    product: Any = None
     for step in (1 * step for step in steps):
         for _ in range(abs(step.distance)):
             mu, forward = step.direction, step.distance > 0
             link = U[mu, x] if forward else U[mu, x - mu].H
             product = link if product is None else product @ link
             x = x + mu if forward else x - mu
-    return product
+    return U.from_two_rows(product) if isinstance(U, InGroup) else product
 
 
 def staple(U: Any, x: fw.Site, mu: fw.Direction, nu: fw.Direction) -> Any:

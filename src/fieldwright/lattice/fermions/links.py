@@ -16,6 +16,7 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.lattice.fermions.representations import Representation
+from fieldwright.lattice.groups import third_row
 from fieldwright.lattice.solvers.operators import Format
 
 Boundary = str | Sequence[complex]
@@ -88,8 +89,7 @@ def link(x: fw.Site, links: Any, mu: fw.Direction, side: int) -> Any:
         crosses = fw.pick(mu.index, (x if side else x + mu).coordinates) == 0
         det = fw.where(crosses, on_boundary.conjugate() if side else on_boundary, 1.0)
     a, b = stored.row(0), stored.row(1)
-    third = [(a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2]).conjugate() * det for i in range(3)]
-    return fw.Matrix([a, b, third])
+    return fw.Matrix([a, b, third_row(a, b) * det])
 
 
 @fw.kernel(static="distance")
