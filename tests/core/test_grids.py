@@ -20,10 +20,10 @@ def star(x, out, f):
 
 
 @pytest.mark.parametrize("shape", [SHAPE, (37, 6), (19,)])
-@pytest.mark.parametrize("precision", ["double", "single"])
-def test_a_stencil_writes_its_box_and_nothing_else(backend, shape, precision):
+@pytest.mark.parametrize(("precision", "ghosts"), [("double", 0), ("single", 0), ("double", 3)])
+def test_a_stencil_writes_its_box_and_nothing_else(backend, shape, precision, ghosts):
     grid, axes = fw.Grid(shape), range(1, len(shape) + 1)
-    f, a = noise(grid, indices=2, batch={"box": 2}, precision=precision)
+    f, a = noise(grid, indices=2, batch={"box": 2}, precision=precision, ghosts=ghosts)
     out, expected = noise(grid, 1, batch={"box": 2}, precision=precision)
     total = star(grid.box([1] * len(shape), [n - 2 for n in shape]), out, f)
     full = sum(np.roll(a[..., 1], -2, k) - 3 * np.roll(a[..., 0], (1, -1), (k, -1)) for k in axes)

@@ -20,7 +20,7 @@ from fieldwright.layout.site import Site
 from fieldwright.layout.walk import Walk
 from fieldwright.layout.window import Window
 
-#: On a GPU rows start at multiples of this.
+#: On a GPU the first site after the ghosts of a row lies at a multiple of this.
 _ALIGNMENT = 16
 #: How many sites of a row a warp may take. Longer pieces touch fewer lines of the cache.
 _WARP_ROWS = (32, 16, 4)
@@ -34,12 +34,14 @@ class RowOrder:
 
     shape: tuple[int, ...]
     pitch: int
+    #: How many sites after a multiple of the alignment each row starts.
+    lead: int = 0
 
     @staticmethod
-    def of(shape: tuple[int, ...], lanes: int) -> RowOrder:
+    def of(shape: tuple[int, ...], lanes: int, ghosts: int) -> RowOrder:
         """On a CPU, rows of an odd number of vectors spread over all sets of the caches."""
         if lanes == 1:
-            return RowOrder(shape, -(-shape[0] // _ALIGNMENT) * _ALIGNMENT)
+            return RowOrder(shape, -(-shape[0] // _ALIGNMENT) * _ALIGNMENT, -ghosts % _ALIGNMENT)
         return RowOrder(shape, (-(-shape[0] // lanes) | 1) * lanes)
 
     @property
@@ -78,6 +80,8 @@ class RowWalk(Walk):
         self._brick = [row, width // row, 1]
         self._group = [1, 2, 2] if in_warps else [1, 1, 1]
         self._in_strips = in_warps
+        #: That of the rows of its fields.
+        self.lead = 0
         super().__init__(domain, width, simd, batch, schedule, windowed=True)
         self.site = Site(domain.shape, tuple(self._place), self.member, _has_edges=True)
 
@@ -120,7 +124,8 @@ class RowWalk(Walk):
     def launch(self, window: Window | None = None) -> tuple[dict[Any, int], int]:
         corner, extents = window or self.box
         # Vectors must start at whole vectors. Warps do so if that takes no more of them.
-        size, before = self._size(0), corner[0] % self._size(0)
+        size = self._size(0)
+        before = corner[0] % size if self._simd else (corner[0] + self.lead) % min(size, _ALIGNMENT)
         before *= self._simd or before <= -extents[0] % size
         values, tasks = {self._origin: corner[0] - before}, 1
         for axis, (start, extent) in enumerate(zip(corner, extents, strict=True)):

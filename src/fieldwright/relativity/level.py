@@ -61,9 +61,8 @@ class Level:
         self.boxes = len(corners)
 
         def field(shape: Sequence[int], ranks: int | None = None) -> fw.Field:
-            return fw.Field(
-                fw.Grid(shape, ranks), indices=scheme.variables, batch={"box": self.boxes}
-            )
+            grid, batch = fw.Grid(shape, ranks), {"box": self.boxes}
+            return fw.Field(grid, indices=scheme.variables, batch=batch, ghosts=self.frame.ghosts)
 
         self.state = field(self.frame.shape)
         #: The result of a step, and of half of it if a finer level takes two.

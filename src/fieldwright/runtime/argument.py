@@ -62,7 +62,12 @@ class KernelArgument(ABC):
     _whole: Storage
 
     def _allocate(
-        self, backend: Backend | None, batch: Mapping[str, int] | None, each: int, dtype: Any
+        self,
+        backend: Backend | None,
+        batch: Mapping[str, int] | None,
+        each: int,
+        dtype: Any,
+        lead: int = 0,
     ) -> None:
         """Make room for `each` numbers for every member of the batch, the last axis fastest."""
         self.backend, self.batch = backend or current_backend(), dict(batch or {})
@@ -70,7 +75,7 @@ class KernelArgument(ABC):
         self._strides = {
             axis: each * math.prod(sizes[k + 1 :]) for k, axis in enumerate(self.batch)
         }
-        self._array = self.backend._zeros(each * math.prod(sizes), dtype)
+        self._array = self.backend._zeros(lead + each * math.prod(sizes), dtype)[lead:]
         # A view names its whole array and the members that it has picked from it.
         self._whole, self._whole_batch, self._picked = Storage(), self.batch, dict[str, int]()
         state.backends.add(self.backend)

@@ -47,7 +47,8 @@ class Field(KernelArgument):
 
     `indices` gives each site an array of elements, and `batch` names axes of independent copies,
     such as `{"rhs": 8}`. Arithmetic is in `precision`, while memory holds `storage` if that is
-    given, which may also be "half". `layout` is "aosoa", "soa" or "aos".
+    given, which may also be "half". `layout` is "aosoa", "soa" or "aos". On a grid, `ghosts`
+    tells how many outer layers most kernels leave out, so that a GPU can align the rest.
     """
 
     def __init__(
@@ -61,13 +62,14 @@ class Field(KernelArgument):
         storage: str | None = None,
         layout: str = "aosoa",
         backend: Backend | None = None,
+        ghosts: int = 0,
     ) -> None:
         if not isinstance(domain, Domain) or domain._box or domain._times:
             raise FieldwrightError(
                 f"a field lives on a lattice, its links or a parity, not {domain}"
             )
         backend = backend or current_backend()
-        self.domain, self.element = domain, element
+        self.domain, self.element, self._ghosts = domain, element, operator.index(ghosts)
         self.precision, self.storage, self.layout = precision, storage or precision, layout
         #: The ranges of the indices before the site, starting with the direction on links.
         self.indices = (len(domain.shape),) * domain._has_links + checked_sizes(indices, "indices")
@@ -87,7 +89,7 @@ class Field(KernelArgument):
                 raise FieldwrightError("a field on a grid has no other layout, and no half storage")
             # Integers may meet the wider vectors of single precision.
             lanes = backend._width(self._real or "f32") if backend._simd else 1
-            self._order = RowOrder.of(domain.shape, lanes)
+            self._order = RowOrder.of(domain.shape, lanes, self._ghosts)
             self._layout, self._padded = Layout(self._order.pitch), self._order.padded
         else:
             self._order = site_order(split.extents, self._lanes, one_parity, split.axes)
@@ -96,9 +98,8 @@ class Field(KernelArgument):
             self._layout = Layout.named(chosen, self._halo_layout)
             self._padded = self._layout.padded(math.prod(split.extents) >> one_parity)
         self._member_size: int = self._padded * math.prod(self.indices) * self._size
-        self._allocate(
-            backend, batch, self._member_size + backend._member_gap // dtype.itemsize, dtype
-        )
+        each = self._member_size + backend._member_gap // dtype.itemsize
+        self._allocate(backend, batch, each, dtype, self._order.lead if domain._has_edges else 0)
 
     @property
     def lattice(self) -> Lattice:
@@ -123,6 +124,7 @@ class Field(KernelArgument):
             "storage": None if "precision" in changes else self.storage,
             "layout": self.layout,
             "backend": self.backend,
+            "ghosts": self._ghosts,
         }
         return Field(element=element or self.element, **(arguments | changes))
 

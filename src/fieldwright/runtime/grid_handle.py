@@ -30,6 +30,8 @@ class GridHandle(Handle):
         super().__init__(field, memory, walk, field.element, field.indices)
         self.domain, self._pitch = field.domain, field._order.pitch
         self._row = self._pitch * math.prod(self.indices) * memory.size
+        if isinstance(walk, RowWalk) and self.domain.shape == walk.domain.shape:
+            walk.lead = walk.lead or field._order.lead
         #: How many planes away from its own a site reads it, or None if it is not read.
         self.reach: float | None = None
         self._streams: set[Any] = set()
