@@ -43,7 +43,7 @@ def _rates(level: Level) -> None:
 
 
 def _time(work: Any, formulation: str, order: int, lattice: fw.Lattice, precision: str) -> Any:
-    """In double precision, on a cube of four times the lattice's first extent."""
+    """On a cube of four times the lattice's first extent."""
     cells = -(-4 * lattice.shape[0] // _PERIOD) * _PERIOD
     level = _level(cells, formulation, order)
     with fw.record() as step:
@@ -59,6 +59,7 @@ def _time(work: Any, formulation: str, order: int, lattice: fw.Lattice, precisio
     return step, error, cells**3, f"{cells}^3"
 
 
+#: Black holes are evolved in double precision alone.
 BENCHMARKS = {
     "bssn_rates": partial(_time, _rates, "bssn", 4),
     "bssn_step": partial(_time, Level.step, "bssn", 4),

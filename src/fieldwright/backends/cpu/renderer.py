@@ -4,7 +4,8 @@ from collections import Counter
 from importlib.resources import files
 
 from fieldwright.backends.cfamily import FUSED, OPERATORS, TYPEDEFS, Renderer
-from fieldwright.ir.graph import Graph, Node
+from fieldwright.ir.graph import Block, Graph, Node
+from fieldwright.ir.pressure import with_few_values
 from fieldwright.layout.schedule import Schedule
 
 _PRELUDE = files(__package__).joinpath("prelude.h").read_text()
@@ -57,6 +58,9 @@ class CpuRenderer(Renderer):
             for name in (self.names[memory] for memory in self.sums):
                 partial = f"(f64v *)p->{name}_partial, p->{name}_slots"
                 self.write(f"fw_total(p->{name}, {partial}, p->chunks);")
+
+    def block(self, block: Block) -> None:
+        super().block(Block(with_few_values(block.nodes)))
 
     def type(self, dtype: str, varying: bool) -> str:
         return f"{dtype}v" if varying else dtype
