@@ -13,6 +13,8 @@ from fieldwright.ir.graph import FLOATS, Node
 _SUMS, _PRODUCTS = ("add", "sub", "neg"), ("mul", "fma", "fms", "fnma")
 #: A value with more uses than this would be replaced by too many.
 _MOST_EARLY_USES = 2
+#: With 16 registers, a value that waits for more operations than this has seldom kept its own.
+_LONGEST_WAIT = 24
 
 
 def _is_in(node: Node, operations: Sequence[str]) -> bool:
@@ -67,3 +69,23 @@ def with_few_values(nodes: Sequence[Node]) -> list[Node]:
         place(node)
     catch_up()
     return order
+
+
+def repeated_reads(order: Sequence[Node]) -> dict[Node, list[Node]]:
+    """For each operation, the numbers to read again, which a compiler would have spilled.
+
+    Reading one where it lies costs the same as reading it from the stack, and saves the store.
+    """
+    last_use: dict[Node, int] = {}
+    repeated: dict[Node, list[Node]] = defaultdict(list)
+    clock = 0
+    for node in order:
+        if node.varying and _is_constant_read(node) and node.args[0].attr.memory.is_aligned:
+            last_use[node] = clock
+        elif _is_in(node, _SUMS + _PRODUCTS):
+            clock += 1
+            for arg in filter(last_use.__contains__, node.args):
+                if clock - last_use[arg] > _LONGEST_WAIT:
+                    repeated[node].append(arg)
+                last_use[arg] = clock
+    return repeated

@@ -44,6 +44,7 @@ class Compiler:
             self.flags.append("-fno-schedule-insns2")
         self.version = family + macros.get("__VERSION__", "").strip('"')
         self.vector_bytes = 64 if "__AVX512F__" in macros else 32 if "__AVX__" in macros else 16
+        self.vector_registers = 16 if x86 and "__AVX512F__" not in macros else 32
 
     def load(
         self,

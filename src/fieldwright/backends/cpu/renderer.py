@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from fieldwright.backends.cfamily import FUSED, OPERATORS, TYPEDEFS, Renderer
 from fieldwright.ir.graph import Block, Graph, Node
-from fieldwright.ir.pressure import with_few_values
+from fieldwright.ir.pressure import repeated_reads, with_few_values
 from fieldwright.layout.schedule import Schedule
 
 _PRELUDE = files(__package__).joinpath("prelude.h").read_text()
@@ -17,9 +17,10 @@ _MAX_AHEAD_BITS = 8 * 4096
 class CpuRenderer(Renderer):
     function_qualifiers = "static __attribute__((noinline))"
 
-    def __init__(self, graph: Graph, lanes: int, schedule: Schedule) -> None:
+    def __init__(self, graph: Graph, lanes: int, schedule: Schedule, registers: int) -> None:
         super().__init__(graph)
-        self.lanes, self._schedule = lanes, schedule
+        self.lanes, self._schedule, self._registers = lanes, schedule, registers
+        self._times_read_again: Counter[Node] = Counter()
         self._numbers_read: Counter[Node] = Counter()
         self._looked_up: dict[Node, bool] = {}
 
@@ -60,7 +61,23 @@ class CpuRenderer(Renderer):
                 self.write(f"fw_total(p->{name}, {partial}, p->chunks);")
 
     def block(self, block: Block) -> None:
-        super().block(Block(with_few_values(block.nodes)))
+        order = with_few_values(block.nodes)
+        repeated = repeated_reads(order) if self._registers <= 16 else {}
+        for node in order:
+            for part in repeated.get(node, ()):
+                self._read_again(part)
+            super().block(Block([node]))
+
+    def _read_again(self, part: Node) -> None:
+        (load,) = part.args
+        self._times_read_again[part] += 1
+        # The compiler must not see that it has read this address before.
+        self.write(f'__asm__("" : "+r"(v{load.id}));')
+        self.write(f"const {part.dtype}v {self.name(part)} = {self._number(load, part.attr)};")
+
+    def name(self, node: Node) -> str:
+        times = self._times_read_again[node]
+        return f"v{node.id}_again{times}" if times else super().name(node)
 
     def type(self, dtype: str, varying: bool) -> str:
         return f"{dtype}v" if varying else dtype
@@ -178,6 +195,9 @@ class CpuRenderer(Renderer):
             if not wait:
                 place = f"v{load.id}_next + {line} * {self.name(load.args[1])}"
                 self.write(f"__builtin_prefetch({place});")
+        return self._number(load, k)
+
+    def _number(self, load: Node, k: int) -> str:
         memory = load.attr.memory
         ctype = self.type(memory.dtype, load.varying) if memory.is_aligned else f"{memory.dtype}u"
         return f"*(const {ctype} *)(v{load.id} + {k} * v{load.id}_stride)"

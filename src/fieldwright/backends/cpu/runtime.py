@@ -107,7 +107,9 @@ class CpuBackend(Backend):
         return self._vector_bytes // (8 if real == "f64" else 4)
 
     def _build(self, graph: Graph, schedule: Schedule) -> Executable:
-        renderer = CpuRenderer(graph, self._width(graph.real), schedule)
+        renderer = CpuRenderer(
+            graph, self._width(graph.real), schedule, self._compiler.vector_registers
+        )
         source = renderer.render()
         library = self._compiler.load(renderer.symbol, source, self._openmp, schedule.guided)
         return _CpuExecutable(self, renderer, source, library)
