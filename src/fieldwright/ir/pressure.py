@@ -14,7 +14,7 @@ _SUMS, _PRODUCTS = ("add", "sub", "neg"), ("mul", "fma", "fms", "fnma")
 #: A value with more uses than this would be replaced by too many.
 _MOST_EARLY_USES = 2
 #: With 16 registers, a value that waits for more operations than this has seldom kept its own.
-_LONGEST_WAIT = 24
+_LONGEST_WAIT = 16
 
 
 def _is_in(node: Node, operations: Sequence[str]) -> bool:
