@@ -227,6 +227,7 @@ def bench(
     for name, set_up in _BENCHMARKS.items():
         if not names or any(w == name or (w in name and w not in _BENCHMARKS) for w in names):
             domain = fw.Lattice(timing.FIXED_SHAPES.get(name, extents))
+            # Black holes are evolved in double precision alone.
             own = "double" if name in relativity_benchmarks.BENCHMARKS else precision
             yield timing.time_benchmark(name, set_up, domain, own)
 

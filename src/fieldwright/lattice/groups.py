@@ -16,9 +16,11 @@ _SIZES = {"SU": (2, 3, 4, 5, 6), "Sp": (2, 4, 6, 8)}
 QUATERNION_UNITS = ([[1, 0], [0, 1]], [[0, 1j], [1j, 0]], [[0, 1], [-1, 0]], [[1j, 0], [0, -1j]])
 
 
-def third_row(a: fw.Vector, b: fw.Vector) -> fw.Vector:
-    """Of an SU(3) matrix, from its first two."""
-    return fw.Vector((a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2]).conjugate() for i in range(3))
+def from_two_rows(matrix: fw.Matrix, det: Any = 1) -> fw.Matrix:
+    """The unitary 3x3 matrix with the same first two rows, and this determinant."""
+    a, b = matrix.row(0), matrix.row(1)
+    third = fw.Vector((a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2]).conjugate() for i in range(3))
+    return fw.Matrix([a, b, third * det])
 
 
 class Group(fw.Element):

@@ -3,7 +3,7 @@
 from typing import Any
 
 import fieldwright as fw
-from fieldwright.lattice.groups import third_row
+from fieldwright.lattice.groups import from_two_rows
 
 
 class InGroup:
@@ -16,12 +16,11 @@ class InGroup:
         self._U, self._two_rows = U, two_rows
 
     def __getitem__(self, key: Any) -> Any:
-        return self.from_two_rows(self._U[key]) if self._two_rows else self._U[key]
+        return self.completed(self._U[key]) if self._two_rows else self._U[key]
 
     @staticmethod
-    def from_two_rows(link: fw.Matrix) -> fw.Matrix:
-        a, b = link.row(0), link.row(1)
-        return fw.Matrix([a, b, third_row(a, b)]) if link.shape == (3, 3) else link
+    def completed(link: fw.Matrix) -> fw.Matrix:
+        return from_two_rows(link) if link.shape == (3, 3) else link
 
 
 def path(U: Any, x: fw.Site, *steps: Any) -> Any:
@@ -33,7 +32,7 @@ def path(U: Any, x: fw.Site, *steps: Any) -> Any:
             link = U[mu, x] if forward else U[mu, x - mu].H
             product = link if product is None else product @ link
             x = x + mu if forward else x - mu
-    return U.from_two_rows(product) if isinstance(U, InGroup) else product
+    return U.completed(product) if isinstance(U, InGroup) else product
 
 
 def staple(U: Any, x: fw.Site, mu: fw.Direction, nu: fw.Direction) -> Any:

@@ -59,7 +59,6 @@ def _time(work: Any, formulation: str, order: int, lattice: fw.Lattice, precisio
     return step, error, cells**3, f"{cells}^3"
 
 
-#: Black holes are evolved in double precision alone.
 BENCHMARKS = {
     "bssn_rates": partial(_time, _rates, "bssn", 4),
     "bssn_step": partial(_time, Level.step, "bssn", 4),

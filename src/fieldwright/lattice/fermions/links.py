@@ -16,7 +16,7 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.lattice.fermions.representations import Representation
-from fieldwright.lattice.groups import third_row
+from fieldwright.lattice.groups import from_two_rows
 from fieldwright.lattice.solvers.operators import Format
 
 Boundary = str | Sequence[complex]
@@ -88,8 +88,7 @@ def link(x: fw.Site, links: Any, mu: fw.Direction, side: int) -> Any:
         on_boundary = fw.pick(mu.index, [1.0 if z is None else z for z in determinants])
         crosses = fw.pick(mu.index, (x if side else x + mu).coordinates) == 0
         det = fw.where(crosses, on_boundary.conjugate() if side else on_boundary, 1.0)
-    a, b = stored.row(0), stored.row(1)
-    return fw.Matrix([a, b, third_row(a, b) * det])
+    return from_two_rows(stored, det)
 
 
 @fw.kernel(static="distance")
