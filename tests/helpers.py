@@ -5,6 +5,7 @@ import math
 import os
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 import fieldwright as fw
 from fieldwright.lattice.gauge_field import link_update
 from fieldwright.lattice.hmc import refresh_momenta
+from fieldwright.runs import Section
 
 DATA = Path(__file__).parent / "data"
 CONFIGURATIONS = DATA / "configurations"
@@ -134,3 +136,19 @@ def write_card(path, widths=1, alpha_s=0.118):
         lines.append(f"DECAY {code} {widths * width:e}")
     path.write_text("\n".join(lines) + "\n")
     return path
+
+
+def input_keys(model, prefix=""):
+    """The dotted name of every key of an input model that is not itself a table."""
+
+    def tables_in(kind):
+        inner = [table for part in typing.get_args(kind) for table in tables_in(part)]
+        return [kind] if isinstance(kind, type) and issubclass(kind, Section) else inner
+
+    keys = set()
+    for name, field in model.model_fields.items():
+        tables = tables_in(field.annotation)
+        keys |= {key for table in tables for key in input_keys(table, f"{prefix}{name}.")}
+        if not tables:
+            keys.add(prefix + name)
+    return keys
