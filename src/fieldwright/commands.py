@@ -82,7 +82,7 @@ def _simulation(source: _Source, overrides: Sequence[str]) -> tuple[Any, runs.In
         if overrides:
             raise fw.FieldwrightError("overrides apply to a file; change the tables themselves")
         file, table = None, source
-    elif Path(source).suffix == ".par":
+    elif Path(source).suffix.lower() == ".par":
         file, table = Path(source), overridden(read_amss_input(source), overrides)
     else:
         file, table = Path(source), runs.read_input(source, overrides)
@@ -102,7 +102,7 @@ def run(
 ) -> dict[str, Any]:
     """Run the simulation of a TOML file, or of its tables, in `out`. Returns results.json.
 
-    A file whose name ends in .par is an input of AMSS-NCKU.
+    A file whose name ends in .par or .PAR is an input of AMSS-NCKU.
     """
     simulate, settings = _simulation(source, overrides)
     with as_tuned(settings):
