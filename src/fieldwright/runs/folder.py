@@ -19,7 +19,7 @@ from typing import Any
 import tomli_w
 
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import PARTIAL_SUFFIX, atomic_write
+from fieldwright.files import atomic_write
 from fieldwright.profiling.profile import Profile, profile, versions
 from fieldwright.ranks import world
 from fieldwright.runs import checkpoint
@@ -180,7 +180,7 @@ def _claimed(run: Run, resume: bool) -> Iterator[None]:
             raise FieldwrightError(f"another process is running in {run.path}") from None
         except OSError:
             pass  # Some cluster file systems have no locks.
-        partials = f".*{PARTIAL_SUFFIX}"
+        partials = ".*.partial"
         if all(entry.match(partials) for entry in run.path.iterdir()):
             if resume:
                 warnings.warn(f"nothing to resume in {run.path}; starting a new run", stacklevel=1)

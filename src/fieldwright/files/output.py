@@ -1,0 +1,150 @@
+"""Writing a file so that readers see all of it or none, from one rank or from all."""
+
+import operator
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from fieldwright.errors import FieldwrightError
+from fieldwright.files.claims import Taken, claim, lock_byte
+from fieldwright.ranks import world
+
+#: Called with a finished file and the name that it is about to get. A run protects its folder so.
+before_renaming: ContextVar[Callable[[Path, Path], None]] = ContextVar("before_renaming")
+_MAX_LINKS = 40
+
+
+def refuse_existing(path: str | Path | None, overwrite: bool) -> None:
+    """To fail before the work begins. Only `atomic_write` can exclude a second job."""
+    if path and not overwrite and Path(path).is_file() and _descriptor(Path(path)) is None:
+        raise FieldwrightError(f"{path} exists already; give another name, or --overwrite")
+
+
+@contextmanager
+def atomic_write(
+    path: str | Path, shared: bool = False, overwrite: bool = True
+) -> Iterator[BinaryIO]:
+    """Open a binary file that takes the place of `path` once the block has ended without error.
+
+    If it is `shared`, all ranks open the same file, and each writes its own parts. Without
+    `overwrite`, a name is refused if it exists or another job is writing to it. A symbolic link
+    stays, and its target is written. A pipe or a device gets the content when the block ends.
+    """
+    path = Path(path)
+    once: Any = world.first if shared else operator.call
+    try:
+        with ExitStack() as held:
+            draft = _Draft(path, shared, overwrite, held)
+            partial = once(draft.begin)
+            with open_shared(partial) if shared else partial.open("r+b") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if shared:
+                world.gather(None)  # All parts are on disk.
+            once(lambda: draft.deliver(partial))
+    except OSError as error:
+        kept = "; the previous version is intact" if os.path.isfile(path) else ""
+        raise FieldwrightError(f"cannot write {path}: {error.strerror or error}{kept}") from error
+
+
+def open_shared(path: Path) -> BinaryIO:
+    """Open an existing file, of which other ranks write other ranges at the same time.
+
+    An NFS client widens a write to whole pages, and so wipes out what other nodes wrote there. It
+    does not while a part of the file is locked, or if writes are synchronous, which is slower.
+    See `nfs_can_extend_write` in Linux's fs/nfs/write.c.
+    """
+    descriptor = os.open(path, os.O_RDWR)
+    if world.size > 1:
+        try:
+            lock_byte(descriptor, 1 + world.rank)  # Byte 0 is that of the claim.
+        except OSError:
+            os.close(descriptor)
+            descriptor = os.open(path, os.O_RDWR | os.O_DSYNC)
+    return open(descriptor, "r+b")
+
+
+class _Draft:
+    """Where an output is written, and how it then reaches its name. One process does both."""
+
+    def __init__(self, path: Path, shared: bool, overwrite: bool, held: ExitStack) -> None:
+        self._path, self._shared, self._overwrite, self._held = path, shared, overwrite, held
+        self._stream: BinaryIO | None = None
+
+    def begin(self) -> Path:
+        path, descriptor = self._path, _descriptor(self._path)
+        if descriptor is not None or (path.exists() and not path.is_file()):
+            sink = path if descriptor is None else os.dup(descriptor)
+            self._stream = self._held.enter_context(open(sink, "wb"))  # noqa: SIM115
+            # Writers seek, which a pipe cannot. Other nodes do not see this one's /tmp.
+            folder = Path() if self._shared and world.size > 1 else Path(tempfile.gettempdir())
+            return self._held.enter_context(claim(folder, path.name, alone=False))
+        self._target = target = Path(os.path.realpath(path))
+        try:
+            partial = self._held.enter_context(
+                claim(target.parent, target.name, alone=not self._overwrite)
+            )
+        except Taken:
+            raise FieldwrightError(f"another job is writing {path}; give another name") from None
+        refuse_existing(path, self._overwrite)
+        if target.exists():
+            with suppress(OSError):  # Not every file system has permissions.
+                partial.chmod(target.stat().st_mode & 0o777 | 0o600)
+        return partial
+
+    def deliver(self, partial: Path) -> None:
+        if self._stream:
+            with partial.open("rb") as content:
+                shutil.copyfileobj(content, self._stream)
+            self._stream.flush()
+            return
+        if check := before_renaming.get(None):
+            check(partial, self._path)
+        if self._overwrite:
+            partial.replace(self._target)
+        elif not _add_name(partial, self._target):
+            spare = partial.replace(self._target.with_stem(f"{self._target.stem}-{os.getpid()}"))
+            raise FieldwrightError(
+                f"{self._path} has appeared while this job ran; this job's output is in {spare}"
+            )
+        _sync(self._target.parent)
+
+
+def _add_name(file: Path, name: Path) -> bool:
+    """Whether the name was free. A link takes it in one step, on NFS too."""
+    try:
+        os.link(file, name)
+    except OSError:  # It is taken, NFS has lost the reply, or this file system has no links.
+        if name.exists():
+            return name.samefile(file)
+        file.rename(name)
+    return True
+
+
+def _sync(folder: Path) -> None:
+    """So that a new name outlasts a power cut, where the file system can promise that."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _descriptor(path: Path) -> int | None:
+    """The open file of this process that a name such as /dev/stdout stands for."""
+    for _ in range(_MAX_LINKS):
+        path = Path(os.path.realpath(path.parent), path.name)
+        if re.fullmatch(rf"/proc/{os.getpid()}/fd/\d+", str(path)):
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None

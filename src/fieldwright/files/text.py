@@ -1,0 +1,51 @@
+"""Text that is read from files, and text for the user."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TextIO
+
+from fieldwright.errors import FieldwrightError
+from fieldwright.ranks import world
+
+
+def read_text(path: str | Path, limit: int, errors: str = "strict") -> str:
+    """UTF-8 of at most `limit` bytes. `errors` is that of `bytes.decode`."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(limit + 1)
+        if len(content) > limit:
+            raise FieldwrightError(f"{path}: such a file has at most {limit:,} bytes")
+        if b"\0" in content:
+            raise FieldwrightError(f"{path} is damaged, or is not UTF-8 text; save it as UTF-8")
+        return content.decode("utf-8-sig", errors)
+    except OSError as error:
+        raise FieldwrightError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise FieldwrightError(
+            f"{path}: byte {error.start} is not UTF-8; save it as UTF-8"
+        ) from None
+
+
+def one_line(problem: object) -> str:
+    """For a message that quotes a file, which may hold anything. Both its ends are kept."""
+    if len(text := str(problem)) > 500:
+        text = f"{text[:250]} ... {text[-245:]}"
+    return "".join(c if c.isprintable() else "\ufffd" for c in text)
+
+
+def log(text: str, end: str = "\n") -> None:
+    """Write to standard error, on the first rank. The work goes on if nobody can read it."""
+    if world.rank or sys.stderr is None:
+        return
+    try:
+        print(text, end=end, file=sys.stderr, flush=True)
+    except OSError:
+        silence(sys.stderr)
+
+
+def silence(stream: TextIO) -> None:
+    """Discard all further output, so that a closed pipe fails neither later nor at the exit."""
+    with suppress(OSError), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
