@@ -9,6 +9,10 @@ from pathlib import Path
 from fieldwright.backends.cache import cached
 from fieldwright.errors import FieldwrightError
 
+_LIBM = ctypes.CDLL(None)  # Python is linked to it.
+#: Room for the `fenv_t` of any processor.
+_FENV_BYTES = 256
+
 
 def run_compiler(command: Sequence[str]) -> str:
     done = subprocess.run(
@@ -19,6 +23,24 @@ def run_compiler(command: Sequence[str]) -> str:
         reason = done.stderr.strip()[:2000] or f"exit status {done.returncode}"
         raise FieldwrightError(f"{command[0]} failed: {reason}")
     return done.stdout
+
+
+def open_library(path: Path) -> ctypes.CDLL:
+    """Load a shared library, and keep the processor's floating-point modes as they were.
+
+    Some compilers link in start-up code that makes the whole process flush tiny numbers to zero.
+    """
+    modes = ctypes.create_string_buffer(_FENV_BYTES)
+    _LIBM.fegetenv(modes)
+    try:
+        return ctypes.CDLL(str(path))
+    except OSError as error:
+        raise FieldwrightError(
+            f"cannot load compiled code: {error}; the compiler's libraries must be on the loader's "
+            "path, and FIELDWRIGHT_CACHE on a file system from which programs may run"
+        ) from error
+    finally:
+        _LIBM.fesetenv(modes)
 
 
 def load_library(
@@ -39,4 +61,4 @@ def load_library(
             return library.read_bytes()
 
     key, make = [source, identity, *command], (lambda: replacement) if replacement else build
-    return ctypes.CDLL(str(cached(name, ".so", key, make, refresh=bool(replacement))[0]))
+    return open_library(cached(name, ".so", key, make, refresh=bool(replacement))[0])

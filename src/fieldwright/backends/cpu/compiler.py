@@ -8,12 +8,16 @@ from collections.abc import Callable
 from functools import cache
 
 from fieldwright.backends.base import BackendUnavailable
+from fieldwright.backends.cpu import arithmetic
 from fieldwright.backends.cpu.guided import guided_library
 from fieldwright.backends.toolchain import load_library, run_compiler
 from fieldwright.errors import FieldwrightError
 
-_FLAGS = (
-    "-O2", "-g1", "-shared", "-fPIC", "-w",
+_FLAGS = ("-O2", "-g1", "-shared", "-fPIC", "-w")
+#: These fix what the source means. They come last, to prevail over defaults and the user's flags.
+_MEANING = (
+    "-std=gnu11",  # C23 has more keywords, which a formula may use as names.
+    "-fno-fast-math",
     "-ffp-contract=off",  # Multiply-adds are chosen in the graph.
     "-fno-math-errno", "-fwrapv", "-fno-strict-aliasing",
 )  # fmt: skip
@@ -25,12 +29,12 @@ class Compiler:
     def __init__(self, command: str, target_flags: str | None) -> None:
         x86 = platform.machine() in ("x86_64", "AMD64")
         native = "-march=native -mprefer-vector-width=512" if x86 else "-mcpu=native"
-        self.command = shlex.split(command)
-        self.flags = [*_FLAGS, *shlex.split(target_flags or native)]
         try:
+            self.command = shlex.split(command)
+            self.flags = [*_FLAGS, *shlex.split(target_flags or native), *_MEANING]
             # The predefined macros hold the compiler's version and the resolved CPU features.
             self.macros = run_compiler([*self.command, *self.flags, "-dM", "-E", "-x", "c", "-"])
-        except (OSError, FieldwrightError) as error:
+        except (OSError, ValueError, FieldwrightError) as error:
             raise BackendUnavailable(
                 f"the cpu back end needs a C compiler, and `{command}` does not work "
                 f"({getattr(error, 'strerror', error)}); install gcc or clang, or name one in CC"
@@ -45,6 +49,12 @@ class Compiler:
         self.version = family + macros.get("__VERSION__", "").strip('"')
         self.vector_bytes = 64 if "__AVX512F__" in macros else 32 if "__AVX__" in macros else 16
         self.vector_registers = 16 if x86 and "__AVX512F__" not in macros else 32
+        if taken := arithmetic.liberties(self.load("fw_probes", arithmetic.SOURCE, openmp=False)):
+            raise BackendUnavailable(
+                f"`{' '.join(self.command + self.flags)}` would change results, since it "
+                f"{' and '.join(taken)}; remove the flags that relax arithmetic from CC and "
+                "FIELDWRIGHT_CFLAGS, or name gcc or clang in CC"
+            )
 
     def load(
         self,

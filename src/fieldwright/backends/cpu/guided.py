@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from fieldwright.backends.toolchain import run_compiler
+from fieldwright.backends.toolchain import open_library, run_compiler
 from fieldwright.errors import FieldwrightError
 
 # Neither writes again when the process ends. For clang the variable sees to that.
@@ -35,7 +35,7 @@ def guided_library(
             return folder / library
 
         generate = f"-fprofile-generate={folder}" if is_clang else "-fprofile-generate"
-        counting = ctypes.CDLL(str(build("counting.so", generate, "-fprofile-update=atomic")))
+        counting = open_library(build("counting.so", generate, "-fprofile-update=atomic"))
         train(counting)
         counting.fw_write_counts()
         if not (counts := list(map(str, folder.glob("*.profraw" if is_clang else "*.gcda")))):

@@ -1,5 +1,5 @@
 /* Vectors of FW_LANES lanes. A mask lane is all ones or all zeros, as wide as FW_MASK. */
-typedef _Bool bool;
+#include <stdbool.h>
 #define FW_VECTOR(T) __attribute__((vector_size(FW_LANES * sizeof(T))))
 #define FW_INLINE static inline __attribute__((always_inline, unused))
 #define FW_EACH_LANE for (int l = 0; l < FW_LANES; l++)
