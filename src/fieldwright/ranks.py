@@ -18,35 +18,95 @@ from fieldwright.errors import FieldwrightError
 
 Result = TypeVar("Result")
 
-#: Where Open MPI, MPICH and its kin, Slurm and Cray's launcher say how many they have started.
-_JOB_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "PALS_LOCAL_SIZE")
+#: The number of ranks, from Open MPI, MVAPICH, and whatever speaks PMI: the launchers of MPICH and
+#: Intel MPI, Flux, and some of Slurm's plug-ins.
+_JOB_SIZES = ("OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "MVP_COMM_WORLD_SIZE", "PMI_SIZE")
+#: Some launchers do not tell that. `mpiexec -pmi-port`, PMIx, and Cray's PALS and ALPS give the
+#: number of this rank, and perhaps how many are on its node.
+_RANKS = ("PMI_ID", "PMIX_RANK", "PALS_RANKID", "ALPS_APP_PE")
+_NODE_SIZES = ("MPI_LOCALNRANKS", "PALS_LOCAL_SIZE")
+#: The tasks of a batch system's step. Another launcher that starts within it inherits them.
+_STEP_SIZES = ("SLURM_STEP_NUM_TASKS", "FLUX_JOB_SIZE")
+#: A rank sets this, so that the programs which it starts do not take themselves for that rank.
+_TAKEN = "FIELDWRIGHT_RANK_TAKEN"
 #: A rank that has waited this long sleeps between looks, and asks whether another has ended.
 _PATIENCE_SECONDS = 0.5
 #: How long a failed rank gives the others to fail too, so that the job ends with one message.
 _GRACE_SECONDS = 3.0
 
 
+def _switch(variable: str) -> bool | None:
+    """The value of a variable that is 0 or 1, or None if it is not set."""
+    value = os.environ.get(variable, "")
+    if value not in ("", "0", "1"):
+        raise FieldwrightError(f"{variable} is 0 or 1, not {value!r}")
+    return value == "1" if value else None
+
+
+def _numbers(variables: tuple[str, ...]) -> list[int]:
+    values = (os.environ.get(variable, "") for variable in variables)
+    return [int(value) for value in values if value.isdecimal()]
+
+
+def _launched() -> tuple[int, bool]:
+    """How many processes were surely started, and whether only MPI can tell if there are more."""
+    sizes, ranks, steps = _numbers(_JOB_SIZES), _numbers(_RANKS), _numbers(_STEP_SIZES)
+    at_least = max([1, *_numbers(_NODE_SIZES), *(rank + 1 for rank in ranks)])
+    if sizes:  # Of nested launchers, nothing says which is the inner one.
+        return max(sizes), max([at_least, *steps]) > 1 or "PMI_ID" in os.environ
+    if not ranks or os.environ.get("PMIX_NAMESPACE", "").startswith("slurm."):
+        return max([at_least, *steps]), "PMI_ID" in os.environ
+    return at_least, True
+
+
+def _place() -> str:
+    """What a rank shares with its children, but not with the ranks of a launcher that it starts."""
+    values = (os.environ.get(name, "") for name in ("PMI_RANK", *_RANKS, *_JOB_SIZES))
+    return ",".join([os.uname().nodename, str(os.getpgrp()), *values])
+
+
+def _join() -> _Job | None:
+    """The MPI job of which this process is a rank, if any."""
+    wanted = _switch("FIELDWRIGHT_MPI")
+    if wanted is False or os.environ.get(_TAKEN) == _place():
+        return None
+    at_least, is_open = _launched()
+    is_needed = wanted or at_least > 1
+    if not is_needed and not is_open:
+        return None
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        if not is_needed:  # If there are other ranks, they know of this one and will refuse.
+            return None
+        raise FieldwrightError(
+            f"several ranks need the package's `mpi` extra and an MPI library: {error}"
+        ) from error
+    if MPI.COMM_WORLD.size == 1 and at_least > 1:
+        raise FieldwrightError(
+            f"at least {at_least} processes were started, but mpi4py sees 1; use the launcher of "
+            f"{MPI.get_vendor()[0]}, or FIELDWRIGHT_MPI=0 for independent runs"
+        )
+    os.environ[_TAKEN] = _place()
+    return _Job(MPI) if wanted or MPI.COMM_WORLD.size > 1 else None
+
+
 class World:
     """All ranks run the same program, and each must make every call of `gather` and `first`."""
 
     @cached_property
+    def _joined(self) -> _Job | None:
+        return _join()
+
+    @property
     def _job(self) -> _Job | None:
-        launched = max((int(os.environ.get(name) or 0) for name in _JOB_SIZES), default=0)
-        wanted = os.environ.get("FIELDWRIGHT_MPI")
-        if wanted == "0" or not (launched > 1 or wanted == "1"):
-            return None
-        try:
-            from mpi4py import MPI
-        except (ImportError, RuntimeError) as error:
+        job = self._joined
+        if job and job.is_forked:
             raise FieldwrightError(
-                f"several ranks need the package's `mpi` extra and an MPI library: {error}"
-            ) from error
-        if MPI.COMM_WORLD.size < launched:
-            raise FieldwrightError(
-                f"{launched} processes were started, but mpi4py sees {MPI.COMM_WORLD.size}; use "
-                f"the launcher of {MPI.get_vendor()[0]}, or FIELDWRIGHT_MPI=0 for independent runs"
+                "a process that is forked from an MPI rank cannot take part in its job; start "
+                'workers with multiprocessing.get_context("spawn"), and each is a run of its own'
             )
-        return _Job(MPI)
+        return job
 
     @property
     def rank(self) -> int:
@@ -69,8 +129,8 @@ class World:
     @cached_property
     def _is_cuda_aware(self) -> bool:
         """Open MPI and MPICH say so themselves. For others there is a variable."""
-        if told := os.environ.get("FIELDWRIGHT_CUDA_AWARE"):
-            return told == "1"
+        if (told := _switch("FIELDWRIGHT_CUDA_AWARE")) is not None:
+            return told
         assert self._job
         query = getattr(ctypes.CDLL(self._job.MPI.__file__), "MPIX_Query_cuda_support", None)
         return bool(query and query())
@@ -131,6 +191,13 @@ class _Job:
         self._previous_ends = self._endings.Irecv(self._waits_of_previous, self._previous)
         self._print_exception, sys.excepthook = sys.excepthook, self._on_exception
         atexit.register(self._leave)
+        self.is_forked = False
+        os.register_at_fork(after_in_child=self._disown)
+
+    def _disown(self) -> None:
+        """MPI's connections are the parent's, which a word from the child would confuse."""
+        self.is_forked, sys.excepthook = True, self._print_exception
+        atexit.unregister(self._leave)
 
     def wait(self, requests: list[Any]) -> None:
         self._waits += 1
