@@ -6,6 +6,8 @@ An entry is its content followed by the SHA-256 of that content; loaders ignore 
 import fcntl
 import hashlib
 import os
+import re
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -14,6 +16,9 @@ from fieldwright.errors import FieldwrightError
 from fieldwright.files import atomic_write
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
+#: No build takes this long, so an older lock or unfinished entry is that of a killed process.
+_ABANDONED_SECONDS = 6 * 3600
+_LEFTOVER = re.compile(r"\..*-[0-9a-f]{32}\..*(lock|partial)")
 
 
 def cache_folder() -> Path:
@@ -41,10 +46,23 @@ def cached(
                 "set FIELDWRIGHT_CACHE to a folder that you can write"
             ) from error
         if content is None:
+            _remove_leftovers(path.parent)
             content = build()
+            # Where locks do not reach, another node may have been faster. Its entry must stay,
+            # since on NFS a process dies if the library that it has loaded is replaced.
+            if not refresh and (theirs := _read(path)) is not None:
+                return path, theirs
             with atomic_write(path) as file:
                 file.write(content + hashlib.sha256(content).digest())
     return path, content
+
+
+def _remove_leftovers(folder: Path) -> None:
+    for name in os.listdir(folder):
+        if _LEFTOVER.fullmatch(name):
+            with suppress(OSError):  # It is gone already, or is another user's.
+                if (folder / name).stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                    (folder / name).unlink()
 
 
 def _read(path: Path) -> bytes | None:
@@ -55,11 +73,16 @@ def _read(path: Path) -> bytes | None:
 
 @contextmanager
 def _alone(lock: Path) -> Iterator[None]:
-    """Of the processes that need an entry, one builds it while the others wait here."""
-    with lock.open("ab") as file:
-        with suppress(OSError):  # Some cluster file systems have no locks.
+    """Of the processes that need an entry, one builds it while the others wait here.
+
+    This only saves work. Where a file system has no locks, each builds the entry for itself.
+    """
+    with lock.open("ab") as file:  # NFS locks only a file that is open for writing.
+        with suppress(OSError):
             fcntl.flock(file, fcntl.LOCK_EX)
         try:
             yield
         finally:
             lock.unlink(missing_ok=True)
+            with suppress(OSError):  # Closing is not enough if a forked worker has the file too.
+                fcntl.flock(file, fcntl.LOCK_UN)
