@@ -40,6 +40,7 @@ def copy_examples(*names: str, out: str | Path = ".") -> list[Path]:
     except OSError as error:
         raise FieldwrightError(f"cannot make the folder {out}: {error.strerror}") from None
     for path, content in copies.items():
-        with atomic_write(path) as file:
-            file.write(content)
+        if not path.exists():
+            with atomic_write(path, overwrite=False) as file:
+                file.write(content)
     return list(copies)

@@ -143,15 +143,24 @@ def test_an_earlier_run_is_never_overwritten(source, tmp_path):
 
 
 @pytest.mark.parametrize("truncate", [False, True])
-def test_a_damaged_checkpoint_is_refused(source, tmp_path, truncate):
-    commands.run(source, tmp_path / "out")
-    with (tmp_path / "out" / "checkpoint.zip").open("r+b") as file:
-        file.seek(70_000)
-        flipped = file.read(1)[0] ^ 1
-        file.seek(-1, os.SEEK_CUR)
-        file.truncate() if truncate else file.write(bytes([flipped]))
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(source, tmp_path, truncate):
+    def damage(name):
+        with (out / name).open("r+b") as file:
+            file.seek(70_000)
+            flipped = file.read(1)[0] ^ 1
+            file.seek(-1, os.SEEK_CUR)
+            file.truncate() if truncate else file.write(bytes([flipped]))
+
+    commands.run(source, out := tmp_path / "out")
+    before = contents(out)
+    for _ in range(2):  # The damaged one must not take the place of the sound one.
+        damage("checkpoint.zip")
+        commands.run(source, out, resume=True)
+        assert contents(out) == before
+    damage("checkpoint.zip")
+    damage("checkpoint.previous.zip")
     with pytest.raises(fw.FieldwrightError, match=r"checkpoint\.zip is damaged"):
-        commands.run(source, tmp_path / "out", resume=True)
+        commands.run(source, out, resume=True)
 
 
 def test_a_run_ends_with_its_profile(source, tmp_path):

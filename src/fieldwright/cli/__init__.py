@@ -1,5 +1,7 @@
 """The `fieldwright` command."""
 
+import io
+import sys
 import warnings
 
 from fieldwright.cli.app import app
@@ -10,6 +12,8 @@ from fieldwright.runs import Interrupted
 
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    if isinstance(sys.stdout, io.TextIOWrapper):  # File names are printed as they were given.
+        sys.stdout.reconfigure(errors="surrogateescape")
     try:
         if world.rank:  # The first rank speaks for all, except of errors.
             warnings.simplefilter("ignore")

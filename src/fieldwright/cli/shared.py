@@ -1,5 +1,6 @@
 """Options and output that all commands share."""
 
+import errno
 import json
 import os
 import sys
@@ -10,8 +11,12 @@ from typing import Annotated, Any
 import typer
 
 import fieldwright as fw
+from fieldwright.files import log, parse_json, read_text
+from fieldwright.files.text import silence
 from fieldwright.profiling.profile import profile_table
 from fieldwright.runs import Estimate
+
+_MAX_PROFILE_BYTES = 2**30
 
 BackendOption = Annotated[
     str, typer.Option(envvar="FIELDWRIGHT_BACKEND", help="auto, numpy, cpu, cuda, opencl or sycl.")
@@ -48,8 +53,10 @@ def run_on(backend: str, threads: int | None, ranks: str | None) -> None:
 
 def say(text: str, aside: bool = False) -> None:
     """On the first rank. An aside goes to standard error."""
-    if not fw.world.rank:
-        print(text, file=sys.stderr if aside else sys.stdout)
+    if aside:
+        log(text)
+    elif not fw.world.rank:
+        print(text, flush=True)
 
 
 def _lines(results: Mapping[str, Any], indent: str = "") -> Iterator[str]:
@@ -75,6 +82,19 @@ def show(results: Any, as_json: bool) -> None:
 
 
 def show_run(results: Mapping[str, Any], out: Path, as_json: bool) -> None:
-    show(results, as_json)
-    table = fw.world.first(lambda: profile_table(json.loads((out / "profile.json").read_text())))
-    say(f"\n{table}", aside=as_json)
+    """All of it is in the folder too, so a run whose log has been closed has not failed."""
+    table = fw.world.first(lambda: _profile_table(out / "profile.json"))
+    try:
+        show(results, as_json)
+        say(f"\n{table}", aside=as_json)
+    except OSError as error:
+        silence(sys.stdout)
+        if error.errno not in (errno.EPIPE, errno.EIO):  # A pipe's reader or a terminal has gone.
+            raise
+
+
+def _profile_table(path: Path) -> str:
+    try:
+        return profile_table(parse_json(read_text(path, _MAX_PROFILE_BYTES), path))
+    except (fw.FieldwrightError, LookupError, TypeError):  # The user has put another file there.
+        return f"{path} is not a profile"

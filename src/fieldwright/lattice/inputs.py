@@ -128,6 +128,7 @@ class GaugeInput(Input):
         "fermions.*.spectrum",
         "fermions.*.max_iterations",
     )
+    paths = ("lattice.file",)
 
     def reduced(self, length: int) -> tuple[Self, dict[str, float]]:
         """`length` pairs of the integrator's outermost steps, or as many sweeps."""

@@ -1,7 +1,6 @@
 """An evolution of black holes, from its input to its output folder."""
 
 import math
-import sys
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright import runs
+from fieldwright.files import log
 from fieldwright.relativity.boxes import LevelPlan
 from fieldwright.relativity.diagnostics import Diagnostics, is_due
 from fieldwright.relativity.inputs import BlackHoleInput
@@ -34,11 +34,6 @@ def evolve(settings: BlackHoleInput, out: str | Path, resume: bool = False) -> d
             )
 
 
-def _say(text: str) -> None:
-    if not fw.world.rank:
-        print(text, file=sys.stderr)
-
-
 class _Evolution:
     """It refuses all that it can before it writes a file."""
 
@@ -46,10 +41,10 @@ class _Evolution:
         self.settings, self.run, plans = settings, run, settings.plans
         self.total = math.ceil(settings.end_time / plans[0].dt - 1e-9)
         saved = run.restore({}) or {}
-        if saved.get("steps", 0) > self.total:
+        reached = max(saved.get("steps", 0) * plans[0].dt, (run.last_row("track") or [0])[0])
+        if round(reached / plans[0].dt) > self.total:
             raise fw.FieldwrightError(
-                f"{run.path} has reached t = {saved['steps'] * plans[0].dt:g} already, "
-                f"which is past `end_time`"
+                f"{run.path} has reached t = {reached:g} already, which is past `end_time`"
             )
         positions = saved.get("positions") or [hole.position for hole in settings.holes]
         self._check_memory(plans, len(positions))
@@ -77,7 +72,7 @@ class _Evolution:
             raise fw.FieldwrightError(
                 f"this grid needs {needed:.1f} GB, and the device has {there:g} GB"
             )
-        _say(f"the fields need {needed:.2f} GB" + " on each rank" * (fw.world.size > 1))
+        log(f"the fields need {needed:.2f} GB" + " on each rank" * (fw.world.size > 1))
 
     def _fields(self) -> dict[str, fw.Field]:
         return {f"level{level.plan.number}": level.state for level in self.spacetime.levels}
@@ -104,7 +99,7 @@ class _Evolution:
         spacetime, output = self.spacetime, self.settings.output
         if spacetime.steps < self.total:
             left = timedelta(seconds=round(self._seconds_left()))
-            _say(f"the {self.total - spacetime.steps} steps will take about {left}")
+            log(f"the {self.total - spacetime.steps} steps will take about {left}")
         with runs.Progress("step", self.total, spacetime.steps) as progress:
             while spacetime.steps < self.total:
                 self._step()

@@ -11,22 +11,36 @@ import struct
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
 
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import atomic_write, one_line
+from fieldwright.files import atomic_write, one_line, parse_json
 from fieldwright.ranks import world
 from fieldwright.runs.crc import SharedCrc
 from fieldwright.runtime.field import Field
 
-FORMAT, VERSION = "fieldwright-checkpoint", 1
-_MAX_STATE_BYTES = 2**24
+FORMAT, VERSION = "fieldwright-checkpoint", 2
+_MAX_STATE_BYTES, _CHUNK_BYTES = 2**24, 2**22
 #: A zip member's local header ends in the lengths of the name and extra field that follow it.
 _LOCAL_HEADER = struct.Struct("<26x2H")
+
+
+class Damaged(FieldwrightError):
+    """The file is not the checkpoint that was written."""
+
+
+class Summary(NamedTuple):
+    """All of a checkpoint but the numbers in its fields."""
+
+    version: int
+    state: dict[str, Any]
+    #: Of each field's member, by its name.
+    crcs: dict[str, int]
 
 
 class _Stored:
@@ -72,7 +86,7 @@ def _write_member(
     return info
 
 
-def save(path: Path, state: Mapping[str, Any], fields: Mapping[str, Field]) -> None:
+def save(path: Path, state: Mapping[str, Any], fields: Mapping[str, Field]) -> Summary:
     header = {"format": FORMAT, "version": VERSION, "state": state}
     text = world.first(lambda: json.dumps(header, indent=1).encode())
     with atomic_write(path, shared=True) as file:
@@ -85,33 +99,81 @@ def save(path: Path, state: Mapping[str, Any], fields: Mapping[str, Field]) -> N
         if not world.rank:
             with zipfile.ZipFile(file, "w") as directory:
                 directory.filelist += members
+    return Summary(VERSION, json.loads(text)["state"], _crcs(members))
+
+
+def verify(path: Path) -> Summary:
+    """Check every member's CRC, each rank reading a share. All ranks raise `Damaged`, or none."""
+    summary, members = world.first(lambda: _read_directory(path))
+    for info, origin in members:
+        start, stop = (info.file_size * rank // world.size for rank in (world.rank, world.rank + 1))
+        crc = SharedCrc()
+        with path.open("rb") as file:
+            file.seek(origin + start)
+            for offset in range(start, stop, _CHUNK_BYTES):
+                crc.add(offset, file.read(min(_CHUNK_BYTES, stop - offset)))
+        if crc.total(info.file_size) != info.CRC:
+            raise _damaged(path, f"bad CRC-32 for {info.filename}")
+    return summary
 
 
 def load(path: Path, fields: Mapping[str, Field]) -> dict[str, Any]:
-    """Fill the fields and return the state. Every member's CRC is checked."""
+    """Fill the fields and return the state. The CRC of all that is read is checked."""
+    summary, members = world.first(lambda: _read_directory(path))
+    places = {info.filename: (info, origin) for info, origin in members}
+    with _reading(path) as file:
+        for name, field in fields.items():
+            _load_field(file, *places[f"{name}.npy"], _Stored(field))
+    return summary.state
+
+
+def _crcs(members: Iterable[zipfile.ZipInfo]) -> dict[str, int]:
+    return {info.filename: info.CRC for info in members if info.filename != "state.json"}
+
+
+def _damaged(path: Path, problem: object) -> Damaged:
+    return Damaged(f"the checkpoint {path} is damaged: {one_line(problem)}")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[BinaryIO]:
     try:
-        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
-            with archive.open("state.json") as member:
-                header = json.loads(member.read(_MAX_STATE_BYTES))
-            if (header["format"], header["version"]) != (FORMAT, VERSION):
-                raise FieldwrightError(
-                    f"{path} has format {header['format']} {header['version']}, "
-                    f"and this release reads {FORMAT} {VERSION}"
-                )
-            for name, field in fields.items():
-                _load_field(file, archive.getinfo(f"{name}.npy"), _Stored(field))
-            return dict(header["state"])
+        with path.open("rb") as file:
+            yield file
+    except PermissionError as error:
+        raise FieldwrightError(f"cannot read {path}: {error.strerror}") from error
     except FieldwrightError:
         raise
     except Exception as error:  # zipfile and NumPy raise many kinds for a damaged file.
-        raise FieldwrightError(f"the checkpoint {path} is damaged: {one_line(error)}") from error
+        raise _damaged(path, error) from error
 
 
-def _load_field(file: BinaryIO, info: zipfile.ZipInfo, stored: _Stored) -> None:
-    if info.compress_type != zipfile.ZIP_STORED:
-        raise ValueError(f"{info.filename} has been compressed; pack it again with `zip -0`")
-    file.seek(info.header_offset)
-    origin = file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), io.SEEK_CUR)
+def _read_directory(path: Path) -> tuple[Summary, list[tuple[zipfile.ZipInfo, int]]]:
+    """With each field's member comes the position of its first byte."""
+    with _reading(path) as file, zipfile.ZipFile(file) as archive:
+        with archive.open("state.json") as member:
+            header = parse_json(member.read(_MAX_STATE_BYTES), f"state.json in {path}")
+        if header["format"] != FORMAT or header["version"] not in range(1, VERSION + 1):
+            found = one_line(f"{header['format']} {header['version']}")
+            raise FieldwrightError(
+                f"{path} has format {found}, and this release reads {FORMAT} 1 to {VERSION}"
+            )
+        members, size = [], file.seek(0, io.SEEK_END)
+        for info in (info for info in archive.infolist() if info.filename != "state.json"):
+            if info.compress_type != zipfile.ZIP_STORED:
+                raise ValueError(f"{info.filename} has been compressed; pack it with `zip -0`")
+            archive.open(info).close()  # This compares its name with that in its own header.
+            file.seek(info.header_offset)
+            lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
+            if (origin := file.tell() + sum(lengths)) + info.file_size > size:
+                raise ValueError(f"{info.filename} is cut off")
+            members.append((info, origin))
+        summary = Summary(int(header["version"]), dict(header["state"]), _crcs(archive.infolist()))
+        return summary, members
+
+
+def _load_field(file: BinaryIO, info: zipfile.ZipInfo, origin: int, stored: _Stored) -> None:
+    file.seek(origin)
     npy.read_magic(file)
     with warnings.catch_warnings(action="ignore"):  # The CRC tells if the header is damaged.
         shape, _, dtype = npy.read_array_header_1_0(file)

@@ -1,6 +1,8 @@
 """Measurements that grow row by row, as CSV."""
 
 import os
+import shutil
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -10,19 +12,34 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import one_line
+from fieldwright.files import atomic_write, log, one_line
 from fieldwright.ranks import world
+from fieldwright.runs.manifest import unused
+
+
+def last_row(path: Path) -> list[float] | None:
+    """The last whole row of a table, or None if there is none."""
+    try:
+        with path.open("rb") as file:
+            whole = deque((line for line in file if line.endswith(b"\n")), maxlen=1)
+        return [float(cell) for cell in whole.pop().split(b",")]
+    except (FileNotFoundError, IndexError, ValueError):
+        return None
 
 
 class History:
     """A table on disk with numbers at full precision. Get one from `Run.history`.
 
-    All ranks make the same calls, and the first one keeps the file.
+    All ranks make the same calls, and the first one keeps the file. Rows after the checkpoint of
+    a resumed run stay in the file while they are computed again. If they come out differently, as
+    on another machine, the file is copied to name.csv.N.old before they are replaced.
     """
 
     def __init__(self, path: Path, columns: Sequence[str], length: int | None) -> None:
         """`length` is the size in bytes at the checkpoint; later rows are about to be redone."""
         self.path, self.columns = path, tuple(columns)
+        #: The bytes that count. Whatever follows them is from before the run was resumed.
+        self._length = length or 0
         world.first(lambda: self._begin(length))
 
     def _begin(self, length: int | None) -> None:
@@ -30,26 +47,48 @@ class History:
         if length is not None:
             if not path.exists() or path.stat().st_size < length:
                 raise FieldwrightError(f"{path} is missing rows that the checkpoint relies on")
-            self._read(len, int, length)  # Before anything is cut off, or added to half a row.
+            self._read(len, int)  # Before anything is added to half a row.
+            return
+        header = (",".join(self.columns) + "\n").encode()
         with self._open() as file:
-            file.truncate(length or 0)
-            if length is None:
-                file.write((",".join(self.columns) + "\n").encode())
+            if not header.startswith(file.read(len(header))):
+                raise FieldwrightError(f"{path} is in the way: it is not this run's; move it away")
+        self._write(header)
 
     @contextmanager
     def _open(self) -> Iterator[BinaryIO]:
+        """To read from the end of the rows that count, and to write at the end of the file."""
         try:
-            with self.path.open("ab") as file:
+            with self.path.open("a+b") as file:
+                if file.tell() < self._length:
+                    raise FieldwrightError(f"{self.path} has lost rows while the run was going")
+                file.seek(self._length)
                 yield file
         except OSError as error:
             raise FieldwrightError(f"cannot write {self.path}: {error.strerror}") from error
 
     def append(self, *rows: Sequence[float]) -> None:
-        world.first(lambda: self._append(rows))
+        """Add rows, each with a number for every column."""
+        text = "".join(",".join(map(str, row)) + "\n" for row in rows)
+        world.first(lambda: self._write(text.encode()))
 
-    def _append(self, rows: Sequence[Sequence[float]]) -> None:
+    def _write(self, content: bytes) -> None:
         with self._open() as file:
-            file.writelines((",".join(map(str, row)) + "\n").encode() for row in rows)
+            if not content.startswith(there := file.read(len(content))):
+                self._set_aside()
+                there = b""
+            file.write(content[len(there) :])
+        self._length += len(content)
+
+    def _set_aside(self) -> None:
+        """Cut off the rows that do not count, if there are any, and keep a copy with them."""
+        if self.path.stat().st_size <= self._length:
+            return
+        copy = unused(self.path.with_name(f"{self.path.name}.old"))
+        with self.path.open("rb") as old, atomic_write(copy) as file:
+            shutil.copyfileobj(old, file)
+        os.truncate(self.path, self._length)
+        log(f"{self.path} had other rows after the checkpoint; {copy.name} keeps them")
 
     def column(self, name: str) -> np.ndarray:
         index = self.columns.index(name)
@@ -62,20 +101,18 @@ class History:
             lambda: self._read(lambda cells: np.reshape(cells, row[1]).astype(float), row)
         )
 
-    def _read(
-        self, convert: Callable[[list[str]], Any], dtype: Any, length: int | None = None
-    ) -> np.ndarray:
+    def _read(self, convert: Callable[[list[str]], Any], dtype: Any) -> np.ndarray:
         try:
             with self.path.open("rb") as file:
-                return np.fromiter(map(convert, islice(self._cells(file, length), 1, None)), dtype)
+                return np.fromiter(map(convert, islice(self._cells(file), 1, None)), dtype)
         except OSError as error:
             raise FieldwrightError(f"cannot read {self.path}: {error.strerror}") from error
         except ValueError as error:
             raise FieldwrightError(f"{self.path} has been altered: {one_line(error)}") from error
 
-    def _cells(self, file: BinaryIO, length: int | None) -> Iterator[list[str]]:
-        """Of each line in the first `length` bytes."""
-        lines = iter(lambda: file.readline(-1 if length is None else length - file.tell()), b"")
+    def _cells(self, file: BinaryIO) -> Iterator[list[str]]:
+        """Of each line that counts."""
+        lines = iter(lambda: file.readline(self._length - file.tell()), b"")
         for number, line in enumerate(lines, 1):
             cells = line.decode().split(",")
             # A comma in a column's name makes the header look longer.
@@ -87,4 +124,4 @@ class History:
         """Force the rows to disk, and give their size for a checkpoint."""
         with self._open() as file:
             os.fsync(file.fileno())
-            return file.tell()
+        return self._length

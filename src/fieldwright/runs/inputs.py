@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import difflib
+import os
 import re
-import tomllib
 import typing
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,9 +13,12 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo
 
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import one_line, read_text
+from fieldwright.files import one_line, parse_toml, read_text
+from fieldwright.files.tables import MAX_TOML_DEPTH, check_limits
 
 MAX_INPUT_BYTES = 2**20
+#: In the table `versions` of a resolved input: the folder of its run at the time.
+WRITTEN_IN = "written_in"
 
 
 class Section(BaseModel):
@@ -37,6 +40,14 @@ class Input(Section):
 
     #: The dotted keys that may change when a run is resumed. `*` stands for any table's number.
     may_change: ClassVar[tuple[str, ...]] = ()
+    #: The dotted keys that name a small file, of which a run keeps a copy.
+    cards: ClassVar[tuple[str, ...]] = ()
+    #: Those that name large files or folders, which may move with the run or without it.
+    paths: ClassVar[tuple[str, ...]] = ()
+
+    def resumed(self, earlier: Mapping[str, Any]) -> Self:
+        """This input with what it leaves open, such as a seed, taken from the run's stored one."""
+        return self
 
     def reduced(self, length: int) -> tuple[Self, dict[str, float]]:
         """A short run of the same size, which does once all that this one does from time to time.
@@ -49,6 +60,11 @@ class Input(Section):
     @classmethod
     def from_dict(cls, table: Mapping[str, Any], file: Path | None = None) -> Self:
         """Validate. `file` is named in errors, and relative paths start from its folder."""
+        check_limits(table, file or "the input")
+        if file and isinstance(origin := value_at(table, f"versions.{WRITTEN_IN}"), str):
+            for key in cls.paths:
+                if paths := value_at(table, key):
+                    table = replaced(table, key, _moved(paths, origin, file.parent))
         # A resolved input records the versions that made it; they do not bind a new run.
         table = {key: value for key, value in table.items() if key != "versions"}
         try:
@@ -67,13 +83,30 @@ class Input(Section):
 
 def read_input(path: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """The tables of a TOML file, with each `dotted.key=value` of `overrides` applied."""
-    try:
-        table = tomllib.loads(read_text(path, MAX_INPUT_BYTES))
-    except ValueError as error:
-        raise FieldwrightError(f"{path}: not valid TOML: {one_line(error)}") from None
-    except RecursionError:
-        raise FieldwrightError(f"{path}: arrays or tables are nested too deeply") from None
-    return overridden(table, overrides)
+    return overridden(parse_toml(read_text(path, MAX_INPUT_BYTES), path), overrides)
+
+
+def value_at(table: Any, key: str) -> Any:
+    """The value of a dotted key, or None."""
+    for name in key.split("."):
+        table = table.get(name) if isinstance(table, Mapping) else None
+    return table
+
+
+def replaced(table: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:
+    """A copy of `table` in which a dotted key that it has gets another value."""
+    name, _, rest = key.partition(".")
+    return {**table, name: replaced(table[name], rest, value) if rest else value}
+
+
+def _moved(path: Any, origin: str, folder: Path) -> Any:
+    """Where a file is that was at `path` while the run was at `origin`, if both moved together."""
+    if isinstance(path, list):
+        return [_moved(one, origin, folder) for one in path]
+    if not isinstance(path, str) or not os.path.isabs(path) or os.path.exists(path):
+        return path
+    beside = os.path.normpath(folder.resolve() / os.path.relpath(path, origin or "."))
+    return beside if os.path.exists(beside) else path
 
 
 def overridden(table: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
@@ -85,18 +118,26 @@ def overridden(table: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any
 def _apply(table: Any, override: str) -> None:
     key, equals, text = (part.strip() for part in override.partition("="))
     if not equals or not key:
-        raise FieldwrightError(f"--set takes key=value, such as gauge.beta=6.0, not {override!r}")
+        raise FieldwrightError(
+            f"--set takes key=value, such as gauge.beta=6.0, not {override!r:.80}"
+        )
     try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except (ValueError, RecursionError):
-        value = text  # The shell has usually eaten the quotes of a string.
+        parsed = parse_toml(f"value = {text}", "--set")
+    except FieldwrightError:
+        parsed = {}
+    # The shell has usually eaten the quotes of a string.
+    value = parsed["value"] if len(parsed) == 1 else text
     *parents, last = key.split(".")
+    if len(parents) >= MAX_TOML_DEPTH:
+        raise FieldwrightError(f"--set {key:.40}...: a key has at most {MAX_TOML_DEPTH} parts")
     try:
         for name in parents:
             table = table[int(name)] if isinstance(table, list) else table.setdefault(name, {})
         table[int(last) if isinstance(table, list) else last] = value
     except (AttributeError, IndexError, TypeError, ValueError):
-        raise FieldwrightError(f"--set {override}: the input has no place `{key}`") from None
+        raise FieldwrightError(
+            one_line(f"--set {override}: the input has no place `{key}`")
+        ) from None
 
 
 def _explain(model: type[Section], error: Any) -> str:
@@ -132,6 +173,8 @@ def _suggestion(model: type[Section], location: Sequence[Any]) -> str:
 
 def _line_of(file: Path, location: Sequence[Any]) -> str:
     """ ":12" if exactly one line sets the key or opens the table, since TOML readers do not say."""
+    if not file.is_file():  # A pipe cannot be read twice.
+        return ""
     wanted, table, found = ".".join(p for p in location if isinstance(p, str)), "", []
     for number, line in enumerate(read_text(file, MAX_INPUT_BYTES).split("\n"), 1):
         if header := re.match(r"\s*\[+\s*([\w.-]+)\s*\]", line):

@@ -5,6 +5,7 @@ import time
 from datetime import timedelta
 from typing import Any, Self
 
+from fieldwright.files import log
 from fieldwright.ranks import world
 
 
@@ -13,7 +14,7 @@ class Progress:
 
     def __init__(self, what: str, total: int, done: int = 0) -> None:
         self._what, self._total, self._done_before = what, total, done
-        self._on_terminal = sys.stderr.isatty() and not world.rank
+        self._on_terminal = sys.stderr is not None and sys.stderr.isatty()
         self._start: float | None = None
         self._next_report = 0.0
 
@@ -32,12 +33,11 @@ class Progress:
         else:
             left = (now - self._start) * (self._total - done) / max(1, done - self._done_before)
             line += f"  {timedelta(seconds=round(left))} left"
-        sys.stderr.write(f"\r{line}\033[K" if self._on_terminal else f"{line}\n")
-        sys.stderr.flush()
+        log(f"\r{line}\033[K" if self._on_terminal else f"{line}\n", end="")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: Any) -> None:
         if self._on_terminal:
-            sys.stderr.write("\n")
+            log("")

@@ -8,13 +8,12 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
-import tomli_w
-
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import atomic_write
+from fieldwright.files import atomic_write, log, toml_text
 from fieldwright.layout.schedule import Schedule
 from fieldwright.profiling.importers import read_profile
 from fieldwright.profiling.stored import own_costs
@@ -44,7 +43,8 @@ _MOST_TURNS = 5
 
 
 def _say(text: str) -> None:
-    print(text, file=sys.__stderr__, flush=True)
+    with redirect_stderr(sys.__stderr__):  # Also during a rehearsal, which is quiet.
+        log(text)
 
 
 def _changes(outcome: Outcome) -> dict[str, Any]:
@@ -202,8 +202,8 @@ def tune(
     stored = tunings.store(settings, rivals[kept])
 
     if out:
-        with atomic_write(Path(out, "reduced.toml")) as file:
-            tomli_w.dump(tuner.reduced.model_dump(exclude_none=True), file)
+        with atomic_write(Path(out, "reduced.toml"), overwrite=False) as file:
+            file.write(toml_text(tuner.reduced.model_dump(exclude_none=True)).encode())
         runs[0].profile.save(Path(out, "before.json"))
         runs[kept].profile.save(Path(out, "after.json"))
     before, gain = runs[0].kernel_seconds, runs[kept].gain_over(runs[0])

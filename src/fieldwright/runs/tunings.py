@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import json
 import os
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from typing import Any
 from fieldwright.backends.cache import cache_folder
 from fieldwright.backends.registry import current_backend
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import atomic_write, one_line, read_text
+from fieldwright.files import atomic_write, log, one_line, parse_json, read_text
 from fieldwright.layout.schedule import Schedule
 from fieldwright.ranks import world
 from fieldwright.runs.inputs import Input
@@ -85,7 +84,7 @@ def _schedule(table: Any) -> Schedule:
 
 def read_choices(path: Path) -> Choices:
     try:
-        content = json.loads(read_text(path, _MAX_BYTES))
+        content = parse_json(read_text(path, _MAX_BYTES), path)
         if (content["format"], content["version"]) != (FORMAT, VERSION):
             raise ValueError("it has another format")
         # Another schedule may not fit its kernel, and would leave work undone.
@@ -96,7 +95,7 @@ def read_choices(path: Path) -> Choices:
             for name, own in content["schedules"].items()
         }
         return Choices(dict(content["options"]), schedules)
-    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise FieldwrightError(f"{path} is damaged: {one_line(error)}") from None
 
 
@@ -116,7 +115,7 @@ def _stored(settings: Input) -> Choices:
             why = f"in {path} are damaged"
         else:
             if choices != Choices():
-                print(f"following the choices of `fieldwright tune` in {path}", file=sys.stderr)
+                log(f"following the choices of `fieldwright tune` in {path}")
             return choices
     warnings.warn(
         f"the stored choices for this input {why}, and are ignored; run `fieldwright tune` again",

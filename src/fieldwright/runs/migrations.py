@@ -1,0 +1,54 @@
+"""What brings the content of an earlier checkpoint up to date. tests/data/formats has samples.
+
+A step changes the stored input and the simulation's state in place. The state is empty if the run
+was killed before its first checkpoint.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from fieldwright.errors import FieldwrightError
+
+Table = dict[str, Any]
+#: Version 1 took any step of the Wilson flow at once.
+_STABLE_FLOW_STEP = 0.15
+
+
+def _gauge_from_1(settings: Table, state: Table) -> None:
+    """Every chain drew from the stream of a hot start, and must go on with it."""
+    state["stream"] = "heat bath" if "heatbath" in settings else "hmc"
+    for quarks in settings.get("fermions", []):
+        if quarks.get("exponential") and not quarks.get("csw"):  # It had no effect.
+            quarks["exponential"] = False
+    flow = settings.get("flow")
+    if flow and flow["time"] / math.ceil(flow["time"] / flow["step"] - 1e-9) > _STABLE_FLOW_STEP:
+        raise FieldwrightError(
+            f"cannot resume this run: its `flow.step` of {flow['step']} was unstable, so flow.csv "
+            "is wrong; start a new run from one of its configurations"
+        )
+
+
+def _mesons_from_1(settings: Table, state: Table) -> None:
+    """Nothing has changed."""
+
+
+def _events_from_1(settings: Table, state: Table) -> None:
+    """Nothing has changed."""
+
+
+#: By the version that they start from, and the input's `simulation`.
+_STEPS: dict[tuple[int, str], Callable[[Table, Table], None]] = {
+    (1, "gauge"): _gauge_from_1,
+    (1, "mesons"): _mesons_from_1,
+    (1, "events"): _events_from_1,
+}
+
+
+def migrate(saved: Table, version: int, latest: int) -> None:
+    """`saved` is the "state" in a checkpoint's state.json."""
+    for earlier in range(version, latest):
+        if step := _STEPS.get((earlier, saved["input"].get("simulation"))):
+            step(saved["input"], saved["simulation"])
+    if version < 2:
+        saved["files"] = {}
