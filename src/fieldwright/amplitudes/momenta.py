@@ -4,7 +4,7 @@ import json
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -13,23 +13,47 @@ from fieldwright.files import one_line
 
 #: Of the largest energy in an event. Momenta that are printed with eight digits pass.
 TOLERANCE = 1e-6
+#: Of a particle's own energy, since the mass shell of a soft one matters as much.
+_SOFT_TOLERANCE = 1e-3
 MAX_JSON_BYTES = 2**28
+#: So many bytes, lists or numbers cost nothing to read.
+_FEW = 4096
+
+
+def _from_npy(path: str | Path) -> np.ndarray:
+    if not Path(path).is_file():
+        raise ValueError("a .npy array must be a file, not a pipe")
+    with warnings.catch_warnings(action="ignore"):  # NumPy's, on the way to an error.
+        points: np.memmap = np.load(path, mmap_mode="r")
+    if points.offset + points.nbytes != Path(path).stat().st_size:
+        raise ValueError("it is longer than its header says")
+    return points
+
+
+def _from_json(start: bytes, file: BinaryIO) -> np.ndarray:
+    """A device or a pipe has no size, so only what is read can be counted."""
+    if b"[" not in start:
+        raise ValueError("it is neither .npy nor a JSON list")
+    content = start + file.read(MAX_JSON_BYTES + 1 - len(start))
+    if len(content) > MAX_JSON_BYTES:
+        raise ValueError(f"JSON has at most {MAX_JSON_BYTES:,} bytes; save it as .npy")
+    if b'"' in content or b"{" in content:
+        raise ValueError("it must hold only lists of numbers")
+    # Momenta have three or four commas for each list. Other shapes could fill the memory.
+    lists, commas = content.count(b"["), content.count(b",")
+    if max(lists, commas) > _FEW and not 2 * lists < commas < 4 * lists:
+        raise ValueError("its innermost lists must have four numbers")
+    return np.array(json.loads(content), float)
 
 
 def read_momenta(path: str | Path) -> np.ndarray:
     """A .npy file, which is not loaded whole, or JSON."""
     try:
         with Path(path).open("rb") as file:
-            is_npy, size = file.read(6) == np.lib.format.MAGIC_PREFIX, file.seek(0, 2)
-        if is_npy:
-            with warnings.catch_warnings(action="ignore"):  # NumPy's, on the way to an error.
-                points: np.memmap = np.load(path, mmap_mode="r")
-            if points.offset + points.nbytes != size:
-                raise ValueError("it is longer than its header says")
-            return points
-        if size > MAX_JSON_BYTES:
-            raise ValueError(f"JSON has at most {MAX_JSON_BYTES:,} bytes; save it as .npy")
-        return np.array(json.loads(Path(path).read_bytes()), float)
+            start = file.read(_FEW)
+            if start.startswith(np.lib.format.MAGIC_PREFIX):
+                return _from_npy(path)
+            return _from_json(start, file)
     except OSError as error:
         raise fw.FieldwrightError(f"cannot read {path}: {error.strerror}") from None
     except Exception as error:  # NumPy raises many kinds for a damaged header.
@@ -55,7 +79,7 @@ def check_momenta(
     allowed, squares = TOLERANCE * energy.max(axis=1), (p[..., 1:] ** 2).sum(axis=-1)
     on_shell = np.sqrt(np.stack([squares[:, k] + mass**2 for k, mass in enumerate(masses)], axis=1))
     refuse(
-        abs(energy - on_shell) > allowed[:, None],
+        abs(energy - on_shell) > np.minimum(allowed[:, None], _SOFT_TOLERANCE * energy),
         lambda at: (
             f"it is off shell, with E = {float(energy[at]):.9g} where its mass of "
             f"{masses[at[1]]:.9g} needs {float(on_shell[at]):.9g}"
