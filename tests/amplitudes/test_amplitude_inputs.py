@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from helpers import error_of, json_of, write_card
 import fieldwright as fw
 from fieldwright.amplitudes import MatrixElement
 from fieldwright.amplitudes.cards import ParamCard
-from fieldwright.amplitudes.momenta import random_momenta
+from fieldwright.amplitudes.momenta import random_momenta, read_momenta
 from fieldwright.amplitudes.standard_model import STANDARD_MODEL
 
 PROCESS = "e+ e- > mu+ mu-"
@@ -64,9 +65,7 @@ def test_mistakes_in_momenta(place, change, message):
         str.upper,
         lambda text: "\ufeff" + text.replace("\n", " # größe\r\n"),
         lambda text: re.sub(r"(\d)e([+-])", r"\1D\2", text).replace(" ", "\t"),
-        lambda text: (
-            text.replace("Block mass", "Block mass Q= 91.0") + "  1.0 2 5 -5\nBlock x\n 6 y\n"
-        ),
+        lambda text: text.replace("Block mass", "Block mass Q= 91.0") + "  1.0 2 5 -5\n",
     ],
 )
 def test_cards_as_people_save_them(tmp_path, saved):
@@ -79,7 +78,8 @@ def test_cards_as_people_save_them(tmp_path, saved):
     ("old", "new", "message"),
     [
         ("DECAY 6 1.491500e+00", "DECAY 6 Auto", r"card.dat:\d+: DECAY 6 must be a number"),
-        ("Block yukawa", "Block other", "entry 5 of block YUKAWA is missing"),
+        ("  23 9.118800e+01", "", "entry 23 of block MASS is missing"),
+        ("Block mass", "mass", "card.dat:1: expected BLOCK or DECAY"),
         (
             "Block mass",
             "Block mass\n 6 172.5",
@@ -107,3 +107,45 @@ def test_the_command(tmp_path):
     for text, message in ("[[1, 2], [3]]", "not an array"), ("[[[1, 2, 3]]]", "(points, 4, 4)"):
         (tmp_path / "p.json").write_text(text)
         assert message in error_of(*arguments, tmp_path / "p.json")
+
+
+def test_a_soft_particle_must_be_on_shell_too():
+    points = np.concatenate([POINTS, [[[1e-5, 0, 0, 1e-6]]] * 3], axis=1)
+    with pytest.raises(fw.FieldwrightError, match=r"particle 5 \(a\): it is off shell"):
+        MatrixElement(f"{PROCESS} a")(points)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[" * 10**5 + "]" * 10**5, "four numbers"),
+        ("[" * 4000 + "]" * 4000, "not an array"),
+        ("[" + "[]," * 10**5 + "[]]", "four numbers"),
+        ("[" + "0," * 10**5 + "0]", "four numbers"),
+        ('[[["1", 0, 0, 1]]]', "only lists of numbers"),
+    ],
+    ids=range(5),
+)
+def test_json_of_another_shape(tmp_path, text, message):
+    (tmp_path / "p.json").write_text(text)
+    with pytest.raises(fw.FieldwrightError, match=message):
+        read_momenta(tmp_path / "p.json")
+
+
+@pytest.mark.parametrize("read", [read_momenta, ParamCard])
+def test_an_endless_file(read):
+    with pytest.raises(fw.FieldwrightError, match="/dev/zero"):
+        read("/dev/zero")
+
+
+def test_momenta_from_a_pipe(tmp_path, monkeypatch):
+    many = np.tile(POINTS, (500, 1, 1))
+    (tmp_path / "p.json").write_text(json.dumps(many.tolist()))
+    with subprocess.Popen(["cat", tmp_path / "p.json"], stdout=subprocess.PIPE) as source:
+        assert (read_momenta(f"/dev/fd/{source.stdout.fileno()}") == many).all()
+    monkeypatch.setattr("fieldwright.amplitudes.momenta.MAX_JSON_BYTES", 10**5)
+    with (
+        subprocess.Popen(["yes", "[1, 0, 0, 1],"], stdout=subprocess.PIPE) as source,
+        pytest.raises(fw.FieldwrightError, match="at most 100,000 bytes"),
+    ):
+        read_momenta(f"/dev/fd/{source.stdout.fileno()}")

@@ -20,7 +20,7 @@ from fieldwright.amplitudes.evaluator import (
 from fieldwright.amplitudes.momenta import check_momenta, random_momenta
 from fieldwright.amplitudes.process import Process, parse_process
 from fieldwright.amplitudes.program import Program
-from fieldwright.amplitudes.standard_model import STANDARD_MODEL
+from fieldwright.amplitudes.standard_model import standard_model
 
 #: Relative to the largest helicity. Rounding leaves about 1e-30, and chance hardly 1e-10.
 _VANISHING = 1e-22
@@ -64,9 +64,10 @@ class MatrixElement:
     ) -> None:
         if precision not in ("double", "mixed"):
             raise fw.FieldwrightError(f"a precision is 'double' or 'mixed', not {precision!r}")
-        self._process = parse_process(process, STANDARD_MODEL)
         card = None if param_card is None else ParamCard(param_card)
-        self._parameters, self._backend = STANDARD_MODEL.parameters(card), fw.current_backend()
+        model = standard_model(card)
+        self._process = parse_process(process, model)
+        self._parameters, self._backend = model.parameters(card), fw.current_backend()
         particles = self._process.particles
         self.particles = [particle.name for particle in particles]
         self.masses = [self._parameters[p.mass] if p.mass else 0.0 for p in particles]

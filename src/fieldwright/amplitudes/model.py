@@ -81,7 +81,8 @@ class Vertex:
 class Model:
     particles: tuple[Particle, ...]
     vertices: tuple[Vertex, ...]
-    #: The value of each mass, width and coupling, and of "alpha_s".
+    #: The value of each mass, width and coupling, and of "alpha_s". Without a card they are
+    #: typical ones.
     parameters: Callable[[ParamCard | None], Mapping[str, float]]
 
     @cached_property

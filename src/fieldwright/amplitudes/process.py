@@ -40,6 +40,8 @@ class Process:
     forbidden: frozenset[Particle]
     #: The powers of QED that amplitudes may have, or None for the least that gives any.
     qed: frozenset[int] | None
+    #: MadGraph's standalone output has them, and MadEvent does not.
+    t_channel_widths: bool = True
 
     @property
     def particles(self) -> tuple[Particle, ...]:
@@ -71,7 +73,11 @@ class Request(NamedTuple):
     qed: frozenset[int] | None
 
     def choices(self, word: str) -> list[Particle]:
-        return [self.model.by_name[name] for name in LABELS.get(word, word).split()]
+        """As in MadGraph, a b quark without a mass is one of the partons."""
+        names = LABELS.get(word, word).split()
+        if LABELS.get(word) == _PARTONS and not self.model.by_name["b"].mass:
+            names += ["b", "b~"]
+        return [self.model.by_name[name] for name in names]
 
     def error(self, problem: str) -> fw.FieldwrightError:
         return fw.FieldwrightError(f"the process {self.text!r:.100}: {one_line(problem)}")

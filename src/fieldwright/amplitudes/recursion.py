@@ -158,8 +158,16 @@ class Recursion:
         found = {}
         for state, terms in sums.items():
             if any(terms.values()) and (largest or state.particle not in self._process.forbidden):
-                found[state] = self._shared(legs, None if largest else state.particle, terms)
+                particle = None if largest else self._propagating(state.particle, legs)
+                found[state] = self._shared(legs, particle, terms)
         return found
+
+    def _propagating(self, particle: Particle, legs: tuple[int, ...]) -> Particle:
+        """The particle that carries the momentum of these legs, with the width it has there."""
+        is_t_channel = len(self._process.incoming) == 2 and (0 in legs) != (1 in legs)
+        if is_t_channel and not self._process.t_channel_widths:
+            return replace(particle, width=None)
+        return particle
 
     def _meetings(self, inputs: Sequence[Any]) -> Iterator[tuple[_State, Junction, complex]]:
         codes = tuple(state.particle.pdg for state, _ in inputs)

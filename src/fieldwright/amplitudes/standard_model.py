@@ -1,9 +1,16 @@
-"""The Standard Model as MadGraph's `sm` has it: t, b and tau have masses, and quarks do not mix."""
+"""The Standard Model as MadGraph's `sm` has it.
 
+As in MadGraph's restrictions, what a card sets to zero is left out of the model: a fermion without
+a mass has fewer helicity amplitudes, and a coupling of zero has no vertex. By default t, b and tau
+have masses, and quarks do not mix.
+"""
+
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cache
 
-import fieldwright as fw
 from fieldwright.amplitudes.cards import ParamCard
 from fieldwright.amplitudes.lorentz import (
     ffs,
@@ -18,26 +25,7 @@ from fieldwright.amplitudes.lorentz import (
     vvvv,
 )
 from fieldwright.amplitudes.model import Model, Particle, Term, Vertex
-
-#: For each input: its block and entry in a card, and its value if there is no card.
-_INPUTS = {
-    "inverse_alpha": ("sminputs", 1, 132.507),
-    "fermi": ("sminputs", 2, 1.16639e-5),
-    "alpha_s": ("sminputs", 3, 0.118),
-    "MB": ("mass", 5, 4.7),
-    "MT": ("mass", 6, 173.0),
-    "MTA": ("mass", 15, 1.777),
-    "MZ": ("mass", 23, 91.188),
-    "MH": ("mass", 25, 125.0),
-    "ymb": ("yukawa", 5, 4.7),
-    "ymt": ("yukawa", 6, 173.0),
-    "ymtau": ("yukawa", 15, 1.777),
-    "WT": ("decay", 6, 1.4915),
-    "WZ": ("decay", 23, 2.441404),
-    "WW": ("decay", 24, 2.0476),
-    "WH": ("decay", 25, 6.382339e-3),
-}
-_POSITIVE = ("inverse_alpha", "fermi", "alpha_s", "MZ")
+from fieldwright.amplitudes.standard_inputs import DEFAULTS, read_inputs, w_mass
 
 GLUON, PHOTON = Particle("g", "g", 21, 3, colour=8), Particle("a", "a", 22, 3)
 Z, HIGGS = (
@@ -45,28 +33,51 @@ Z, HIGGS = (
     Particle("h", "h", 25, 1, mass="MH", width="WH"),
 )
 W = Particle("w+", "w-", 24, 3, charge=3, mass="MW", width="WW")
-#: The upper and lower member of each weak doublet.
+#: The upper and lower member of each weak doublet, with every mass and width that a card can set.
 _DOUBLETS = [
     (Particle("u", "u~", 2, 2, 3, 2), Particle("d", "d~", 1, 2, 3, -1)),
-    (Particle("c", "c~", 4, 2, 3, 2), Particle("s", "s~", 3, 2, 3, -1)),
+    (Particle("c", "c~", 4, 2, 3, 2, "MC"), Particle("s", "s~", 3, 2, 3, -1)),
     (Particle("t", "t~", 6, 2, 3, 2, "MT", "WT"), Particle("b", "b~", 5, 2, 3, -1, "MB")),
-    (Particle("ve", "ve~", 12, 2), Particle("e-", "e+", 11, 2, 1, -3)),
-    (Particle("vm", "vm~", 14, 2), Particle("mu-", "mu+", 13, 2, 1, -3)),
-    (Particle("vt", "vt~", 16, 2), Particle("ta-", "ta+", 15, 2, 1, -3, "MTA")),
+    (Particle("ve", "ve~", 12, 2), Particle("e-", "e+", 11, 2, 1, -3, "Me")),
+    (Particle("vm", "vm~", 14, 2), Particle("mu-", "mu+", 13, 2, 1, -3, "MM")),
+    (Particle("vt", "vt~", 16, 2), Particle("ta-", "ta+", 15, 2, 1, -3, "MTA", "WTau")),
 ]
-_YUKAWAS = {"t": "ymt", "b": "ymb", "ta-": "ymtau"}
+_BOSONS = (GLUON, PHOTON, Z, W, HIGGS)
+_PARTICLES = (*_BOSONS, *itertools.chain(*_DOUBLETS))
+_YUKAWAS = {"t": "ymt", "b": "ymb", "ta-": "ymtau", "c": "ymc", "e-": "yme", "mu-": "ymm"}
+#: The CKM matrix times g, as sums of real couplings with their factors.
+_MIXING: dict[tuple[str, str], dict[str, complex]] = {
+    ("u", "d"): {"g Vud": 1},
+    ("u", "s"): {"g Vus": 1},
+    ("u", "b"): {"g Re Vub": 1, "g Im Vub": 1j},
+    ("c", "d"): {"g Vus": -1},
+    ("c", "s"): {"g Vud": 1},
+    ("c", "b"): {"g Vcb": 1},
+    ("t", "d"): {"g Re Vtd": 1, "g Im Vub": 1j},
+    ("t", "s"): {"g Vcb": -1},
+    ("t", "b"): {"g": 1},
+}
+#: What a model may be without.
+_OFF_BY_DEFAULT = {"MC", "Me", "MM", "ymc", "yme", "ymm", "WTau"}
+_SWITCHES = {"MB", "MT", "MTA", "ymb", "ymt", "ymtau"}.union(_OFF_BY_DEFAULT, *_MIXING.values())
 
 
-def _parameters(card: ParamCard | None) -> dict[str, float]:
-    inputs = {
-        name: card.value(block, entry, positive=name in _POSITIVE) if card else default
-        for name, (block, entry, default) in _INPUTS.items()
+def _wolfenstein(inputs: Mapping[str, float]) -> dict[str, float]:
+    """To the third power of lambda (Wolfenstein, Phys. Rev. Lett. 51 (1983) 1945)."""
+    lam, A, rho, eta = (inputs.get(name, 0.0) for name in ("lambda", "A", "rho", "eta"))
+    return {
+        "Vud": 1 - lam**2 / 2,
+        "Vus": lam,
+        "Vcb": A * lam**2,
+        "Re Vub": A * lam**3 * rho,
+        "Im Vub": -A * lam**3 * eta,
+        "Re Vtd": A * lam**3 * (1 - rho),
     }
-    alpha, MZ, MH = 1 / inputs["inverse_alpha"], inputs["MZ"], inputs["MH"]
-    radicand = MZ**4 / 4 - math.pi * alpha * MZ**2 / (math.sqrt(2) * inputs["fermi"])
-    if radicand < 0:
-        raise fw.FieldwrightError(f"{card}: alpha, G_F and the Z mass give no real W mass")
-    MW = math.sqrt(MZ**2 / 2 + math.sqrt(radicand))
+
+
+def _parameters(inputs: dict[str, float]) -> dict[str, float]:
+    MW, MZ, MH = w_mass(inputs), inputs["MZ"], inputs["MH"]
+    alpha = 1 / inputs["inverse_alpha"]
     cos, e = MW / MZ, math.sqrt(4 * math.pi * alpha)
     sin2 = 1 - cos**2
     g = e / math.sqrt(sin2)
@@ -80,24 +91,36 @@ def _parameters(card: ParamCard | None) -> dict[str, float]:
         for isospin, f in zip((0.5, -0.5), doublet, strict=True):
             couplings[f"Z left {f.charge}"] = g / cos * (isospin - f.charge / 3 * sin2)
             couplings[f"Z right {f.charge}"] = -g / cos * f.charge / 3 * sin2
-    return inputs | couplings | {f"{y} / v": inputs[y] / v for y in _YUKAWAS.values()} | {"MW": MW}
+    couplings |= {f"{y} / v": inputs[y] / v for y in _YUKAWAS.values() if y in inputs}
+    if "lambda" in inputs:
+        couplings |= {f"g {name}": g * value for name, value in _wolfenstein(inputs).items()}
+    return inputs | couplings | {"MW": MW}
 
 
-def _fermion_vertices(upper: Particle, lower: Particle) -> Iterator[Vertex]:
+def _charged_currents(upper: Particle, lower: Particle, nonzero: frozenset[str]) -> list[Vertex]:
+    """For two quarks or two leptons, which need not be of one generation."""
+    couplings: dict[str, complex] = {"g": 1} if upper.pdg == lower.pdg + 1 else {}
+    if upper.colour == 3 and "g Vus" in nonzero:
+        couplings = {c: x for c, x in _MIXING[upper.name, lower.name].items() if c in nonzero}
     colour = "identity" if upper.colour == 3 else "1"
-    charged = (Term(ffv_left, "g", math.sqrt(0.5), colour),)
-    yield Vertex((upper.anti, lower, W), charged)
-    yield Vertex((lower.anti, upper, W.anti), charged)
-    for f in upper, lower:
-        left = Term(ffv_left, f"Z left {f.charge}", 1, colour)
-        right = Term(ffv_right, f"Z right {f.charge}", 1, colour)
-        yield Vertex((f.anti, f, Z), (left, right) if f.charge else (left,))
-        if f.charge:
-            yield Vertex((f.anti, f, PHOTON), (Term(ffv, "e", f.charge / 3, colour),))
-        if f.colour == 3:
-            yield Vertex((f.anti, f, GLUON), (Term(ffv, colour="T"),), qcd=1)
-        if f.name in _YUKAWAS:
-            yield Vertex((f.anti, f, HIGGS), (Term(ffs, f"{_YUKAWAS[f.name]} / v", -1, colour),))
+    terms = tuple(Term(ffv_left, c, x * math.sqrt(0.5), colour) for c, x in couplings.items())
+    conjugates = tuple(replace(term, factor=term.factor.conjugate()) for term in terms)
+    if not terms:
+        return []
+    return [Vertex((upper.anti, lower, W), terms), Vertex((lower.anti, upper, W.anti), conjugates)]
+
+
+def _neutral_currents(f: Particle, nonzero: frozenset[str]) -> Iterator[Vertex]:
+    colour = "identity" if f.colour == 3 else "1"
+    left = Term(ffv_left, f"Z left {f.charge}", 1, colour)
+    right = Term(ffv_right, f"Z right {f.charge}", 1, colour)
+    yield Vertex((f.anti, f, Z), (left, right) if f.charge else (left,))
+    if f.charge:
+        yield Vertex((f.anti, f, PHOTON), (Term(ffv, "e", f.charge / 3, colour),))
+    if f.colour == 3:
+        yield Vertex((f.anti, f, GLUON), (Term(ffv, colour="T"),), qcd=1)
+    if _YUKAWAS.get(f.name) in nonzero:
+        yield Vertex((f.anti, f, HIGGS), (Term(ffs, f"{_YUKAWAS[f.name]} / v", -1, colour),))
 
 
 def _quartic(coupling: str, sign: int) -> tuple[Term, ...]:
@@ -128,8 +151,38 @@ _BOSON_VERTICES = (
     Vertex((HIGGS,) * 4, (Term(ssss, "MH MH / v v", -3),)),
 )
 
-STANDARD_MODEL = Model(
-    (GLUON, PHOTON, Z, W, HIGGS, *(f for doublet in _DOUBLETS for f in doublet)),
-    (*_BOSON_VERTICES, *(v for doublet in _DOUBLETS for v in _fermion_vertices(*doublet))),
-    _parameters,
-)
+
+def _restricted(f: Particle, nonzero: frozenset[str]) -> Particle:
+    if f.mass not in nonzero:
+        return replace(f, mass=None, width=None)
+    return replace(f, width=None) if f.width in _SWITCHES - nonzero else f
+
+
+@cache
+def _model(nonzero: frozenset[str]) -> Model:
+    """With those of `_SWITCHES` that are `nonzero`."""
+    doublets = [(_restricted(a, nonzero), _restricted(b, nonzero)) for a, b in _DOUBLETS]
+    vertices = list(_BOSON_VERTICES)
+    for doublet in doublets:
+        for _, lower in doublets:
+            if lower.colour == doublet[0].colour:
+                vertices += _charged_currents(doublet[0], lower, nonzero)
+        vertices += [vertex for f in doublet for vertex in _neutral_currents(f, nonzero)]
+    # Large enough that no amplitude which these allow could be taken for rounding.
+    examples = DEFAULTS | dict.fromkeys(sorted(nonzero & _OFF_BY_DEFAULT), 10.0)
+    if "g Vus" in nonzero:
+        examples |= {"lambda": 0.5, "A": 0.8, "rho": 0.3, "eta": 0.4}
+
+    def parameters(card: ParamCard | None) -> dict[str, float]:
+        return _parameters(read_inputs(card, _PARTICLES) if card else examples)
+
+    return Model((*_BOSONS, *itertools.chain(*doublets)), tuple(vertices), parameters)
+
+
+def standard_model(card: ParamCard | None) -> Model:
+    """The model with the masses and couplings that `card` has, or with MadGraph's default ones."""
+    values = _parameters(read_inputs(card, _PARTICLES) if card else DEFAULTS)
+    return _model(frozenset(name for name in _SWITCHES if values.get(name)))
+
+
+STANDARD_MODEL = standard_model(None)

@@ -17,16 +17,17 @@ from fieldwright.amplitudes.events.run_card import in_folder
 from fieldwright.amplitudes.events.subprocesses import Family, families
 from fieldwright.amplitudes.model import Particle
 from fieldwright.amplitudes.process import Process, parse_request
-from fieldwright.amplitudes.standard_model import STANDARD_MODEL
+from fieldwright.amplitudes.standard_model import standard_model
 
 
 class Experiment:
     def __init__(self, settings: EventInput) -> None:
-        self.settings, self.request = settings, parse_request(settings.process, STANDARD_MODEL)
+        card = ParamCard(settings.param_card) if settings.param_card else None
+        model = standard_model(card)
+        self.settings, self.request = settings, parse_request(settings.process, model)
         if len(self.request.incoming) != 2:
             raise self.request.error("a cross section needs two incoming particles")
-        card = ParamCard(settings.param_card) if settings.param_card else None
-        self.parameters = STANDARD_MODEL.parameters(card)
+        self.parameters = model.parameters(card)
         self.beams = self._beams()
         pdf = in_folder(settings.beams.pdf, DEFAULT_SET) if settings.beams.pdf else DEFAULT_SET
         self.grid = read_grid(*find_set(pdf)) if self.beams.has_partons else None

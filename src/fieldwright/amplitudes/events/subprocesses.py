@@ -87,8 +87,13 @@ def _candidates(request: Request, qed: frozenset[int], mirror: bool) -> Iterator
         balanced = abs(after - numbers[a] - numbers[b]).max(axis=1) < 1e-6
         for state in itertools.compress(finals, balanced):
             outgoing = _in_standard_order(request.outgoing, (a, b), state)
-            text = _name((a, b), outgoing)
-            yield Process(text, request.model, (a, b), outgoing, request.forbidden, qed), mirrored
+            # An exchanged particle cannot decay. A width would spoil the gauge cancellations
+            # between such diagrams at high energy.
+            process = Process(
+                _name((a, b), outgoing), request.model, (a, b), outgoing, request.forbidden, qed,
+                t_channel_widths=False,
+            )  # fmt: skip
+            yield process, mirrored
 
 
 def _survey(process: Process, amplitudes: Amplitudes, known: dict[Any, int]) -> tuple[Any, Any]:
