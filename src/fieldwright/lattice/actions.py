@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 import fieldwright as fw
 from fieldwright.lattice import observables
-from fieldwright.lattice.gauge_field import GaugeField
+from fieldwright.lattice.gauge_field import GaugeField, require_periodic
 from fieldwright.lattice.paths import InGroup, rectangle_staple, staple, staples
 
 #: c1, the weight of the rectangles. That of the plaquettes is 1 - 8 c1.
@@ -55,6 +55,7 @@ class Action(ABC):
 
     def force(self, U: GaugeField) -> fw.Field:
         """dP/dt, in the algebra."""
+        require_periodic(U)
         self.kick(force := U.like(U.group.algebra), U, 1.0)
         return force
 

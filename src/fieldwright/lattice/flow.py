@@ -1,18 +1,22 @@
 """The Wilson flow, and the scales t0 and w0 that it defines."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 import fieldwright as fw
-from fieldwright.lattice.gauge_field import GaugeField, link_update
+from fieldwright.lattice.gauge_field import GaugeField, link_update, require_periodic
 from fieldwright.lattice.observables import energy_and_charge, plaquette
 from fieldwright.lattice.paths import staples
 
 MAX_FLOW_STEPS = 1_000_000
+DEFAULT_STEP = 0.02
+#: The shortest waves decay as exp(-16 t), so the scheme is unstable beyond a step of 0.157, and
+#: already damps them wrongly beyond this one. A longer step is taken in parts of `DEFAULT_STEP`.
+MAX_WHOLE_STEP = 0.1
 
 # Luescher's third-order scheme (arXiv:1006.4518) with one stored field: each stage sets
 # Z <- keep * Z + weight * step * force, and then U <- exp(Z) U.
@@ -34,30 +38,60 @@ class FlowPoint(NamedTuple):
 
 def flow_steps(time: float, step: float) -> int:
     """The fewest equal steps, none longer than `step`, that reach `time`."""
-    if not (time >= 0 and step > 0 and time / step <= MAX_FLOW_STEPS):
+    shortest = step if step <= MAX_WHOLE_STEP else DEFAULT_STEP
+    if not (time >= 0 and 0 < step < math.inf and time / shortest <= MAX_FLOW_STEPS):
         raise fw.FieldwrightError(
             f"a flow needs time >= 0 and step > 0 with at most {MAX_FLOW_STEPS:,} steps, "
             f"not time {time} and step {step}"
         )
-    return math.ceil(time / step - 1e-9)
+    return max(1, math.ceil(time / step - 1e-9)) if time else 0
 
 
-def wilson_flow(U: GaugeField, time: float, step: float = 0.02) -> Iterator[FlowPoint]:
-    """Flow `U` in place, giving its observables at time 0 and after each step.
+def wilson_flow(
+    U: GaugeField, time: float, step: float = DEFAULT_STEP, *, stepwise: bool = False
+) -> Iterator[FlowPoint]:
+    """Flow `U` in place to `time`. The step is shortened if need be, so that the last ends there.
 
-    The step is shortened if need be, so that the last one ends at `time`.
+    The result gives the observables at time 0 and after each step. A loop over it takes `U` along
+    the flow once more, so that `U` is at the time of each point, and stays there after a `break`.
+    With `stepwise` only that loop moves `U`, which saves the first pass and a copy of the links.
     """
-    count, Z = flow_steps(time, step), U.like(U.group.algebra)
-    with fw.record() as advance:
-        for keep, weight in _STAGES:
-            flow_force(U.domain, Z, U, keep, weight * time / max(count, 1))
-            link_update(U.domain, U, Z, 1.0)
-    for done in range(count + 1):
+    require_periodic(U)
+    count = flow_steps(time, step)
+    advance = _one_step(U, time, max(count, 1))
+    start = None if stepwise else U.copy()
+
+    def points() -> Iterator[FlowPoint]:
+        if start is not None:
+            U.assign(start)
+        for done in range(count + 1):
+            with fw.region("flow"):
+                if done:
+                    advance()
+                point = FlowPoint(time * done / max(count, 1), plaquette(U), *energy_and_charge(U))
+            yield point
+
+    if not stepwise:
         with fw.region("flow"):
-            if done:
+            for _ in range(count):
                 advance()
-            point = FlowPoint(time * done / max(count, 1), plaquette(U), *energy_and_charge(U))
-        yield point
+    return points()
+
+
+def _one_step(U: GaugeField, time: float, count: int) -> Callable[[], None]:
+    """A function that flows `U` by time / count."""
+    is_whole = time / count <= MAX_WHOLE_STEP * (1 + 1e-9)
+    parts, Z = 1 if is_whole else flow_steps(time / count, DEFAULT_STEP), U.like(U.group.algebra)
+    with fw.record() as stages:
+        for keep, weight in _STAGES:
+            flow_force(U.domain, Z, U, keep, weight * time / (count * parts))
+            link_update(U.domain, U, Z, 1.0)
+
+    def advance() -> None:
+        for _ in range(parts):
+            stages()
+
+    return advance
 
 
 def flow_scales(times: ArrayLike, energies: ArrayLike, reference: float = 0.3) -> dict[str, Any]:

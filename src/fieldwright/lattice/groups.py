@@ -14,6 +14,10 @@ _SIZES = {"SU": (2, 3, 4, 5, 6), "Sp": (2, 4, 6, 8)}
 
 #: 1 and i times the Pauli matrices.
 QUATERNION_UNITS = ([[1, 0], [0, 1]], [[0, 1j], [1j, 0]], [[0, 1], [-1, 0]], [[1j, 0], [0, -1j]])
+#: Single precision reaches this squared defect. Each further step of `unitary_part` squares it.
+_POLAR_TOLERANCE = 1e-10
+#: A small singular value grows by half in each step, so these reach it from 1e-10.
+_POLAR_STEPS = 64
 
 
 def from_two_rows(matrix: fw.Matrix, det: Any = 1) -> fw.Matrix:
@@ -21,6 +25,24 @@ def from_two_rows(matrix: fw.Matrix, det: Any = 1) -> fw.Matrix:
     a, b = matrix.row(0), matrix.row(1)
     third = fw.Vector((a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2]).conjugate() for i in range(3))
     return fw.Matrix([a, b, third * det])
+
+
+def unitary_part(start: fw.Matrix, tolerance: float, most_steps: int) -> tuple[Any, Any]:
+    """W = V (V^H V)^(-1/2) by the Newton-Schulz iteration, for a V of norm at most 1.
+
+    Degenerate eigenvalues do not harm it. With W comes |1 - W^H W|^2 before the last step, which
+    is above `tolerance` only if V is singular.
+    """
+
+    def improve(state: Any) -> Any:
+        W, _, steps = state
+        defect = 1 - (W.H @ W).assume("hermitian")
+        return W + W @ defect / 2, fw.norm2(defect), steps + 1
+
+    W, defect, _ = fw.while_loop(
+        lambda state: (state[1] > tolerance) & (state[2] < most_steps), improve, (start, 1.0, 0)
+    )
+    return W, defect
 
 
 class Group(fw.Element):
@@ -52,10 +74,14 @@ class Group(fw.Element):
 
     def algebra_part(self, matrix: fw.Matrix) -> fw.Matrix:
         """The orthogonal projection onto the algebra."""
+        return self._with_structure(matrix).antihermitian_part().traceless()
+
+    def _with_structure(self, matrix: fw.Matrix) -> fw.Matrix:
+        """In Sp(2N), the orthogonal projection onto the matrices [[A, B], [-B*, A*]]."""
         if self.is_symplectic and "quaternionic" not in matrix.structure:
             J = self.symplectic_form
             matrix = (0.5 * (matrix + J @ matrix.conjugate() @ J.T)).assume("quaternionic")
-        return matrix.antihermitian_part().traceless()
+        return matrix
 
     @property
     def symplectic_form(self) -> fw.Matrix:
@@ -86,7 +112,27 @@ class Group(fw.Element):
         return sum(p * T for p, T in zip(weights, self.generators, strict=True))
 
     def project(self, matrix: fw.Matrix) -> fw.Matrix:
-        """Onto the group by Gram-Schmidt on the rows. Gaussian matrices go to the Haar measure."""
+        """The unitary factor W of the polar decomposition, times det(W)^(-1/N) in SU(N).
+
+        It is gauge covariant: g M h goes to g project(M) h. In SU(2) and Sp(2N) it is the nearest
+        element of the group. A singular matrix has no projection, and gives NaN.
+        """
+        V = self._with_structure(matrix)
+        V = V / fw.sqrt(fw.norm2(V) + 1e-300)
+        W, defect = unitary_part(V, _POLAR_TOLERANCE, _POLAR_STEPS)
+        W = W @ (3 - W.H @ W) / 2  # One more step, for double precision.
+        if not self.is_symplectic:
+            det = W.determinant()
+            angle = fw.atan2(det.imag, det.real) / self.n
+            W *= fw.Complex(fw.cos(angle), -fw.sin(angle))
+        projected: fw.Matrix = W * fw.where(defect <= _POLAR_TOLERANCE, 1.0, math.nan)
+        return projected
+
+    def _gram_schmidt(self, matrix: fw.Matrix) -> fw.Matrix:
+        """Onto the group, row by row. Gaussian matrices go to the Haar measure.
+
+        It is cheap but depends on the gauge, so it is for noise and for rounding errors alone.
+        """
         J = self.symplectic_form if self.is_symplectic else None
         rows: list[fw.Vector] = []
         partners: list[fw.Vector] = []

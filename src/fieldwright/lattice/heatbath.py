@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import fieldwright as fw
-from fieldwright.lattice.gauge_field import GaugeField
+from fieldwright.lattice.gauge_field import GaugeField, require_periodic
 from fieldwright.lattice.groups import QUATERNION_UNITS
 from fieldwright.lattice.paths import staples
+from fieldwright.lattice.streams import chain_stream
 
 
 def _quaternion(components: Sequence[fw.Scalar]) -> Any:
@@ -75,27 +77,52 @@ def over_relax(x: fw.Site, U: Any, mu: fw.Direction) -> None:
 
 
 class HeatBath:
-    """Updates `U` in place for the Wilson action at `beta`. All extents must be even."""
+    """Updates `U` in place for the Wilson action at `beta`. All extents must be even.
+
+    `seed` and `stream` are as for `HMC`.
+    """
 
     def __init__(
-        self, U: GaugeField, beta: float, *, overrelaxation: int = 4, seed: int = 1
+        self,
+        U: GaugeField,
+        beta: float,
+        *,
+        overrelaxation: int = 4,
+        seed: int = 1,
+        stream: str | None = None,
     ) -> None:
-        if beta < 0:
-            raise fw.FieldwrightError(f"the heat bath needs beta >= 0, not {beta}")
-        self.U = U
-        #: With `U`, the counter of this stream is the whole state of the Markov chain.
-        self.random = fw.Random(seed, "heat bath", backend=U.backend)
-        lattice = U.lattice
+        if not 0 <= beta < math.inf:
+            raise fw.FieldwrightError(f"the heat bath needs a finite beta >= 0, not {beta}")
+        if overrelaxation < 0:
+            raise fw.FieldwrightError(f"`overrelaxation` is 0 or more, not {overrelaxation}")
+        require_periodic(U)
+        self.U, self._beta, self._overrelaxation = U, float(beta), overrelaxation
+        self._seed, self._stream = seed, stream
         # The links of one direction and one parity are in none of each other's staples.
-        sets = [(half, mu) for mu in lattice.directions for half in (lattice.even, lattice.odd)]
-        with fw.record() as self._sweeps:
-            for half, mu in sets:
-                heat_bath(half, U, mu, float(beta), self.random)
-            for half, mu in sets * overrelaxation:
-                over_relax(half, U, mu)
+        halves = U.lattice.even, U.lattice.odd
+        self._sets = [(half, mu) for mu in U.lattice.directions for half in halves]
+
+    @cached_property
+    def random(self) -> fw.Random:
+        """With `U`, the name and counter of this stream are the whole state of the Markov chain."""
+        stream = self._stream or chain_stream(self.U, "heat bath")
+        return fw.Random(self._seed, stream, backend=self.U.backend)
+
+    @cached_property
+    def _sweeps(self) -> fw.Recording:
+        random = self.random
+        with fw.record() as sweeps:
+            for half, mu in self._sets:
+                heat_bath(half, self.U, mu, self._beta, random)
+            for half, mu in self._sets * self._overrelaxation:
+                over_relax(half, self.U, mu)
+        return sweeps
 
     def sweep(self) -> None:
         """One heat-bath sweep and the over-relaxation sweeps that follow it."""
+        require_periodic(self.U)
+        sweeps = self._sweeps
         with fw.region("sweep"):
-            self._sweeps()
-            self.U.project()
+            sweeps()
+            self.U._reunitarise()
+        self.U._last_stream = self.random.stream

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import fieldwright as fw
 from fieldwright.lattice.force_meter import ForceMeter
-from fieldwright.lattice.gauge_field import GaugeField, link_update
+from fieldwright.lattice.gauge_field import GaugeField, link_update, require_periodic
 from fieldwright.lattice.integrators import Level, schedule
+from fieldwright.lattice.streams import chain_stream
 
 
 @fw.kernel
@@ -34,7 +36,9 @@ class Trajectory(NamedTuple):
 class HMC:
     """Updates `U` in place by trajectories of H = S(U) - sum tr P^2, with dU/dt = P U.
 
-    With `monitor` it measures forces for `statistics`.
+    With `monitor` it measures forces for `statistics`. The random numbers come from
+    `fw.Random(seed, stream)`. By default the stream depends on the links at the first trajectory,
+    so that a chain which continues another does not repeat its numbers.
     """
 
     def __init__(
@@ -45,10 +49,11 @@ class HMC:
         length: float = 1.0,
         seed: int = 1,
         monitor: bool = False,
+        stream: str | None = None,
     ) -> None:
+        require_periodic(U)
         self.U, self.momenta = U, U.like(U.group.algebra)
-        #: With `U`, the counter of this stream is the whole state of the Markov chain.
-        self.random = fw.Random(seed, "hmc", backend=U.backend)
+        self._seed, self._stream = seed, stream
         self.actions = [action for level in levels for action in level.actions]
         self._before = U.like()
         steps = list(schedule(levels, length))
@@ -62,6 +67,12 @@ class HMC:
                 for action in level.actions:
                     with self._meter.around(action, turn) if self._meter else nullcontext():
                         action.kick(self.momenta, U, step)
+
+    @cached_property
+    def random(self) -> fw.Random:
+        """With `U`, the name and counter of this stream are the whole state of the Markov chain."""
+        stream = self._stream or chain_stream(self.U, "hmc")
+        return fw.Random(self._seed, stream, backend=self.U.backend)
 
     def statistics(self) -> list[dict[str, float]]:
         """For each of `actions`: the rms force on a link in the last trajectory, if monitored.
@@ -87,13 +98,14 @@ class HMC:
         with fw.region("molecular dynamics"):
             self._evolution()
             # Each update leaves the group by a rounding error; this stops them from adding up.
-            self.U.project()
+            self.U._reunitarise()
 
     def trajectory(self, metropolis: bool = True) -> Trajectory:
         """One update. Without `metropolis` it is always accepted, which is only for warming up.
 
         If it fails, the links and the random stream are left as they were before it.
         """
+        require_periodic(self.U)
         with fw.region("trajectory"):
             self._before.assign(self.U)
             counter = self.random.counter
@@ -106,6 +118,7 @@ class HMC:
             accepted = math.log(metropolis_number(fw.ONCE, self.random)) < -dh or not metropolis
             if not accepted:
                 self.U.assign(self._before)
+        self.U._last_stream = self.random.stream
         return Trajectory(dh, accepted)
 
     def _propose(self) -> float:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import fieldwright as fw
-from fieldwright.lattice.gauge_field import GaugeField
+from fieldwright.lattice.gauge_field import GaugeField, require_periodic
 from fieldwright.lattice.paths import field_strength, loop_trace
 
 
@@ -51,6 +51,7 @@ def clover_sums(x: fw.Site, U: Any, traceless: bool) -> Any:
 
 
 def _plaquettes(U: GaugeField) -> tuple[float, float]:
+    require_periodic(U)
     spatial, temporal = plaquette_sum(U.lattice, U)
     return spatial / (3 * U.lattice.volume), temporal / (3 * U.lattice.volume)
 
@@ -60,17 +61,31 @@ def plaquette(U: GaugeField) -> float:
     return sum(_plaquettes(U)) / 2
 
 
+def header_plaquette(U: GaugeField) -> float:
+    """As files state it: over all 6 V plaquettes, also those that a boundary leaves out."""
+    return float(sum(plaquette_sum(U.lattice, U)) / (6 * U.lattice.volume))
+
+
+def header_link_trace(U: GaugeField) -> float:
+    """As files state it: over all 4 V links."""
+    return float(link_trace_sum(U.domain, U) / (4 * U.group.n * U.lattice.volume))
+
+
 def rectangle(U: GaugeField) -> float:
     """The mean of Re tr / N over sites and the twelve orientations of the 2x1 loop."""
+    require_periodic(U)
     return float(rectangle_sum(U.domain, U) / (12 * U.lattice.volume))
 
 
 def link_trace(U: GaugeField) -> float:
-    return float(link_trace_sum(U.domain, U) / (4 * U.group.n * U.lattice.volume))
+    """The mean of Re tr / N over the links."""
+    require_periodic(U)
+    return header_link_trace(U)
 
 
 def polyakov_loop(U: GaugeField) -> complex:
     """The mean over space of tr / N of the line around the time direction."""
+    require_periodic(U)
     *space, extent = U.lattice.shape
     lines = [U.like(domain=U.lattice) for _ in range(2)]
     for t in reversed(range(extent)):  # Slice by slice, since they may be on different ranks.
@@ -84,6 +99,7 @@ def energy_and_charge(U: GaugeField, traceless: bool = False) -> tuple[float, fl
 
     Grid leaves the trace in the field strength; openQCD removes it, as `traceless` does.
     """
+    require_periodic(U)
     energy, charge = clover_sums(U.lattice, U, traceless)
     return energy / U.lattice.volume, charge / (4 * math.pi**2)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import fieldwright as fw
 from fieldwright.lattice.exponential import exponential
-from fieldwright.lattice.gauge_field import GaugeField
+from fieldwright.lattice.gauge_field import GaugeField, require_periodic
 from fieldwright.lattice.paths import staples
 
 MAX_STOUT_STEPS = 100
@@ -40,6 +40,7 @@ class StoutLinks(GaugeField):
         self.update()
 
     def update(self) -> None:
+        require_periodic(self._source)
         self._source.update()
         with fw.region("smearing"):
             for V, U in zip(self._stages, [self._source, *self._stages], strict=False):

@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 import fieldwright as fw
+from fieldwright.lattice.groups import unitary_part
 from fieldwright.lattice.paths import path
 
 #: The weight of each staple of 3, 5 and 7 links.
@@ -37,19 +38,9 @@ def add_lepage(x: fw.Site, mu: fw.Direction, total: Any, U: Any, weight: float) 
 
 @fw.kernel
 def unitarise(x: fw.Site, mu: fw.Direction, V: Any) -> None:
-    """V (V^H V)^(-1/2) by the Newton-Schulz iteration, which degenerate eigenvalues do not harm."""
-
-    def improve(state: Any) -> Any:
-        W, _, steps = state
-        defect = 1 - (W.H @ W).assume("hermitian")
-        return W + W @ defect / 2, fw.norm2(defect), steps + 1
-
+    """The projection onto U(N)."""
     start = V[mu, x] / fw.sqrt(fw.norm2(V[mu, x]) + 1e-300)
-    V[mu, x], _, _ = fw.while_loop(
-        lambda state: (state[1] > 1e-18) & (state[2] < _MAX_PROJECTION_STEPS),
-        improve,
-        (start, 1.0, 0),
-    )
+    V[mu, x], _ = unitary_part(start, 1e-18, _MAX_PROJECTION_STEPS)
 
 
 @fw.kernel
