@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import tomli_w
-
 import fieldwright as fw
 from fieldwright import lattice, runs
 from fieldwright.amplitudes import MatrixElement
@@ -16,7 +14,7 @@ from fieldwright.amplitudes.events.simulation import generate_events
 from fieldwright.amplitudes.momenta import read_momenta
 from fieldwright.backends.cache import cache_folder
 from fieldwright.backends.registry import BACKENDS, get_backend
-from fieldwright.files import refuse_existing
+from fieldwright.files import refuse_existing, toml_text
 from fieldwright.lattice import benchmarks as lattice_benchmarks
 from fieldwright.lattice.ensemble import generate
 from fieldwright.lattice.fermions import benchmarks as fermion_benchmarks
@@ -24,6 +22,7 @@ from fieldwright.lattice.fermions.inputs import MesonInput
 from fieldwright.lattice.fermions.spectrum import measure_mesons
 from fieldwright.lattice.flow import flow_steps
 from fieldwright.lattice.inputs import GaugeInput, parse_shape
+from fieldwright.lattice.observables import header_plaquette
 from fieldwright.profiling import bench as timing
 from fieldwright.profiling.profile import versions
 from fieldwright.profiling.roofline import ceilings
@@ -60,6 +59,7 @@ __all__ = [
     "tune",
 ]
 
+_Shape = str | Sequence[int] | None
 _Source = str | Path | Mapping[str, Any]
 #: For each value of the key `simulation`: its input and the function that runs it.
 _SIMULATIONS: dict[str, Any] = {
@@ -127,22 +127,31 @@ def tune(
 def import_amss_input(path: str | Path, out: str | Path, *, overwrite: bool = False) -> None:
     """Write AMSS-NCKU's input.par as a TOML input."""
     tables = {"format": 1} | read_amss_input(path)
-    refuse_existing(out, overwrite)
-    with fw.atomic_write(out) as file:
-        tomli_w.dump(tables, file)
+    with fw.atomic_write(out, overwrite=overwrite) as file:
+        file.write(toml_text(tables).encode())
+
+
+def _extents(shape: _Shape) -> list[int] | None:
+    return None if shape is None else parse_shape(shape if isinstance(shape, str) else list(shape))
 
 
 def measure_file(
-    path: str | Path, *, group: str | None = None, flow_time: float = 0.0, flow_step: float = 0.02
+    path: str | Path,
+    *,
+    group: str | None = None,
+    shape: _Shape = None,
+    flow_time: float = 0.0,
+    flow_step: float = 0.02,
 ) -> dict[str, Any]:
     """The gauge observables of a stored configuration, and under "flow" those after a flow."""
     steps = flow_steps(flow_time, flow_step)
-    U = lattice.read_configuration(path, group)
+    U = lattice.read_configuration(path, group, shape=_extents(shape))
     results = lattice.measure(U)
     if steps:
         points = []
         with runs.Progress("flow step", steps) as progress:
-            for done, point in enumerate(lattice.wilson_flow(U, flow_time, flow_step)):
+            flow = lattice.wilson_flow(U, flow_time, flow_step, stepwise=True)
+            for done, point in enumerate(flow):
                 points.append(point)
                 progress.update(done)
         scales = lattice.flow_scales([p.time for p in points], [p.energy_density for p in points])
@@ -161,15 +170,17 @@ def convert_file(
     format: str,
     *,
     group: str | None = None,
+    shape: _Shape = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Write the links of a stored configuration in another format."""
-    U = lattice.read_configuration(path, group)
+    refuse_existing(out, overwrite)
+    U = lattice.read_configuration(path, group, shape=_extents(shape))
     lattice.write_configuration(U, out, format, overwrite=overwrite)
     return {
         "group": U.group.name,
         "shape": list(U.lattice.shape),
-        "plaquette": lattice.plaquette(U),
+        "plaquette": header_plaquette(U),
     }
 
 
@@ -179,6 +190,7 @@ def pion(
     solver: Mapping[str, Any] | None = None,
     *,
     group: str | None = None,
+    shape: _Shape = None,
 ) -> dict[str, Any]:
     """The pion correlator from a point source at the origin, given two tables of a meson input."""
     tables = {
@@ -189,7 +201,7 @@ def pion(
     settings = MesonInput.from_dict(tables)
     if len(settings.fermions.mass) != 1:
         raise fw.FieldwrightError("the pion takes one mass; a `mesons` input takes several")
-    U = lattice.read_configuration(path, group, reunitarise=True)
+    U = lattice.read_configuration(path, group, reunitarise=True, shape=_extents(shape))
     D = settings.fermions.operator(U, settings.fermions.mass[0])
     found = lattice.meson_correlators(D, settings.solver.for_lattice(U.lattice))
     return {

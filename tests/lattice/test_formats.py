@@ -44,7 +44,6 @@ def test_other_groups(tmp_path, group, format):
     ("name", "format", "header"),
     [
         ("su3_6x4x4x8.openqcd", "openqcd", 24),
-        ("su3_6x4x4x8_open.openqcd", "openqcd", 24),
         ("milc_4x4x4x4_le.milc", "milc", 84),
     ],
 )
@@ -108,9 +107,3 @@ def test_the_convert_command(tmp_path):
     assert json_of("lattice", "measure", out) == json_of("lattice", "measure", original)
     assert "exists already" in error_of("lattice", "convert", original, out, "--format", "milc")
     assert out.read_bytes() == content
-
-
-def test_open_boundaries_stay_zero_and_get_a_warning():
-    with pytest.warns(UserWarning, match="has open boundaries"):
-        U = read_configuration(CONFIGURATIONS / "su3_6x4x4x8_open.openqcd", reunitarise=True)
-    assert not U.to_numpy()[:, :, :, -1, 3].any()

@@ -17,13 +17,15 @@ from fieldwright.lattice import (
 OUR_NAMES = {"E_clover": "energy_density", "Q_clover": "topological_charge"}
 
 
-@pytest.mark.parametrize("name", LATTICE_REFERENCE["files"])
+@pytest.mark.parametrize(
+    "name", [name for name in LATTICE_REFERENCE["files"] if "_open." not in name]
+)
 def test_values_of_the_peers(compiled, name):
     reference, U = LATTICE_REFERENCE["files"][name], read_configuration(reference_file(name))
     assert (U.group.name, list(U.lattice.shape)) == (reference["group"], reference["dims_xyzt"])
     time, tolerance = 0.0, 1e-9 if "f32" in name else 1e-10
     for values in sorted(reference["gauge"], key=lambda values: values["flow_time"]):
-        *_, last = wilson_flow(U, values["flow_time"] - time, step=0.02)
+        *_, last = wilson_flow(U, values["flow_time"] - time, step=0.02, stepwise=True)
         time, ours = values["flow_time"], measure(U)
         assert last.energy_density == ours["energy_density"]
         energy, charge = energy_and_charge(U, traceless=True)

@@ -20,14 +20,21 @@ from fieldwright.cli.shared import (
 )
 
 app = new_app("Lattice gauge theory.")
+GroupOption = Annotated[str | None, typer.Option(help="Default: recognised from the links.")]
+ShapeOption = Annotated[
+    str | None, typer.Option(help="Such as 8x8x8x16, for an ILDG file that does not state it.")
+]
 
 
 @app.command()
 def measure(
     file: Annotated[Path, typer.Argument(help="A gauge configuration.")],
-    group: Annotated[str | None, typer.Option(help="Default: recognised from the links.")] = None,
-    flow_time: Annotated[float, typer.Option(help="Also measure after a Wilson flow.")] = 0.0,
-    flow_step: float = 0.02,
+    group: GroupOption = None,
+    shape: ShapeOption = None,
+    flow_time: Annotated[
+        float | None, typer.Option(help="Also measure after a Wilson flow.")
+    ] = None,
+    flow_step: Annotated[float | None, typer.Option(help="Its step. Default: 0.02.")] = None,
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,
     ranks: RanksOption = None,
@@ -35,9 +42,11 @@ def measure(
 ) -> None:
     """Measure the gauge observables of a configuration."""
     run_on(backend, threads, ranks)
-    show(
-        commands.measure_file(file, group=group, flow_time=flow_time, flow_step=flow_step), as_json
-    )
+    if flow_time is None and flow_step is not None:
+        raise typer.BadParameter("--flow-step needs --flow-time")
+    given = {"flow_time": flow_time, "flow_step": flow_step}
+    flow = {key: value for key, value in given.items() if value is not None}
+    show(commands.measure_file(file, group=group, shape=shape, **flow), as_json)
 
 
 @app.command()
@@ -45,7 +54,8 @@ def convert(
     file: Annotated[Path, typer.Argument(help="A gauge configuration in any format.")],
     out: Annotated[Path, typer.Argument(help="The file to write.")],
     format: Annotated[str, typer.Option(help="nersc, ildg, scidac, openqcd or milc.")],
-    group: Annotated[str | None, typer.Option(help="Default: recognised from the links.")] = None,
+    group: GroupOption = None,
+    shape: ShapeOption = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT.")] = False,
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,
@@ -54,7 +64,10 @@ def convert(
 ) -> None:
     """Write the links of a configuration in another format."""
     run_on(backend, threads, ranks)
-    show(commands.convert_file(file, out, format, group=group, overwrite=overwrite), as_json)
+    results = commands.convert_file(
+        file, out, format, group=group, shape=shape, overwrite=overwrite
+    )
+    show(results, as_json)
 
 
 @app.command()
@@ -70,7 +83,8 @@ def pion(
     time_boundary: Annotated[str, typer.Option(help="periodic or antiperiodic.")] = "antiperiodic",
     representation: str = "fundamental",
     tolerance: Annotated[float, typer.Option(help="Of the residual on each time slice.")] = 1e-12,
-    group: Annotated[str | None, typer.Option(help="Default: recognised from the links.")] = None,
+    group: GroupOption = None,
+    shape: ShapeOption = None,
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,
     ranks: RanksOption = None,
@@ -79,10 +93,10 @@ def pion(
     """The pion correlator from a point source at the origin."""
     run_on(backend, threads, ranks)
     fermions = {"action": action, "mass": mass, "time_boundary": time_boundary}
-    optional = {"csw": csw, "exponential": exponential, "naik_epsilon": naik_epsilon}
-    fermions |= {key: value for key, value in optional.items() if value}
+    optional = {"csw": csw, "exponential": exponential or None, "naik_epsilon": naik_epsilon}
+    fermions |= {key: value for key, value in optional.items() if value is not None}
     fermions["representation"] = representation
-    results = commands.pion(file, fermions, {"tolerance": tolerance}, group=group)
+    results = commands.pion(file, fermions, {"tolerance": tolerance}, group=group, shape=shape)
     if not as_json:
         results["correlator"] = {f"t = {t}": c for t, c in enumerate(results["correlator"])}
     show(results, as_json)

@@ -12,7 +12,7 @@ from fieldwright.lattice import observables
 from fieldwright.lattice.actions import Action, GaugeAction
 from fieldwright.lattice.analysis import summarise, summarise_actions
 from fieldwright.lattice.flow import FlowPoint, wilson_flow
-from fieldwright.lattice.formats import read_configuration
+from fieldwright.lattice.formats import read_links
 from fieldwright.lattice.formats.nersc import write_nersc
 from fieldwright.lattice.formats.stored import project_rounded
 from fieldwright.lattice.gauge_field import GaugeField
@@ -80,12 +80,16 @@ class _Chain:
             with fw.region("set up"):
                 levels, monitor = _levels(settings, hmc, self.U), bool(settings.fermions)
                 self.algorithm = HMC(
-                    self.U, levels, length=hmc.length, seed=plan.seed, monitor=monitor
+                    self.U, levels, length=hmc.length, seed=plan.seed, monitor=monitor, stream="hmc"
                 )
         else:
             sweeps = settings.heatbath.overrelaxation if settings.heatbath else 0
             self.algorithm = HeatBath(
-                self.U, settings.gauge.beta, overrelaxation=sweeps, seed=plan.seed
+                self.U,
+                settings.gauge.beta,
+                overrelaxation=sweeps,
+                seed=plan.seed,
+                stream="heat bath",
             )
         self.algorithm.random.counter = saved["random_counter"] if saved else 0
         self.flowed = self.U.copy() if settings.flow else None
@@ -108,7 +112,7 @@ class _Chain:
     def _start(self, options: dict[str, Any]) -> None:
         lattice, plan = self.settings.lattice, self.settings.run
         if lattice.file:
-            stored = read_configuration(lattice.file, lattice.group, **options)
+            stored = read_links(lattice.file, lattice.group, False, lattice.shape, options)
             if stored.lattice != self.U.lattice:
                 raise fw.FieldwrightError(
                     f"{lattice.file} has shape {list(stored.lattice.shape)}, "
@@ -186,7 +190,9 @@ class _Chain:
             self.history.append([row[column] for column in self.history.columns])
             if flow and self._is_due(flow.every, self.done - plan.thermalise):
                 assert self.flowed and self.flow_history
-                points = wilson_flow(self.flowed.assign(self.U), flow.time, flow.step)
+                points = wilson_flow(
+                    self.flowed.assign(self.U), flow.time, flow.step, stepwise=True
+                )
                 self.flow_history.append(*[(self.done, *point) for point in points])
 
     def _save_configuration(self) -> None:

@@ -1,15 +1,23 @@
-"""Files of gauge configurations: NERSC, ILDG and SciDAC, MILC, openQCD."""
+"""Files of gauge configurations: NERSC, ILDG and SciDAC, MILC, openQCD, HiRep."""
 
+import stat
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import fieldwright as fw
-from fieldwright.lattice.formats import lime, milc, nersc, openqcd
+from fieldwright.lattice.formats import hirep, lime, milc, nersc, openqcd
 from fieldwright.lattice.gauge_field import GaugeField
 from fieldwright.lattice.groups import Group
 
-# openQCD's format has no magic number, so it is tried last.
-_READERS = (nersc.NerscReader, lime.LimeReader, milc.MilcReader, openqcd.OpenQcdReader)
+# The formats of openQCD and HiRep have no magic number, so they are tried last.
+_READERS = (
+    nersc.NerscReader,
+    lime.LimeReader,
+    milc.MilcReader,
+    openqcd.OpenQcdReader,
+    hirep.HiRepReader,
+)
 WRITERS = {
     "nersc": nersc.write_nersc,
     "ildg": lime.write_ildg,
@@ -20,23 +28,49 @@ WRITERS = {
 
 
 def read_configuration(
-    path: str | Path, group: Group | str | None = None, *, reunitarise: bool = False, **options: Any
+    path: str | Path,
+    group: Group | str | None = None,
+    *,
+    reunitarise: bool = False,
+    shape: Sequence[int] | None = None,
+    **options: Any,
 ) -> GaugeField:
     """Read a file, recognised by its content, and verify its checksums and stated observables.
 
     Symplectic links are recognised although their label says SU(N), unless `group` is given. With
-    `reunitarise`, links that were rounded to 32 bits are projected back onto the group. The options
-    are those of `GaugeField`.
+    `reunitarise`, links that were rounded to 32 bits are projected back onto the group. `shape` is
+    for a LIME file that does not state it. The options are those of `GaugeField`.
     """
+    extents = None if shape is None else fw.Lattice(shape).shape
+    U = read_links(path, group, reunitarise, extents, options)
+    if extents and extents != U.lattice.shape:
+        raise fw.FieldwrightError(
+            f"{path}: it has shape {list(U.lattice.shape)}, not {list(extents)}"
+        )
+    return U
+
+
+def read_links(
+    path: str | Path,
+    group: Group | str | None,
+    reunitarise: bool,
+    shape: Sequence[int] | None,
+    options: dict[str, Any],
+) -> GaugeField:
+    """As `read_configuration`, but a shape that the file states wins over `shape`."""
     try:
+        if not stat.S_ISREG(Path(path).stat().st_mode):
+            raise fw.FieldwrightError(f"cannot read {path}: it is a folder, a pipe or a device")
         with Path(path).open("rb") as file, fw.region("read configuration"):
             head = file.read(256)
             for reader in _READERS:
                 if reader.recognises(head):
-                    return reader(file, Path(path)).read(group, reunitarise, options)
+                    return reader(file, Path(path), shape).read(group, reunitarise, options)
     except OSError as error:
         raise fw.FieldwrightError(f"cannot read {path}: {error.strerror}") from error
-    raise fw.FieldwrightError(f"{path}: not a NERSC, ILDG, SciDAC, MILC or openQCD configuration")
+    raise fw.FieldwrightError(
+        f"{path}: not a NERSC, ILDG, SciDAC, MILC, openQCD or HiRep configuration"
+    )
 
 
 def write_configuration(

@@ -17,7 +17,7 @@ from fieldwright.lattice.formats.stored import (
     time_stamp,
     write_links,
 )
-from fieldwright.lattice.gauge_field import GaugeField
+from fieldwright.lattice.gauge_field import GaugeField, require_periodic
 
 _MAGIC = 20103
 #: Magic number, extents, time stamp, site order, two checksums.
@@ -53,6 +53,7 @@ class MilcReader(Reader):
 
 def write_milc(U: GaugeField, path: str | Path, *, overwrite: bool = False) -> None:
     require_su3(U, "MILC's format")
+    require_periodic(U)
     with new_file(path, overwrite) as file:
         file.seek(_HEADER_BYTES)
         sums, stamp = _checksums(write_links(file, U, "<c8")), time_stamp().encode()

@@ -10,14 +10,20 @@ from typing import Any
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.lattice.formats.stored import Piece, Reader, native, new_file, write_links
-from fieldwright.lattice.gauge_field import GaugeField
+from fieldwright.files import one_line
+from fieldwright.lattice.formats.stored import (
+    HEADER_TOLERANCE,
+    Piece,
+    Reader,
+    native,
+    new_file,
+    write_links,
+)
+from fieldwright.lattice.gauge_field import GaugeField, require_periodic
 from fieldwright.lattice.groups import Group
-from fieldwright.lattice.observables import link_trace, plaquette
+from fieldwright.lattice.observables import header_link_trace, header_plaquette
 
 MAX_HEADER_BYTES = 2**16
-#: Headers have few digits, and may describe the links before they were rounded to 32 bits.
-HEADER_TOLERANCE = 1e-5
 _FLOATING_POINT = {
     "IEEE64BIG": ">c16",
     "IEEE32BIG": ">c8",
@@ -26,7 +32,9 @@ _FLOATING_POINT = {
     "IEEE64": "<c16",
     "IEEE32": "<c8",
 }
-_OBSERVABLES = {"PLAQUETTE": plaquette, "LINK_TRACE": link_trace}
+_OBSERVABLES = {"PLAQUETTE": header_plaquette, "LINK_TRACE": header_link_trace}
+#: QDP++ and CPS give the quarks' boundary conditions here, which leave the links periodic.
+_PERIODIC = "PERIODIC", "ANTIPERIODIC", "1", "-1"
 
 
 class NerscReader(Reader):
@@ -48,9 +56,23 @@ class NerscReader(Reader):
             raise self.error(f"DATATYPE {label} is neither 4D_SUn_GAUGE_nxn nor 4D_SU3_GAUGE")
         n = int(match[1] or match[2])
         dtype = self._get("FLOATING_POINT", lambda text: _FLOATING_POINT[text.upper()], ">c8")
+        if self._get("FLOATING_POINT", str.upper, None) in ("IEEE32", "IEEE64"):
+            dtype = self._unstated_byte_order(dtype, n, end.end())
         shape = [self._get(f"DIMENSION_{axis}", int) for axis in (1, 2, 3, 4)]
         self.group = self._get("GAUGE_GROUP", Group, None)
+        self.last_stream = self._get("RANDOM_STREAM", str, "")
+        for key in (f"BOUNDARY_{axis}" for axis in (1, 2, 3, 4)):
+            if (boundary := self._get(key, str.upper, "PERIODIC")) not in _PERIODIC:
+                self.other_boundaries = f"boundaries with {key} = {boundary!r:.40}"
         self.locate(shape, (n if match[1] else 2, n), dtype, end.end(), self.size - end.end())
+
+    @np.errstate(all="ignore")
+    def _unstated_byte_order(self, little: str, n: int, start: int) -> str:
+        """IEEE32 is little-endian to Grid and big-endian to QDP++. A link's row has length 1."""
+        big = np.dtype(little).newbyteorder(">")
+        self.file.seek(start)
+        row = np.frombuffer(self.file.read(n * big.itemsize).ljust(n * big.itemsize), big)
+        return big.str if abs(np.linalg.norm(row) - 1) < 1e-4 else little
 
     def _get(self, key: str, parse: Callable[[str], Any], default: Any = ...) -> Any:
         texts = sorted({value for name, value in self.header if name == key})
@@ -89,11 +111,12 @@ def write_nersc(
     sequence_number: int = 0,
     overwrite: bool = False,
 ) -> None:
-    """Write a configuration as Grid does, with one more key, GAUGE_GROUP.
+    """Write a configuration as Grid does, with the further keys GAUGE_GROUP and RANDOM_STREAM.
 
     `floating_point` is IEEE64BIG, IEEE32BIG, IEEE64LITTLE or IEEE32LITTLE. `two_rows` leaves out
     the third row of SU(3) links.
     """
+    require_periodic(U)
     n = U.group.n
     if floating_point not in _FLOATING_POINT:
         raise fw.FieldwrightError(f"FLOATING_POINT is one of {', '.join(_FLOATING_POINT)}")
@@ -111,6 +134,8 @@ def write_nersc(
         # Grid knows little-endian single precision only by the shorter name.
         "FLOATING_POINT": floating_point.replace("32LITTLE", "32"),
     }
+    if U._last_stream:
+        keys["RANDOM_STREAM"] = one_line(U._last_stream)
 
     def header(checksum: int) -> bytes:
         lines = "".join(f"{key} = {value}\n" for key, value in keys.items())

@@ -5,7 +5,6 @@ It has no checksum. Its header has the mean plaquette trace at full precision, w
 
 import math
 import struct
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,17 @@ from typing import Any
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.lattice.formats.stored import Piece, Reader, new_file, require_su3
+from fieldwright.lattice.formats.stored import (
+    PLAQUETTE_TOLERANCE,
+    Piece,
+    Reader,
+    new_file,
+    require_su3,
+)
 from fieldwright.lattice.gauge_field import GaugeField
-from fieldwright.lattice.observables import plaquette
+from fieldwright.lattice.observables import header_plaquette
 
 _HEADER = struct.Struct("<4id")
-_PLAQUETTE_TOLERANCE = {"double": 1e-11, "single": 1e-5}
 #: How many odd sites are read at a time.
 _RUN = 1024
 
@@ -57,8 +61,7 @@ class OpenQcdReader(Reader):
         """Backwards in time, since the time links of even sites are stored in the next slice."""
         space, sites = self.shape[:3], math.prod(self.shape[:3])
         links = np.empty((sites, 4, 3, 3), complex)
-        ends = np.array(list(fw.Lattice(self.shape).pieces(sites)))
-        times = range(ends.min() // sites, -(-ends.max() // sites))  # Those of this rank.
+        times = self.own_times()
         following = self._slice(times.stop % self.shape[3])
         from_next = np.concatenate([stored[:, 0, 1].copy() for _, stored in following])
         for t in reversed(times):
@@ -73,15 +76,8 @@ class OpenQcdReader(Reader):
                 yield t * sites + first, links[first : first + 2 * _RUN]
 
     def verify_links(self, U: GaugeField) -> None:
-        tolerance = _PLAQUETTE_TOLERANCE[U.precision]
-        self.compare("a plaquette trace", self._trace, 3 * plaquette(U), tolerance)
-        _, stored = next(self._slice(0))
-        if not stored[:, 0, 1].any():
-            warnings.warn(
-                f"{self.path} has open boundaries; its zero links stay zero, but averages and "
-                "operators treat it as periodic, with no boundary terms",
-                stacklevel=1,
-            )
+        tolerance = PLAQUETTE_TOLERANCE[U.precision]
+        self.compare("a plaquette trace", self._trace, 3 * header_plaquette(U), tolerance)
 
 
 @fw.kernel
@@ -102,12 +98,14 @@ def write_openqcd(U: GaugeField, path: str | Path, *, overwrite: bool = False) -
     )
     links_around(U.lattice.odd, around := exact.like(domain=U.lattice.odd, indices=(4, 2)), exact)
     with new_file(path, overwrite) as file:
-        file.write(_HEADER.pack(extent, *space, 3 * plaquette(exact)))
+        file.write(_HEADER.pack(extent, *space, 3 * header_plaquette(exact)))
         for first, last in around.pieces():
             x, y, z, t = np.unravel_index(np.arange(first, last), U.lattice.shape, order="F")
             places = np.ravel_multi_index((t, x, y, z), (extent, *space)) // 2
             odd = np.flatnonzero((x + y + z + t) % 2)
             odd, links = odd[places[odd].argsort()], around.read_sites(first, last).astype("<c16")
-            for run in np.split(odd, np.flatnonzero(np.diff(places[odd]) > 1) + 1) * bool(odd.size):
+            if not odd.size:
+                continue
+            for run in np.split(odd, np.flatnonzero(np.diff(places[odd]) > 1) + 1):
                 file.seek(_HEADER.size + places[run[0]] * links[0].nbytes)
                 file.write(links[run].data)

@@ -18,13 +18,16 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.files import one_line
-from fieldwright.lattice.gauge_field import GaugeField
+from fieldwright.lattice.formats.census import MAX_DISTANCE_FROM_GROUP, take_census
+from fieldwright.lattice.gauge_field import GaugeField, require_periodic
 from fieldwright.lattice.groups import Group
 
 #: The first site of a run of sites, x fastest, and their links as stored: site, mu, row, column.
 Piece = tuple[int, np.ndarray]
-#: The rms distance of links from their group. Rounding to 32 bits gives 1e-7.
-MAX_DISTANCE_FROM_GROUP = 1e-4
+#: For a plaquette in text, which has few digits and may be that before rounding to 32 bits.
+HEADER_TOLERANCE = 1e-5
+#: For a plaquette in binary, by the precision of the field.
+PLAQUETTE_TOLERANCE = {"double": 1e-11, "single": 1e-5}
 _PIECE_BYTES = 2**20
 
 
@@ -51,11 +54,34 @@ def combined_xor(sums: Iterable[np.ndarray]) -> list[int]:
 
 
 def project_rounded(U: GaugeField, name: str | Path) -> None:
-    distance = U.project() / (4 * U.lattice.volume) ** 0.5
+    require_periodic(U)
+    distance = U._reunitarise() / (4 * U.lattice.volume) ** 0.5
     if not distance <= MAX_DISTANCE_FROM_GROUP:
         raise fw.FieldwrightError(
             f"the links of {name} are not in {U.group}: off by {distance:.1g}"
         )
+
+
+def full_links(stored: np.ndarray) -> np.ndarray:
+    """Links in double precision, from all rows, from N - 1 in SU(N) or from N in Sp(2N)."""
+    links = stored.astype(complex)
+    rows, n = links.shape[-2:]
+    if rows == n:
+        return links
+    if 2 * rows == n:
+        rest = _mirror_image(links)
+    elif n == 3:
+        rest = np.cross(links[..., 0, :], links[..., 1, :]).conj()[..., None, :]
+    else:
+        cofactors = [(-1) ** (rows + j) * np.linalg.det(np.delete(links, j, -1)) for j in range(n)]
+        rest = np.stack(cofactors, axis=-1).conj()[..., None, :]
+    return np.concatenate([links, rest], axis=-2)
+
+
+def _mirror_image(top: np.ndarray) -> np.ndarray:
+    """[-B*, A*] from [A, B]."""
+    half = top.shape[-2]
+    return np.asarray(np.concatenate([-top[..., half:], top[..., :half]], axis=-1).conj())
 
 
 class Reader(ABC):
@@ -63,8 +89,14 @@ class Reader(ABC):
 
     #: The group, if the file names it beyond doubt.
     group: Group | None = None
+    #: The boundary conditions, if the file names any but periodic ones.
+    other_boundaries: str | None = None
+    #: The random stream that last updated the links, if the file names it.
+    last_stream = ""
 
-    def __init__(self, file: BinaryIO, path: Path) -> None:
+    def __init__(self, file: BinaryIO, path: Path, shape: Sequence[int] | None) -> None:
+        """`shape` is the user's, for a file that does not state its own."""
+        self.given_shape, self._lacks_checksum = shape, False
         self.file, self.path, self.size = file, path, file.seek(0, os.SEEK_END)
         file.seek(0)
         self.read_header()
@@ -101,6 +133,12 @@ class Reader(ABC):
                 "is wrong"
             )
 
+    def own_times(self) -> range:
+        """The time slices on which this rank has sites."""
+        sites = math.prod(self.shape[:3])
+        ends = np.array(list(fw.Lattice(self.shape).pieces(sites)))
+        return range(ends.min() // sites, -(-ends.max() // sites))
+
     def pieces(self) -> Iterator[Piece]:
         """Those of this rank."""
         for first, last in fw.Lattice(self.shape).pieces(_PIECE_BYTES // self.site_bytes):
@@ -110,7 +148,7 @@ class Reader(ABC):
 
     def compare_checksums(self, stated: Sequence[int] | None, compute: Callable[[], Any]) -> None:
         if stated is None:
-            warnings.warn(f"{self.path} has no checksum, so damage may go unseen", stacklevel=1)
+            self._lacks_checksum = True
         elif list(stated) != list(found := compute()):
             texts = [" ".join(f"{word:x}" for word in words) for words in (found, stated)]
             raise self.error(
@@ -119,22 +157,34 @@ class Reader(ABC):
 
     def compare(self, name: str, stated: float, actual: float, tolerance: float) -> None:
         if not abs(actual - stated) <= tolerance:
-            raise self.error(f"the header has {name} = {stated}, but the links give {actual:.15g}")
+            cause = "it is damaged, or its boundaries are not periodic"
+            if self.other_boundaries:
+                cause = f"it has {self.other_boundaries}, and only periodic ones are supported"
+            raise self.error(
+                f"the header has {name} = {stated}, but the links give {actual:.15g}; {cause}"
+            )
 
     @np.errstate(all="ignore")
-    def _is_symplectic(self) -> bool:
-        """Whether every link is [[A, B], [-B*, A*]]."""
+    def _symplectic_form(self) -> tuple[bool, bool]:
+        """Whether every link of this rank is [[A, B], [-B*, A*]], and whether some B is not 0."""
         half, odd = divmod(self.matrix[1], 2)
-        for _, links in () if odd else self.pieces():
+        if odd:
+            return False, False
+        mixes = False
+        for _, stored in self.pieces():
+            links = full_links(stored)
             top, bottom = links[..., :half, :], links[..., half:, :]
-            mirror = np.concatenate([-top[..., half:], top[..., :half]], axis=-1).conj()
-            if not np.abs(bottom - mirror).max() < 5e-6:
-                return False
-        return not odd
+            if not np.abs(bottom - _mirror_image(top)).max() < 5e-6:
+                return False, False
+            mixes = mixes or bool(top[..., half:].any())
+        return True, mixes
 
     def _choose_group(self, wanted: Group | str | None) -> Group:
-        n, symplectic = self.matrix[1], all(fw.world.gather(self._is_symplectic()))
-        found = self.group or Group(f"{'Sp' if (symplectic and n > 2) or n == 8 else 'SU'}({n})")
+        n, forms = self.matrix[1], fw.world.gather(self._symplectic_form())
+        symplectic = all(has_form for has_form, _ in forms)
+        # Unit links are in every group, so they keep their label.
+        relabel = symplectic and n > 2 and any(mixes for _, mixes in forms)
+        found = self.group or Group(f"{'Sp' if relabel or n == 8 else 'SU'}({n})")
         group = Group(wanted) if isinstance(wanted, str) else wanted or found
         if group.n != n:
             raise self.error(f"the links are {n}x{n} matrices, so not in {group}")
@@ -148,14 +198,26 @@ class Reader(ABC):
         self.verify_checksums()
         U = GaugeField(fw.Lattice(self.shape), self._choose_group(group), **options)
         for first, stored in self.pieces():
-            links = stored.astype(complex)
-            if not np.isfinite(links.view(float)).all():
+            with np.errstate(all="ignore"):
+                links = full_links(stored)
+            if not np.isfinite(links).all():
                 raise self.error(f"the links after site {first} include NaN or infinity")
-            if self.matrix == (2, 3):
-                third = np.cross(links[..., 0, :], links[..., 1, :]).conj()
-                links = np.concatenate([links, third[..., None, :]], axis=-2)
             U.write_sites(first, links)
+        U._last_stream, census = self.last_stream, take_census(U)
+        self.other_boundaries = self.other_boundaries or census.other_boundaries
         self.verify_links(U)
+        if self.other_boundaries:
+            U._other_boundaries = f"{self.path} has {self.other_boundaries}"
+        # Without a checksum this is what shows damage. With one, a user may store any matrices.
+        if census.outside_group and (reunitarise or self._lacks_checksum):
+            raise self.error(
+                f"{census.outside_group:,} of its links are not in {U.group}; it is damaged, or "
+                "they are smeared or carry the quarks' phases"
+            )
+        if self._lacks_checksum:
+            warnings.warn(
+                f"{self.path} has no checksum, but its links are in {U.group}", stacklevel=1
+            )
         if reunitarise and self.dtype.itemsize == 8:
             project_rounded(U, self.path)
         return U
@@ -164,9 +226,10 @@ class Reader(ABC):
 @contextmanager
 def new_file(path: str | Path, overwrite: bool) -> Iterator[BinaryIO]:
     """All ranks write the same headers, and each its own links."""
-    if not overwrite and fw.world.first(Path(path).exists):
-        raise fw.FieldwrightError(f"{path} exists already, and overwriting was not asked for")
-    with fw.region("write configuration"), fw.atomic_write(path, shared=True) as file:
+    with (
+        fw.region("write configuration"),
+        fw.atomic_write(path, shared=True, overwrite=overwrite) as file,
+    ):
         yield file
 
 

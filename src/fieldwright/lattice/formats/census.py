@@ -1,0 +1,47 @@
+"""What the links themselves tell of a file: its boundaries, and whether they are in the group.
+
+Most formats do not record the boundary conditions.
+"""
+
+from typing import Any, NamedTuple
+
+import fieldwright as fw
+from fieldwright.lattice.gauge_field import GaugeField
+
+#: How far a link may be from its group. Rounding to 32 bits gives 1e-7.
+MAX_DISTANCE_FROM_GROUP = 1e-4
+
+
+class Census(NamedTuple):
+    #: Why the links are not periodic, if they are not.
+    other_boundaries: str | None
+    #: How many links are not in the group.
+    outside_group: int
+
+
+@fw.kernel
+def count_links(x: fw.Site, mu: fw.Direction, U: Any, middle: int) -> tuple[fw.Scalar, ...]:
+    link, t = U[mu, x], x.coordinates[3]
+    in_group = fw.norm2(U.element._gram_schmidt(link) - link) <= MAX_DISTANCE_FROM_GROUP**2
+    n = U.element.n
+    off_diagonal = sum(fw.norm2(link[i, j]) for i in range(n) for j in range(n) if i != j)
+    spatial_and_diagonal = (mu.index < 3) & (off_diagonal < 1e-12)
+    kinds = (
+        fw.norm2(link) == 0,
+        in_group,
+        spatial_and_diagonal & (t == 0),
+        spatial_and_diagonal & (t == middle),
+    )
+    return tuple(fw.where(kind, 1.0, 0.0) for kind in kinds)
+
+
+def take_census(U: GaugeField) -> Census:
+    """Open boundaries have zero links. Dirichlet ones have diagonal links in space at t = 0."""
+    volume, extent = U.lattice.volume, U.lattice.shape[3]
+    zero, in_group, diagonal_at_start, diagonal_in_bulk = count_links(U.domain, U, extent // 2)
+    boundaries = None
+    if diagonal_at_start == 3 * volume // extent and not diagonal_in_bulk:
+        boundaries = "Schrödinger-functional boundaries, as its links are diagonal at t = 0"
+    elif zero:
+        boundaries = f"open boundaries, as {zero:,.0f} of its links are zero"
+    return Census(boundaries, round(4 * volume - in_group - zero))
