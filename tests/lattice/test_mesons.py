@@ -33,7 +33,7 @@ from fieldwright.lattice import (
     wall_source,
     write_configuration,
 )
-from fieldwright.lattice.fermions.spectrum import effective_mass
+from fieldwright.lattice.fermions.effective_mass import alternating_mass, effective_mass
 
 FILE = CONFIGURATIONS / "su3_4x4x4x8.nersc"
 SOLVER = EvenOdd(CG(1e-13))
@@ -152,6 +152,38 @@ def test_effective_mass_of_a_known_correlator():
     assert np.isnan(mass[0])
     assert_close(mass[1:], np.full(15, masses.mean()), 1e-4)
     assert_close(error[1:], np.full(15, 1e-3 / 20), 0.2)
+
+
+def test_the_mass_of_an_alternating_state_beneath_a_lighter_one():
+    rng, t = np.random.default_rng(0), np.arange(16)
+    light, heavy = rng.normal(0.4, 1e-3, (400, 1)), rng.normal(0.9, 1e-3, (400, 1))
+    samples = 50 * np.cosh(light * (t - 8)) - (-1.0) ** t * np.cosh(heavy * (t - 8))
+    mass, error = alternating_mass(samples)
+    assert np.isnan(mass[[0, 1, 2, 14, 15]]).all()
+    assert_close(mass[3:14], np.full(11, heavy.mean()), 1e-4)
+    assert_close(error[3:14], np.full(11, 1e-3 / 20), 0.2)
+
+
+def test_the_staggered_parity_partners_are_the_heavier_alternating_states(tmp_path):
+    """Free quarks need momentum for a P wave. The lowest has E = asinh(sqrt(m^2 + sin^2 p))."""
+    write_configuration(GaugeField(fw.Lattice((4, 4, 4, 64)), "SU(2)"), tmp_path / "free")
+    job = {
+        "simulation": "mesons",
+        "configurations": {"files": [str(tmp_path / "free")]},
+        "fermions": {"action": "staggered", "mass": 0.8},
+        "measure": {"channels": ["pseudoscalar", "vector", "scalar", "axial"]},
+    }
+    masses = [m["effective_mass"] for m in commands.run(job, tmp_path / "out")["mesons"]]
+    at_rest, moving = 2 * np.arcsinh(np.sqrt([0.64, 0.64 + 1]))
+    # An excited S wave has that energy too, and adds the opposite to even and to odd times.
+    means = [(mass[14] + mass[15]) / 2 for mass in masses]
+    assert means == pytest.approx([at_rest, at_rest, moving, moving], rel=2e-3)
+
+
+@pytest.mark.parametrize("options", [{"samples": 4}, {"random": "stream", "source": "wall"}])
+def test_only_a_random_source_takes_samples_or_a_stream(options):
+    with pytest.raises(fw.FieldwrightError, match='are for source="random"'):
+        meson_correlators(Staggered(read_configuration(FILE), 0.3), SOLVER, **options)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

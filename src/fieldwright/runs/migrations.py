@@ -30,7 +30,13 @@ def _gauge_from_1(settings: Table, state: Table) -> None:
 
 
 def _mesons_from_1(settings: Table, state: Table) -> None:
-    """Nothing has changed."""
+    """The noise of a source went by the number of the file in the list, and must go on so."""
+    state["noise_by"] = "number"
+    for known in state.get("measured", []):
+        known["stamp"] = None
+    quarks = settings.get("fermions", {})
+    if quarks.get("exponential") and not quarks.get("csw"):  # It had no effect.
+        quarks["exponential"] = False
 
 
 def _events_from_1(settings: Table, state: Table) -> None:

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import fieldwright as fw
-from fieldwright.lattice.gauge_field import GaugeField
+from fieldwright.lattice.gauge_field import GaugeField, require_periodic
 from fieldwright.lattice.solvers.operators import Derived, Operator
+from fieldwright.lattice.solvers.vectors import Sources
 
 
 def parameters(**given: ArrayLike) -> tuple[dict[str, int], list[np.ndarray]]:
@@ -29,6 +30,13 @@ def parameters(**given: ArrayLike) -> tuple[dict[str, int], list[np.ndarray]]:
     return {"rhs": sizes.pop()} if sizes else {}, shared
 
 
+def require_numbers(**given: ArrayLike) -> None:
+    """For the parameters that all members of a batch share."""
+    for name, value in given.items():
+        if np.ndim(value) or not np.isfinite(value):
+            raise fw.FieldwrightError(f"`{name}` is one finite number, not {value!r}")
+
+
 class Dirac(Operator):
     """D = [[D_ee, D_eo], [D_oe, D_oo]] on the whole lattice.
 
@@ -39,11 +47,13 @@ class Dirac(Operator):
     _schur_factor: Any = 1.0
 
     def __init__(self, U: GaugeField, element: fw.Element, batch: dict[str, int]) -> None:
+        require_periodic(U)
         super().__init__(U.lattice, element, batch, U.backend)
         self._U = U
 
     def update(self) -> None:
         """Take up the links as they are now, in every precision and every derived operator."""
+        require_periodic(self._U)
         self._U.update()
         self._follow_links()
 
@@ -70,8 +80,8 @@ class Dirac(Operator):
         """Temporary fields belong to `schur`, so that they go when it does."""
 
     def _quark_field(self, rhs: int) -> fw.Field:
-        """A zero quark field in four dimensions."""
-        return fw.Field(self.domain, self.element, batch={"rhs": rhs}, backend=self.backend)
+        """Zero sources in four dimensions."""
+        return Sources(self.domain, self.element, batch={"rhs": rhs}, backend=self.backend)
 
     def _source_of(self, quarks: fw.Field) -> fw.Field:
         """The right-hand side for a source in four dimensions."""

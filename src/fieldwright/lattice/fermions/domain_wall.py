@@ -15,13 +15,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import fieldwright as fw
-from fieldwright.lattice.fermions.dirac import Dirac, parameters
+from fieldwright.lattice.fermions.dirac import Dirac, parameters, require_numbers
 from fieldwright.lattice.fermions.gamma import GAMMA5, chiralities, from_chiralities
 from fieldwright.lattice.fermions.links import Boundary, RepresentedLinks
 from fieldwright.lattice.fermions.representations import Representation
 from fieldwright.lattice.fermions.wilson import hopping, wilson_hop
 from fieldwright.lattice.gauge_field import GaugeField
 from fieldwright.lattice.solvers.operators import Operator
+from fieldwright.lattice.solvers.vectors import members
 
 MAX_EXTENT = 1024
 _PLUS, _MINUS = (1 + GAMMA5) / 2, (1 - GAMMA5) / 2
@@ -75,7 +76,8 @@ class DomainWall(Dirac):
     ) -> None:
         if not 2 <= extent <= MAX_EXTENT:
             raise fw.FieldwrightError(f"the fifth extent is from 2 to {MAX_EXTENT}, not {extent}")
-        batch, (masses, *_) = parameters(mass=mass, m5=m5, b=b, c=c)
+        require_numbers(m5=m5, b=b, c=c)
+        batch, (masses,) = parameters(mass=mass)
         R = Representation(U.group, representation)
         super().__init__(U, fw.Element((4, R.dimension)), batch | {"s": extent})
         self._links, self._c, self._m5 = RepresentedLinks(U, R, boundary), float(c), float(m5)
@@ -148,6 +150,6 @@ class DomainWall(Dirac):
         return source
 
     def _quarks_of(self, solution: fw.Field) -> fw.Field:
-        quarks = self._quark_field(solution.batch["rhs"])
+        quarks = solution.like(batch=members(solution))
         gather_from_walls(self.domain, quarks, solution)
         return quarks

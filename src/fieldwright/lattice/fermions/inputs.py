@@ -17,6 +17,7 @@ from fieldwright.lattice.fermions.operator_input import (
 )
 from fieldwright.lattice.groups import Group
 from fieldwright.lattice.input_types import Count, PositiveCount, Tolerance, checked
+from fieldwright.lattice.inputs import parse_shape
 from fieldwright.lattice.solvers.bicgstab import BiCGStab
 from fieldwright.lattice.solvers.cg import CG
 from fieldwright.lattice.solvers.mixed import MixedPrecision
@@ -35,11 +36,17 @@ def _by_number(name: str) -> list[Any]:
 class ConfigurationsSection(Section):
     files: Annotated[list[str], Field(min_length=1)]
     group: str | None = None
+    shape: list[int] | None = None
+
+    @field_validator("shape", mode="before")
+    @classmethod
+    def _four_extents(cls, shape: Any) -> Any:
+        return None if shape is None else checked(parse_shape, shape)
 
     @field_validator("group")
     @classmethod
     def _known_group(cls, name: str | None) -> Any:
-        return name and checked(Group, name).name
+        return None if name is None else checked(Group, name).name
 
     @field_validator("files")
     @classmethod
@@ -96,6 +103,19 @@ class SourceSection(Section):
     samples: PositiveCount = 1
     seed: int = 1
 
+    def refuse_idle_keys(self) -> None:
+        """For a new run. A resolved input spells out the defaults, so those pass."""
+        for key in ("samples", "seed"):
+            if self.kind != "random" and getattr(self, key) != 1:
+                raise fw.FieldwrightError(
+                    f'`source.{key}` is for kind = "random", and does nothing with a {self.kind} '
+                    "source"
+                )
+        if self.kind != "point" and any(self.position[:3]):
+            raise fw.FieldwrightError(
+                f"a {self.kind} source fills a time slice, so `source.position` is [0, 0, 0, t]"
+            )
+
 
 class MeasureSection(Section):
     channels: Annotated[list[str], Field(min_length=1)] = ["pseudoscalar"]
@@ -109,8 +129,10 @@ class MesonInput(Input):
     solver: SolverSection = Field(default_factory=SolverSection)
     measure: MeasureSection = Field(default_factory=MeasureSection)
 
+    paths = ("configurations.files",)
     may_change = (
         "configurations.files",
+        "configurations.shape",
         *(
             f"solver.{key}"
             for key in ("method", "max_iterations", "precision", "reals", "even_odd")

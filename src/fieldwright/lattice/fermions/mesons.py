@@ -11,7 +11,7 @@ import fieldwright as fw
 from fieldwright.lattice.fermions.dirac import Dirac
 from fieldwright.lattice.fermions.gamma import GAMMA, GAMMA5
 from fieldwright.lattice.fermions.sources import point_source, random_source, wall_source
-from fieldwright.lattice.solvers.solver import Solution
+from fieldwright.lattice.solvers.solver import Solution, for_each_mass
 
 _X, _Y, _Z, _T = GAMMA
 #: The matrices Gamma of the operators q-bar Gamma q. A channel is the mean over its list.
@@ -60,7 +60,12 @@ def staggered_contraction(x: fw.Site, total: Any, S: Any, origin: Any, channel: 
 
 
 def propagator(D: Dirac, solver: Any, source: fw.Field) -> Solution:
-    """D^-1 source. For domain-wall fermions both ends are the quarks on the walls."""
+    """D^-1 source. For domain-wall fermions both ends are the quarks on the walls.
+
+    If D has a list of masses, a point, wall or random source is solved for each of them. The
+    solution then has the masses along "rhs", and the source's members along "source".
+    """
+    source = for_each_mass(D, source)
     solution: Solution = solver.solve(D, D.in_precision("double")._source_of(source))
     return solution._replace(field=D._quarks_of(solution.field))
 
@@ -69,6 +74,10 @@ def _sources(
     D: Dirac, kind: str, position: Sequence[int], random: fw.Random | None, samples: int
 ) -> Iterator[fw.Field]:
     """Wilson quarks are solved one colour at a time, which takes a third of the memory."""
+    if len(position) != 4:
+        raise fw.FieldwrightError(f"a position is x, y, z and t, not {list(position)}")
+    if kind in ("point", "wall") and (random is not None or samples != 1):
+        raise fw.FieldwrightError(f'`random` and `samples` are for source="random", not "{kind}"')
     colours = range(D.element.shape[1]) if len(D.element.shape) == 2 else [None]
     if kind == "point":
         return (point_source(D, position, colour) for colour in colours)
@@ -122,5 +131,4 @@ def meson_correlators(
                     meson_contraction(D.domain, total, [S.member(rhs=k) for k in range(4)], channel)
                 correlator += np.roll(total.to_numpy(), -position[3])
         del S
-    weight = samples if source == "random" else 1
-    return Correlators({name: c / weight for name, c in sums.items()}, iterations, residual)
+    return Correlators({name: c / samples for name, c in sums.items()}, iterations, residual)

@@ -57,6 +57,8 @@ class OperatorSection(Section):
                     setattr(self, key, default)
                 elif action != self.action and getattr(self, key, None) is not None:
                     raise ValueError(f"`{key}` is for the action {action}, not {self.action}")
+        if self.exponential and not self.csw:
+            raise ValueError("`exponential` is a form of the clover term, so it needs a `csw`")
         if self.action == "hisq" and self.representation != "fundamental":
             raise ValueError("hisq quarks are in the fundamental representation")
         return self

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,40 +10,23 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright import runs
+from fieldwright.lattice.fermions.effective_mass import alternating_mass, effective_mass
 from fieldwright.lattice.fermions.inputs import MesonInput
+from fieldwright.lattice.fermions.measured_files import check_files, describe
 from fieldwright.lattice.fermions.mesons import meson_correlators
 from fieldwright.lattice.formats import read_configuration
 from fieldwright.lattice.gauge_field import GaugeField
 
 
-def _fingerprint(path: str) -> str:
-    def digest() -> str:
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
-    return fw.world.first(digest)
-
-
-def _is_same(path: str, measured: dict[str, str]) -> bool:
-    """A measured file may since have been deleted, or moved."""
-    if path == measured["file"]:
-        return True
-    return Path(path).is_file() and _fingerprint(path) == measured["fingerprint"]
-
-
 def measure_mesons(settings: MesonInput, out: str | Path, resume: bool = False) -> dict[str, Any]:
     """Run the measurements in the folder `out`, and return what they write to results.json."""
-    files = settings.configurations.files
+    stored, files = settings.configurations, settings.configurations.files
     with runs.open_run(out, settings, resume) as run:
-        state = run.restore({}) or {"measured": []}
+        if run.earlier is None:
+            settings.source.refuse_idle_keys()
+        state = run.restore({}) or {"measured": [], "noise_by": "fingerprint"}
         done = len(state["measured"])
-        if len(files) < done or not all(map(_is_same, files, state["measured"])):
-            raise fw.FieldwrightError(
-                f"cannot resume {run.path}: `configurations.files` must start with the {done} "
-                "files that are measured already"
-            )
-        if missing := [file for file in files[done:] if not Path(file).is_file()]:
-            raise fw.FieldwrightError(f"`configurations.files`: there is no file {missing[0]}")
+        fw.world.first(partial(check_files, files, state["measured"], run.path))
         run.begin()
         correlators = run.history(
             "correlators", ["configuration", "mass", "t", *settings.measure.channels]
@@ -52,14 +35,17 @@ def measure_mesons(settings: MesonInput, out: str | Path, resume: bool = False) 
         run.checkpoint(state, {})
         with runs.Progress("configuration", len(files), done) as progress:
             for number, file in enumerate(files[done:], done):
-                U = read_configuration(file, settings.configurations.group, reunitarise=True)
+                known = fw.world.first(partial(describe, file))
+                U = read_configuration(file, stored.group, reunitarise=True, shape=stored.shape)
                 found = {"group": U.group.name, "shape": list(U.lattice.shape)}
                 if state.setdefault("lattice", found) != found:
                     raise fw.FieldwrightError(
                         f"{file} has {found}, but the earlier files have {state['lattice']}"
                     )
-                _measure(settings, U, number, correlators, solves)
-                state["measured"].append({"file": file, "fingerprint": _fingerprint(file)})
+                # By its number, the first file of every job would get the same noise.
+                noise = number if state["noise_by"] == "number" else known["fingerprint"]
+                _measure(settings, U, number, f"source {noise}", correlators, solves)
+                state["measured"].append(known)
                 run.checkpoint(state, {})
                 progress.update(number + 1, Path(file).name)
                 if run.stop_requested and number + 1 < len(files):
@@ -84,51 +70,50 @@ def _measure(
     settings: MesonInput,
     U: GaugeField,
     number: int,
+    stream: str,
     correlators: runs.History,
     solves: runs.History,
 ) -> None:
     source = settings.source
     for mass in settings.fermions.mass:
+        noise: dict[str, Any] = {}
+        if source.kind == "random":  # The same for all masses, so that it cancels between them.
+            random = fw.Random(source.seed, stream, backend=U.backend)
+            noise = {"random": random, "samples": source.samples}
         found = meson_correlators(
             settings.fermions.operator(U, mass),
             settings.solver.for_lattice(U.lattice),
             settings.measure.channels,
             source=source.kind,
             position=source.position,
-            random=fw.Random(source.seed, f"source {number}", backend=U.backend),
-            samples=source.samples,
+            **noise,
         )
         table = np.transpose(list(found.channels.values())).tolist()
         correlators.append(*[(number, mass, t, *row) for t, row in enumerate(table)])
         solves.append((number, mass, found.iterations, found.true_residual))
 
 
-@np.errstate(all="ignore")
-def effective_mass(samples: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
-    """m(t) and its error from cosh(m step) = (C(t - step) + C(t + step)) / 2 C(t).
-
-    `samples` has a row for each configuration. m is NaN where there is no solution, and where the
-    three times would span the source.
-    """
-    C = samples.mean(axis=0)
-    around = (np.roll(samples, step, axis=1) + np.roll(samples, -step, axis=1)) / 2
-    cosh, t = around.mean(axis=0) / C, np.arange(len(C))
-    mass = np.where((t >= step) & (t <= len(C) - step), np.arccosh(cosh) / step, np.nan)
-    linear_effects = (around - cosh * samples) / (C * step * np.sinh(mass * step))
-    return mass, np.array([runs.estimate(column).error for column in linear_effects.T])
+def _mass_curve(
+    samples: np.ndarray, channel: str, staggered: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """A staggered correlator has two states of opposite parity. The heavier alternates in sign."""
+    if staggered and channel in ("scalar", "axial"):
+        return alternating_mass(samples)
+    return effective_mass(samples, 2 if staggered else 1)
 
 
 def _summarise(settings: MesonInput, history: runs.History, folder: Path) -> list[dict[str, Any]]:
     masses, channels = settings.fermions.mass, settings.measure.channels
     shape = len(settings.configurations.files), len(masses), -1
     tables = {channel: history.column(channel).reshape(shape) for channel in channels}
-    # A staggered correlator has a second state that alternates in sign.
-    step, mesons = 2 if settings.fermions.is_staggered else 1, []
+    mesons = []
     for k, mass in enumerate(masses):
         curves, errors = {}, {}
         for channel, table in tables.items():
             estimates = [runs.estimate(column) for column in table[:, k].T]
-            curves[channel], errors[channel] = effective_mass(table[:, k], step)
+            curves[channel], errors[channel] = _mass_curve(
+                table[:, k], channel, settings.fermions.is_staggered
+            )
             mesons.append(
                 {
                     "mass": mass,

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 import fieldwright as fw
 from fieldwright.lattice.fermions.clover import SiteTerm, site_term
-from fieldwright.lattice.fermions.dirac import Dirac, parameters
+from fieldwright.lattice.fermions.dirac import Dirac, parameters, require_numbers
 from fieldwright.lattice.fermions.gamma import GAMMA
 from fieldwright.lattice.fermions.links import Boundary, RepresentedLinks, link, over_directions
 from fieldwright.lattice.fermions.representations import Representation
@@ -92,7 +92,8 @@ class Wilson(Dirac):
         representation: str = "fundamental",
         boundary: Boundary = "antiperiodic",
     ) -> None:
-        batch, (m0, twist, _) = parameters(mass=mass, twisted_mass=twisted_mass, csw=csw)
+        require_numbers(csw=csw)
+        batch, (m0, twist) = parameters(mass=mass, twisted_mass=twisted_mass)
         R = Representation(U.group, representation)
         super().__init__(U, fw.Element((4, R.dimension)), batch)
         self._links = RepresentedLinks(U, R, boundary)

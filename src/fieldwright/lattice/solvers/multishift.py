@@ -13,7 +13,7 @@ from fieldwright.lattice.solvers.krylov import ratio
 from fieldwright.lattice.solvers.lanczos import Lanczos
 from fieldwright.lattice.solvers.mixed import MixedPrecision
 from fieldwright.lattice.solvers.operators import Operator
-from fieldwright.lattice.solvers.solver import Solution, check_source
+from fieldwright.lattice.solvers.solver import Solution, check_source, for_each_mass
 from fieldwright.lattice.solvers.vectors import norm, per_member, scalars, scale
 
 #: Below this, a single-precision residual no longer tells how far the solution is.
@@ -85,12 +85,17 @@ class MultiShiftCG:
 
     def solve(self, A: Operator, b: fw.Field, shifts: ArrayLike) -> Solution:
         """The solution's first batch axis is "shift". A plus the least shift must be positive."""
-        return self._solve(A, b, shifts, None)
+        return self._solve(A, for_each_mass(A, b), shifts, None)
 
     def _solve(
         self, A: Operator, b: fw.Field, shifts: ArrayLike, lanczos: Lanczos | None
     ) -> Solution:
         check_source(A, b)
+        if "shift" in b.batch or "shift" in A.batch:
+            raise fw.FieldwrightError(
+                'the source or the operator has the batch axis "shift" already; solve for one '
+                "member at a time, as in b.member(shift=0)"
+            )
         shifts = np.atleast_1d(np.asarray(shifts, float))
         shifted = A.shifted(shifts)
         if not A.is_positive:

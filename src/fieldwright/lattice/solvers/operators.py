@@ -135,6 +135,8 @@ class _Shifted(Derived):
     def __init__(self, base: Operator, shifts: np.ndarray) -> None:
         if shifts.ndim > 1 or not shifts.size or not np.isfinite(shifts).all():
             raise fw.FieldwrightError(f"shifts are a number or a list of numbers, not {shifts}")
+        if shifts.ndim and "shift" in base.batch:
+            raise fw.FieldwrightError("this operator has a list of shifts already")
         super().__init__(base, base.domain)
         self._shifts = per_member(shifts, {"shift": shifts.size}, base.backend)
         self.batch, self.is_positive = {**self._shifts.batch, **base.batch}, base.is_positive

@@ -6,8 +6,14 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.lattice.solvers.operators import Operator
-from fieldwright.lattice.solvers.solver import ConvergenceError, Solution, Solver, true_residual
-from fieldwright.lattice.solvers.vectors import axpy, norm, scalars
+from fieldwright.lattice.solvers.solver import (
+    ConvergenceError,
+    Solution,
+    Solver,
+    for_each_mass,
+    true_residual,
+)
+from fieldwright.lattice.solvers.vectors import axpy, norm, scalars, scale
 
 _MAX_ROUNDS = 50
 #: How far one round lowers the residual that it works on.
@@ -38,6 +44,7 @@ class BySlices:
         self.solver = solver
 
     def solve(self, A: Operator, b: fw.Field) -> Solution:
+        b = for_each_mass(A, b)
         x, iterations, _ = self.solver.solve(A, b)
         A, r = A.in_precision("double"), x.like()
         table = scalars(x, shape=A.domain.shape[3])
@@ -46,7 +53,8 @@ class BySlices:
             slice_norms(A.domain, v, table)
             return np.asarray(np.sqrt(table.to_numpy()))
 
-        source = np.broadcast_to(norm(b), iterations.shape)[..., None]
+        scale(r, 1.0, b)  # With the batch axes of the solution, in their order.
+        source = norm(r)[..., None]
         with fw.region("distant slices"):
             for _ in range(_MAX_ROUNDS):
                 whole = true_residual(A, r, x, b) / np.where(source > 0, source, 1)[..., 0]

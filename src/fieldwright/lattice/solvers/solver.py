@@ -9,7 +9,14 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.lattice.solvers.operators import Operator
-from fieldwright.lattice.solvers.vectors import members, norm, scalars, scale, subtract_from
+from fieldwright.lattice.solvers.vectors import (
+    Sources,
+    members,
+    norm,
+    scalars,
+    scale,
+    subtract_from,
+)
 
 
 class Solution(NamedTuple):
@@ -43,6 +50,19 @@ def check_source(A: Operator, b: fw.Field) -> None:
         )
 
 
+def for_each_mass(A: Operator, b: fw.Field) -> fw.Field:
+    """`b` itself, unless its spins and colours are along the axis "rhs" of a list of masses.
+
+    They then move to the axis "source", and are repeated for each mass.
+    """
+    if not (isinstance(b, Sources) and "rhs" in b.batch and "rhs" in A.batch):
+        return b
+    repeated = b.like(batch={"rhs": A.batch["rhs"], "source": b.batch["rhs"]})
+    for k in range(b.batch["rhs"]):
+        scale(repeated.member(source=k), 1.0, b.member(rhs=k))
+    return repeated
+
+
 class Solver(ABC):
     """Solves A x = b to |b - A x| <= tolerance |b|, for each member of a batch on its own."""
 
@@ -52,7 +72,7 @@ class Solver(ABC):
     def solve(self, A: Operator, b: fw.Field, guess: fw.Field | None = None) -> Solution:
         """The solution has the batch axes of `b` and any others that `A` needs."""
         with fw.region("solve"):
-            return self._solve(A, b, guess, np.asarray(self.tolerance))
+            return self._solve(A, for_each_mass(A, b), guess, np.asarray(self.tolerance))
 
     def _solve(
         self, A: Operator, b: fw.Field, guess: fw.Field | None, tolerance: np.ndarray

@@ -15,6 +15,17 @@ import fieldwright as fw
 FIFTH = "s"
 
 
+class Sources(fw.Field):
+    """Right-hand sides that are the spins and colours of one source, so all go with each mass."""
+
+    def like(self, element: fw.Element | None = None, **changes: Any) -> fw.Field:
+        """A field for these sources when smeared, or in another precision, is of their kind."""
+        twin = super().like(element, **changes)
+        if "batch" not in changes:
+            twin.__class__ = Sources
+        return twin
+
+
 def _value(coefficient: Any) -> Any:
     return coefficient[...] if hasattr(coefficient, "batch") else coefficient
 
