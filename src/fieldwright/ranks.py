@@ -9,6 +9,7 @@ import pickle
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NoReturn, TypeVar
 
@@ -172,7 +173,8 @@ class World:
         except FieldwrightError:
             job = None
         for line in job.fail(message, status) if job else [message]:
-            print(line, file=sys.stderr)
+            with suppress(OSError):  # The status counts, even if the log is closed.
+                print(line, file=sys.stderr)
         sys.exit(status)
 
 
@@ -237,8 +239,9 @@ class _Job:
         self._abort(f"rank {self.comm.rank} ends the job", 1)
 
     def _abort(self, message: str, status: int) -> NoReturn:
-        print(message, file=sys.stderr, flush=True)
-        sys.stdout.flush()
+        with suppress(OSError):  # The job must end, even if the log is closed.
+            print(message, file=sys.stderr, flush=True)
+            sys.stdout.flush()
         time.sleep(0.2)  # The launcher drops what it has not yet passed on.
         self.MPI.COMM_WORLD.Abort(status)
         os._exit(status)  # Abort may return before the launcher has acted.

@@ -1,9 +1,9 @@
 """AMSS-NCKU's input.par as the tables of an input."""
 
-import math
+import difflib
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,54 +15,102 @@ from fieldwright.relativity.variables import CHI_FLOOR
 
 MAX_BYTES = 2**20
 _SYMMETRIES = tuple(MIRRORS)
+_MAX_STEPS = 2**31 - 1
+#: AMSS-NCKU reads a number up to the first character that C does not expect, so 1e3 steps are one.
+_REAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_WHOLE = re.compile(r"[+-]?\d+(\.0*)?", re.ASCII)
+#: Keys on which no evolution depends. AMSS-NCKU's driver writes them for every run.
+_WITHOUT_EFFECT = {
+    key.lower()
+    for key in (
+        # Where it works and writes, and its dumps of whole fields.
+        "ABE::cpu part", "ABE::gpu part", "ABE::output dir", "ABE::checkfile",
+        "ABE::DumpTime", "ABE::d2DumpTime",
+        # Only a build with shell patches, or with a horizon finder, reads these.
+        "ABE::shell dissipation", "BSSN::Shell R range[0]", "BSSN::Shell R range[1]",
+        "BSSN::Shell shape[0]", "BSSN::Shell shape[1]", "BSSN::Shell shape[2]",
+        "AHF::AHfindevery", "AHF::AHdumptime",
+        # Our quadrature follows from the highest mode.
+        "SurfaceIntegral::number of points for quarter sphere",
+    )
+}  # fmt: skip
+_OF_A_LEVEL = re.compile(r"cgh::(?:grids|bbox|shape)\[(\d{1,9})\](?:\[\d+\]\[\d\])?")
+
+
+class _Line(NamedTuple):
+    number: int
+    key: str
+    value: str
 
 
 class _Parameters:
+    """The lines of a file. It remembers which have been read, so that none is overlooked."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        #: For each key its line and value.
-        self._lines: dict[str, tuple[int, str]] = {}
-        for number, line in enumerate(read_text(path, MAX_BYTES).splitlines(), 1):
+        self._lines: dict[str, _Line] = {}
+        self._asked = set(_WITHOUT_EFFECT)
+        # Comments may be in any encoding.
+        for number, line in enumerate(read_text(path, MAX_BYTES, "replace").splitlines(), 1):
             if not (line := " ".join(line.partition("#")[0].split())):
                 continue
             if not (match := re.fullmatch(r"(\w+::[^=]*[^= ]) ?= ?(.*)", line)):
                 raise fw.FieldwrightError(f"{path}:{number}: expected `group::key = value`")
-            first, value = self._lines.setdefault(match[1].lower(), (number, match[2]))
-            if value != match[2]:
+            key, new = match[1].lower(), _Line(number, match[1], match[2].strip('"'))
+            first = self._lines.setdefault(key, new)
+            if key.startswith("cgh::bbox"):
+                self._lines[key] = new  # Its driver writes an edge again if a mirror moves it.
+            elif first.value != new.value:
                 raise fw.FieldwrightError(
-                    f"{path}:{number}: line {first} gave `{one_line(match[1])}` another value"
+                    f"{path}:{number}: line {first.number} gave `{one_line(new.key)}` another value"
                 )
 
     def refuse(self, key: str, reason: str) -> fw.FieldwrightError:
-        number, value = self._lines[key.lower()]
-        return fw.FieldwrightError(
-            f"{self.path}:{number}: `{key} = {one_line(value):.40}` {reason}"
-        )
+        line = self._lines[key.lower()]
+        setting = f"{one_line(line.key):.80} = {one_line(line.value):.40}"
+        return fw.FieldwrightError(f"{self.path}:{line.number}: `{setting}` {reason}")
 
-    def number(self, key: str, default: float | None = None) -> float:
-        if key.lower() not in self._lines:
-            if default is None:
-                raise fw.FieldwrightError(f"{self.path}: `{key}` is missing")
-            return default
-        try:
-            value = float(self._lines[key.lower()][1])
-        except ValueError:
-            value = math.nan
-        if not abs(value) < 1e9:
+    def has(self, key: str) -> bool:
+        self._asked.add(key.lower())
+        return key.lower() in self._lines
+
+    def number(self, key: str) -> float:
+        if not self.has(key):
+            raise fw.FieldwrightError(f"{self.path}: `{key}` is missing")
+        text = self._lines[key.lower()].value
+        if not _REAL.fullmatch(text) or not abs(float(text)) < 1e9:
             raise self.refuse(key, "should be a number below 1e9, with a decimal point")
-        return value
+        return float(text)
 
     def count(self, key: str, least: int, most: int) -> int:
-        if (value := self.number(key)) % 1 or not least <= value <= most:
+        if not self.has(key):
+            raise fw.FieldwrightError(f"{self.path}: `{key}` is missing")
+        text = self._lines[key.lower()].value
+        if not _WHOLE.fullmatch(text) or not least <= float(text) <= most:
             raise self.refuse(key, f"should be a whole number from {least} to {most}")
-        return int(value)
+        return int(float(text))
 
     def require(self, key: str, value: float, reason: str) -> None:
-        if self.number(key, value) != value:
+        if self.has(key) and self.number(key) != value:
             raise self.refuse(key, reason)
 
+    def refuse_the_unread(self, levels: int) -> None:
+        """But for the boxes of further levels, which `cgh::levels` may switch off."""
+        for key in self._lines:
+            of_level = _OF_A_LEVEL.fullmatch(key)
+            if key in self._asked or (of_level and int(of_level[1]) >= levels):
+                continue
+            if key.startswith("fr::"):
+                raise self.refuse(key, "asks for a scalar field, and only vacuum can be evolved")
+            if key.partition("[")[0] in {known.partition("[")[0] for known in self._asked}:
+                raise self.refuse(key, "has an index for which there is no hole, box or axis")
+            close = difflib.get_close_matches(key[:80], self._asked, n=1, cutoff=0.8)
+            hint = f"; did you mean `{close[0]}`?" if close else ""
+            raise self.refuse(key, f"is no key of AMSS-NCKU's vacuum evolutions{hint}")
 
-def _grid(par: _Parameters, punctures: int) -> dict[str, Any]:
+
+def _grid(par: _Parameters, positions: list[list[float]]) -> dict[str, Any]:
+    punctures = len(positions)
     symmetry, levels = par.count("ABE::Symmetry", 0, 2), par.count("cgh::levels", 1, MAX_LEVELS)
     static = min(par.count("cgh::moving levels start from", 1, 10**6), levels)
     mirrored, coarsest = np.array(MIRRORS[_SYMMETRIES[symmetry]]), 0.0
@@ -90,7 +138,11 @@ def _grid(par: _Parameters, punctures: int) -> dict[str, Any]:
                     f"{key}[0]",
                     "starts a static box off the origin, or one unlike the others of its level",
                 )
-            radii += [own.round(10).tolist()] * (not box)
+            offset = np.where(mirrored, 0, (low + high) / 2 - np.array(positions[box]))
+            if moves and (np.abs(offset) > own / 2).any():
+                raise par.refuse(f"{key}[0]", f"starts a box that is not centred on hole {box}")
+            if box == 0:
+                radii.append(own.round(10).tolist())
     return {
         "cells": round(2 * radii[0][0] / coarsest),
         "radii": [own[0] if len(set(own)) == 1 else own for own in radii],
@@ -101,15 +153,7 @@ def _grid(par: _Parameters, punctures: int) -> dict[str, Any]:
     }
 
 
-def read_amss_input(path: str | Path) -> dict[str, Any]:
-    """The tables of an input that does what an input.par does in vacuum BSSN at fourth order."""
-    par = _Parameters(Path(path))
-    par.require("ABE::ID Type", 0, "asks for other initial data than those of two punctures")
-    par.require("ABE::StartTime", 0, "asks for a start at another time than 0")
-    par.require("ABE::checkrun", 0, "asks to read a checkpoint of AMSS-NCKU")
-    par.require("BSSN::chitiny", CHI_FLOOR, f"asks for another floor than {CHI_FLOOR:g}")
-    dissipation = par.number("ABE::small dissipation")
-    par.require("ABE::big dissipation", dissipation, "differs from the small dissipation")
+def _punctures(par: _Parameters) -> list[dict[str, Any]]:
     punctures = []
     for n in range(par.count("BSSN::BH_num", 1, MAX_PUNCTURES)):
         par.require(f"BSSN::Qchar[{n}]", 0, "asks for a charge")
@@ -118,20 +162,58 @@ def read_amss_input(path: str | Path) -> dict[str, Any]:
             key: [par.number(f"BSSN::{name}{a}[{n}]") for a in "xyz"] for key, name in names.items()
         }
         punctures.append({"bare_mass": par.number(f"BSSN::Mass[{n}]"), **vectors})
+    return punctures
+
+
+def _waves(par: _Parameters, static_levels: int) -> dict[str, Any]:
     farthest, gap = (
         par.number("ABE::farest detector position"),
         par.number("ABE::detector distance"),
     )
-    detectors = reversed(range(par.count("ABE::detector number", 0, MAX_DETECTORS)))
+    detectors = par.count("ABE::detector number", 0, MAX_DETECTORS)
+    waves = {
+        "radii": [farthest - n * gap for n in reversed(range(detectors))],
+        "l_max": par.count("ABE::Max mode l", 2, 12),
+    }
+    if par.has("ABE::Analysis Level") and detectors:
+        waves["level"] = par.count("ABE::Analysis Level", 0, static_levels - 1)
+    return waves if detectors else {}
+
+
+def read_amss_input(path: str | Path) -> dict[str, Any]:
+    """The tables of an input that does what an input.par does in vacuum BSSN at fourth order."""
+    par = _Parameters(Path(path))
+    par.require("ABE::ID Type", 0, "asks for other initial data than those of two punctures")
+    par.require("ABE::StartTime", 0, "asks for a start at another time than 0")
+    par.require("ABE::checkrun", 0, "asks to read a checkpoint of AMSS-NCKU")
+    par.require("BSSN::chitiny", CHI_FLOOR, f"asks for another floor than {CHI_FLOOR:g}")
+    courant, dissipation = par.number("ABE::Courant"), par.number("ABE::small dissipation")
+    par.require("ABE::big dissipation", dissipation, "differs from the small dissipation")
+    punctures = _punctures(par)
+    grid = _grid(par, [hole["position"] for hole in punctures])
+    levels = len(grid["radii"])
+    waves = _waves(par, levels - grid["moving"])
+
+    width = par.number("cgh::bbox[0][0][3]") - par.number("cgh::bbox[0][0][0]")
+    dt = courant * width / par.number("cgh::shape[0][0][0]") / 2 ** grid["subcycle_after"]
+    end_time = par.number("ABE::TotalTime")
+    if par.has("ABE::Steps"):
+        end_time = min(end_time, dt * par.count("ABE::Steps", 0, _MAX_STEPS))
+
+    def interval(key: str) -> float:
+        """To AMSS-NCKU 0 is after every step, and to us never."""
+        return par.number(key) if par.number(key) > 0 else dt
+
+    output = {"constraints_every": interval("ABE::AnalysisTime")}
+    if par.has("ABE::CheckTime"):
+        output["checkpoint_every"] = interval("ABE::CheckTime")
+    par.refuse_the_unread(levels)
     return {
         "simulation": "black_holes",
-        "end_time": par.number("ABE::TotalTime"),
+        "end_time": end_time,
         "punctures": punctures,
-        "grid": _grid(par, len(punctures)),
-        "evolution": {"courant": par.number("ABE::Courant"), "dissipation": dissipation},
-        "waves": {
-            "radii": [farthest - n * gap for n in detectors],
-            "l_max": par.count("ABE::Max mode l", 2, 12),
-        },
-        "output": {"constraints_every": par.number("ABE::AnalysisTime")},
+        "grid": grid,
+        "evolution": {"courant": courant, "dissipation": dissipation},
+        "waves": waves,
+        "output": output,
     }

@@ -1,6 +1,8 @@
 """The input of an evolution of black holes. docs/relativity.md explains each key."""
 
 import math
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -79,6 +81,7 @@ class WaveSection(Section):
     radii: Annotated[list[Length], Field(max_length=MAX_DETECTORS)] = []
     l_max: Annotated[int, Field(ge=2, le=12)] = 4
     cutoff: PositiveFloat | None = None
+    level: Annotated[int, Field(ge=0, lt=MAX_LEVELS)] | None = None
 
 
 class OutputSection(Section):
@@ -102,6 +105,19 @@ class BlackHoleInput(Input):
     output: OutputSection = OutputSection()
 
     may_change = ("end_time", "waves.cutoff", "output.*")
+    _is_of_amss_ncku: bool = False
+
+    @classmethod
+    def from_dict(cls, table: Mapping[str, Any], file: Path | None = None) -> Self:
+        settings = super().from_dict(table, file)
+        settings._is_of_amss_ncku = file is not None and file.suffix.lower() == ".par"
+        return settings
+
+    def resumed(self, earlier: Mapping[str, Any]) -> Self:
+        """The run of an input.par that began without `waves.level` keeps its detectors' levels."""
+        if self._is_of_amss_ncku and earlier.get("waves", {}).get("level") is None:
+            return self.model_copy(update={"waves": self.waves.model_copy(update={"level": None})})
+        return self
 
     @property
     def holes(self) -> list[Puncture]:
@@ -148,9 +164,25 @@ class BlackHoleInput(Input):
         return self.model_copy(update={"end_time": steps * dt, "output": output}), repeats
 
     def detector_level(self, radius: float) -> LevelPlan | None:
-        """The finest that stays in place and holds the sphere."""
-        holding = (p for p in reversed(self.plans) if not p.moves and radius < p.radii.min())
-        return next(holding, None)
+        """`waves.level`, or else the finest level, if it stays in place and holds the sphere."""
+        for plan in reversed(self.plans):
+            holds_it = not plan.moves and radius < plan.radii.min()
+            if holds_it and self.waves.level in (None, plan.number):
+                return plan
+        return None
+
+    def refuse_idle_settings(self) -> None:
+        """Before a new run: a key that differs from its default must have an effect."""
+        if self.evolution.formulation != "z4c" and self.evolution.kappa != _DEFAULTS.kappa:
+            raise fw.FieldwrightError(
+                "`evolution.kappa` damps the constraints of Z4c only; set `evolution.formulation = "
+                '"z4c"`, or remove it'
+            )
+        for key, default in WaveSection():
+            if not self.waves.radii and getattr(self.waves, key) != default:
+                raise fw.FieldwrightError(
+                    f"`waves.{key}` has no effect without detectors in `waves.radii`"
+                )
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:
@@ -165,13 +197,22 @@ class BlackHoleInput(Input):
         self._check_symmetry(holes)
         self._check_boxes(holes)
         self._check_steps()
+        self._check_detectors()
+        return self
+
+    def _check_detectors(self) -> None:
+        level, static = self.waves.level, [plan for plan in self.plans if not plan.moves]
+        if level is not None and level >= len(static):
+            raise ValueError(
+                f"`waves.level`: the last level that stays in place is {len(static) - 1}"
+            )
         for radius in self.waves.radii:
             if not self.detector_level(radius):
+                place = f"level {level}" if level else "the grid"
                 raise ValueError(
-                    f"`waves.radii`: the detector at r = {radius:g} is outside the grid, "
-                    f"which ends at {self.plans[0].radii.min():g}"
+                    f"`waves.radii`: the detector at r = {radius:g} is outside {place}, "
+                    f"which ends at {static[level or 0].radii.min():g}"
                 )
-        return self
 
     def _check_symmetry(self, holes: list[Puncture]) -> None:
         table = np.array([np.hstack(hole) for hole in holes])
@@ -223,7 +264,9 @@ class BlackHoleInput(Input):
                 f"`evolution.courant`: {used:g} is unstable; at order {e.order} with a dissipation "
                 f"of {e.dissipation:g} the limit is {limit:g}"
             )
-        name, rate = max(("eta", e.eta), ("kappa", 2 * e.kappa), key=lambda pair: pair[1])
+        name, rate = "eta", e.eta
+        if e.formulation == "z4c" and 2 * e.kappa > e.eta:
+            name, rate = "kappa", 2 * e.kappa
         if rate * plans[0].dt > LONGEST_DECAY:
             raise ValueError(
                 f"the step of {plans[0].dt:g} on level 0 is unstable for `evolution.{name}`, which "

@@ -4,7 +4,7 @@ import math
 import time
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -25,6 +25,7 @@ _OVERHEAD = 1.25
 
 def evolve(settings: BlackHoleInput, out: str | Path, resume: bool = False) -> dict[str, Any]:
     with runs.open_run(out, settings, resume) as run:
+        settings = cast(BlackHoleInput, run.settings)
         evolution = _Evolution(settings, run)
         evolution.advance()
         with fw.region("results"):
@@ -41,6 +42,8 @@ class _Evolution:
         self.settings, self.run, plans = settings, run, settings.plans
         self.total = math.ceil(settings.end_time / plans[0].dt - 1e-9)
         saved = run.restore({}) or {}
+        if not saved:
+            settings.refuse_idle_settings()
         reached = max(saved.get("steps", 0) * plans[0].dt, (run.last_row("track") or [0])[0])
         if round(reached / plans[0].dt) > self.total:
             raise fw.FieldwrightError(
