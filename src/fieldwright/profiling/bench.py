@@ -10,7 +10,8 @@ import numpy as np
 from fieldwright.backends.registry import current_backend
 from fieldwright.errors import FieldwrightError
 from fieldwright.layout.lattice import Lattice
-from fieldwright.profiling.roofline import fill_with_noise, rates
+from fieldwright.profiling.best_rates import Work
+from fieldwright.profiling.roofline import ceilings, fill_with_noise, rates
 from fieldwright.ranks import world
 from fieldwright.runtime.field import Field
 from fieldwright.runtime.kernel import kernel
@@ -79,6 +80,9 @@ def time_benchmark(name: str, set_up: SetUp, lattice: Lattice, precision: str) -
     seconds = max(world.gather(statistics.median(times)))
     flops = sum(facts.flops * n for facts, n in launches) / (_BATCHES * calls)
     traffic = sum(facts.bytes * n for facts, n in launches) / (_BATCHES * calls)
+    done = Work(
+        precision, flops, traffic, seconds, sum(n for _, n in launches) / (_BATCHES * calls)
+    )
     on_gpu = [facts for facts, _ in launches if facts.registers is not None]
     return {
         "name": name,
@@ -90,7 +94,7 @@ def time_benchmark(name: str, set_up: SetUp, lattice: Lattice, precision: str) -
         "seconds": seconds / units,
         "units": units,
         "spread": (max(times) - min(times)) / seconds,
-        **rates(backend, precision, flops, traffic, seconds),
+        **rates(ceilings(backend, [done]), done),
         "registers": max((facts.registers or 0 for facts in on_gpu), default=None),
         "local_bytes": max((facts.local_bytes or 0 for facts in on_gpu), default=None),
         "error": error,

@@ -14,6 +14,7 @@ import numpy as np
 
 from fieldwright.files import atomic_write
 from fieldwright.profiling.analysis import Analysis
+from fieldwright.profiling.best_rates import Work
 from fieldwright.profiling.listing import listing
 from fieldwright.profiling.roofline import ceilings, rates
 from fieldwright.profiling.sections import brief
@@ -41,6 +42,10 @@ def _summary(root: Region) -> dict[str, Any]:
         "messages": sum(region.messages for region in packing),
         "bytes_sent": sum(region.bytes_sent for region in packing),
     }
+
+
+def _work(row: dict[str, Any]) -> Work:
+    return Work(*(row[key] for key in Work._fields))
 
 
 def profile_table(content: dict[str, Any]) -> str:
@@ -103,9 +108,13 @@ class Profile:
             }
 
         root = describe(self._name, self._root)
-        for (_, _, backend, precision, _), row in rows.items():
+        limits = {
+            backend: ceilings(backend, [_work(row) for key, row in rows.items() if backend in key])
+            for backend in backends
+        }
+        for (_, _, backend, _, _), row in rows.items():
             row["share"] = row["seconds"] / root["seconds"] if root["seconds"] else 0.0
-            row |= rates(backend, precision, row["flops"], row["bytes"], row["seconds"])
+            row |= rates(limits[backend], _work(row))
             row["waves"] /= row["calls"]
         for facts in sorted(spent, key=lambda facts: -spent[facts]):
             if with_sources and "source" not in (row := row_of(facts)):
@@ -115,7 +124,7 @@ class Profile:
             "format": OWN,
             "version": VERSION,
             "versions": versions(),
-            "backends": [{"name": b.name, **b.describe(), **ceilings(b)} for b in backends],
+            "backends": [{"name": b.name, **b.describe(), **limits[b]} for b in backends],
             **({"ranks": self._ranks} if len(self._ranks) > 1 else {}),
             "root": root,
             "kernels": sorted(rows.values(), key=lambda row: -row["seconds"]),

@@ -1,14 +1,13 @@
 """The memory bandwidth and peak arithmetic rate of a back end, as its own kernels reach them."""
 
-import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from fieldwright.backends.base import Backend, Cache
-from fieldwright.backends.cache import cached
 from fieldwright.ir.control import fold
 from fieldwright.layout.lattice import Lattice
+from fieldwright.profiling.best_rates import Work, best_rates
 from fieldwright.runtime.field import Field
 from fieldwright.runtime.kernel import kernel
 from fieldwright.runtime.random import Random
@@ -96,25 +95,23 @@ def _measure(backend: Backend, stream_bytes: int) -> dict[str, Any]:
     }
 
 
-def ceilings(backend: Backend, measure_again: bool = False) -> dict[str, Any]:
-    """`bandwidth_gb_s`, `cache_gb_s` and `peak_gflops`, measured once for each machine."""
+def ceilings(
+    backend: Backend, work: Iterable[Work] = (), measure_again: bool = False
+) -> dict[str, Any]:
+    """`bandwidth_gb_s`, `cache_gb_s` and `peak_gflops`, for a roofline of the kernels in `work`."""
 
-    def build() -> bytes:
+    def measure() -> dict[str, Any]:
         # A run keeps to a small field for the sake of its memory; asked outright, we go larger.
         with timed(Region()):
-            size = backend._streaming_bytes * (4 if measure_again else 1)
-            return json.dumps(_measure(backend, size)).encode()
+            return _measure(backend, backend._streaming_bytes * (4 if measure_again else 1))
 
-    key = ["2", backend._identity()]
-    return json.loads(cached("ceilings", ".entry", key, build, refresh=measure_again)[1])  # type: ignore[no-any-return]
+    return best_rates(backend, measure, work, forget=measure_again)
 
 
-def rates(
-    backend: Backend, precision: str, flops: float, traffic: float, seconds: float
-) -> dict[str, float]:
+def rates(limits: dict[str, Any], work: Work) -> dict[str, float]:
     """Speeds, and the least possible time as a fraction of the time taken."""
-    limits, nanoseconds = ceilings(backend), max(seconds * 1e9, 1.0)
-    floor = max(flops / limits["peak_gflops"][precision], traffic / limits["bandwidth_gb_s"])
+    flops, traffic, nanoseconds = work.flops, work.bytes, max(work.seconds * 1e9, 1.0)
+    floor = max(flops / limits["peak_gflops"][work.precision], traffic / limits["bandwidth_gb_s"])
     return {
         "gflops": flops / nanoseconds,
         "gb_s": traffic / nanoseconds,
