@@ -1,5 +1,6 @@
 """Small files of each format, whole and damaged."""
 
+import os
 import random
 import warnings
 
@@ -9,6 +10,7 @@ from helpers import DATA, error_of, json_of
 import fieldwright as fw
 from fieldwright import commands
 from fieldwright.profiling import costs
+from fieldwright.profiling.importers import sheets
 
 STACK = "a.out 7/7 [001] 1.5: {} cpu-clock:u: \n\t 4a {}+0x1f (/a.out)\n\t 4b main+0x2 (/a.out)\n\n"
 #: In each, `hot` has three quarters of the cost, and `ns::cold` the rest.
@@ -74,9 +76,63 @@ def test_each_format_is_known_by_its_content(tmp_path, name):
     assert commands.import_profile(tmp_path / "kept.json") == found
 
 
-def test_a_launch_without_a_time_is_noted(tmp_path):
-    found = imported(tmp_path, FILES["Nsight Compute raw"].replace("499.5", "n/a"))
-    assert found["notes"] == ["1 of 3 launches have no time, and count as 0."]
+@pytest.mark.parametrize(
+    "content",
+    [
+        " 4\n<module> (w.py:7);hot (w.py:3) 8\n<module> (w.py:7);hot (w.py:4) 4\n",
+        "hot (w.py:3) 12\n<module> (w.py:9) 3\n 1\n",
+        'process 7:"python w.py";thread (7): MainThread;hot (w.py:3) 12\nprocess 7:"python" 4\n',
+    ],
+)
+def test_the_stacks_of_py_spy(tmp_path, content):
+    first = imported(tmp_path, content, group=True)["functions"][0]
+    assert (first["name"], first["share"]) == ("hot (w.py)", 0.75)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Function,CPU Time\nhot,0.75s\nidle,0usec\ncold,250ms\n",
+        'Function / Call Stack,CPU Time\nhot,0.75s\n" ↖ main",0.75s\ncold,0.25s\n main,0.25s\n',
+        "Function Stack,CPU Time:Total,CPU Time:Self\nTotal,1,0\n hot,1,0.75\n  cold,0.25,0.25\n",
+        STACK.replace("cpu-clock:u", "cpu_atom/cycles/u").format(10, "cold")
+        + STACK.replace("cpu-clock:u", "cpu_core/cycles/u").format(30, "hot"),
+    ],
+)
+def test_each_cost_counts_once(tmp_path, content):
+    found = imported(tmp_path, content)["functions"][:2]
+    assert {f["name"]: f["share"] for f in found} == pytest.approx({"hot": 0.75, "cold": 0.25})
+
+
+def test_a_sum_with_an_empty_cell_is_unknown(tmp_path):
+    found = imported(
+        tmp_path,
+        "ID,Kernel Name,gpu__time_duration.sum,dram__bytes_read.sum,dram__bytes_write.sum\n"
+        ",,us,byte,byte\n0,hot,3,100,\n1,cold,1,100,50\n",
+    )
+    assert [f["bytes"] for f in found["functions"]] == [None, 150]
+
+
+def test_a_latin_1_file_name(tmp_path):
+    (path := tmp_path / os.fsdecode(b"caf\xe9.txt")).write_text(FILES["folded stacks"])
+    found = commands.import_profile(path, kept := path.with_suffix(".json"))
+    assert commands.import_profile(kept) == found
+    assert b"hot" in commands.report_profile(kept, path.with_suffix(".html")).read_bytes()
+
+
+def test_a_table_has_a_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(sheets, "MAX_NUMBERS", 2)
+    with pytest.raises(fw.FieldwrightError, match="file:4: a table has at most 2 numbers"):
+        imported(tmp_path, FILES["VTune top-down"])
+
+
+@pytest.mark.parametrize(
+    "text", ["a." * 40_000 + "a = 1", "a = " + "[" * 9999], ids=["key", "array"]
+)
+def test_deep_categories_are_refused(tmp_path, text):
+    (tmp_path / "own.toml").write_text(text)
+    with pytest.raises(fw.FieldwrightError, match=r"deep|parts"):
+        imported(tmp_path, FILES["folded stacks"], categories=tmp_path / "own.toml")
 
 
 def test_a_function_that_calls_itself_counts_once(tmp_path):
@@ -112,7 +168,23 @@ def test_a_full_tree_keeps_the_ranking(tmp_path, monkeypatch):
         ('{"format": "fieldwright-profile", "version": 1', "cut off or damaged"),
         ('{"format": "fieldwright-profile", "version": 2}', "version 2, and this release reads 1"),
         ('{"format": "fieldwright-results"}', "not a profile"),
-        ('{"a":' * 100_000, "damaged"),
+        ('{"a":' * 100_000, "nested too deeply"),
+        (FILES["VTune hotspots"].replace("0.250s", ""), "file:3: `cpu time` is empty"),
+        (FILES["VTune hotspots"].replace("0.250", ""), "file:3: `cpu time` is empty"),
+        (FILES["VTune hotspots"].replace("ns::cold", ""), "file:3: `function` is empty"),
+        ("Function Stack,CPU Time\nTotal,1\n hot,1\n", "includes the callees"),
+        ("Function,Function Stack,CPU Time\nhot,,1\n,main,0\n", "give `top-down`"),
+        (FILES["Nsight Systems"].replace(";500;", ";;"), "file:4: `total time .us.` is empty"),
+        (FILES["Nsight Compute raw"].replace("499.5", "n/a"), "file:6: .* hot has no time"),
+        (FILES["Nsight Compute details"].replace("msecond", ""), "is not one of time"),
+        (FILES["Nsight Compute raw"].replace('"0","hot"', '"0",""'), "file:4: `kernel name` is"),
+        (FILES["Nsight Compute details"].replace("us,500", "us,"), "file:7: .* has no time"),
+        (FILES["gprof"].partition(" 25.00")[0], "cut off: its rows have only 75.0%"),
+        ("main;hot 3 4\nmain;cold 1 1\n", "two counts"),
+        ("a;" * 10_000 + "a 1\n", "at most 10,000 frames"),
+        (STACK.format(1, "a").strip() + "\n\t 4b b (/a.out)" * 10_001, "at most 10,000 frames"),
+        ('<?xml version="1.0"?><svg>', "--format raw"),
+        ('{"$schema": "https://www.speedscope.app/file-format-schema.json"}', "--format raw"),
     ],
     ids=lambda value: repr(value[:24]),
 )
@@ -123,8 +195,8 @@ def test_one_clear_error(tmp_path, content, message):
 
 @pytest.mark.parametrize(
     "content",
-    [FILES["perf script"][:-1], "a;b 12", FILES["gprof"].partition(" 25.00")[0]],
-    ids=["perf script", "folded", "gprof"],
+    [FILES["perf script"][:-1], "a;b 12"],
+    ids=["perf script", "folded"],
 )
 def test_a_cut_that_leaves_a_valid_file_is_suspected(tmp_path, content):
     with pytest.warns(UserWarning, match="may be cut off"):

@@ -3,12 +3,11 @@
 import fnmatch
 import os
 import re
-import tomllib
 from importlib.resources import files
 from pathlib import Path
 
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import one_line, read_text
+from fieldwright.files import one_line, parse_toml, read_text
 
 PRESETS = ("fieldwright", "grid", "amss-ncku")
 OTHER = "other"
@@ -35,10 +34,7 @@ class Categories:
     """Those of a preset or a file, in order. The last of `names` takes what no pattern matches."""
 
     def __init__(self, source: str | Path) -> None:
-        try:
-            content = tomllib.loads(_text(source))
-        except (ValueError, RecursionError) as error:
-            raise FieldwrightError(f"{source}: not valid TOML: {one_line(error)}") from None
+        content = parse_toml(_text(source), source)
         table = content.pop("categories", None)
         if content.pop("format", 1) != 1 or content or not isinstance(table, dict):
             raise FieldwrightError(f"{source}: it must hold `format = 1` and [categories] alone")

@@ -9,6 +9,7 @@ from fieldwright.errors import FieldwrightError
 
 MAX_FUNCTIONS = 200_000
 MAX_FRAMES = 1_000_000
+MAX_DEPTH = 10_000
 #: The parent of the outermost frames.
 ROOT = -1
 Kind = Literal["function", "kernel", "region", "wait"]

@@ -10,22 +10,25 @@ _LEAST_FRAME = 1e-5
 
 def as_speedscope(analysis: Analysis) -> str:
     costs, stacks, weights = analysis.costs, list[list[int]](), list[float]()
-    path: list[tuple[int, int]] = []  # The stack and the function of each caller.
-    for frame, depth in analysis.walk(_LEAST_FRAME):
-        path[depth:] = [(len(stacks), costs.callees[frame])]
-        stacks.append([function for _, function in path])
-        weights.append(analysis.totals[frame])
+    frames = list(analysis.walk(_LEAST_FRAME))
+    own = {frame: analysis.totals[frame] for frame, _ in frames}
+    for frame, depth in frames:
         if depth:
-            weights[path[-2][0]] -= analysis.totals[frame]
-    kept = [k for k, weight in enumerate(weights) if weight > 1e-12 * analysis.total]
+            own[costs.parents[frame]] -= analysis.totals[frame]
+    path: list[int] = []
+    for frame, depth in frames:
+        path[depth:] = [costs.callees[frame]]
+        if own[frame] > 1e-12 * analysis.total:
+            stacks.append(path[:])
+            weights.append(own[frame])
     profile = {
         "type": "sampled",
         "name": costs.title,
         "unit": costs.unit if costs.unit in ("seconds", "bytes") else "none",
         "startValue": 0,
         "endValue": analysis.total,
-        "samples": [stacks[k] for k in kept],
-        "weights": [weights[k] for k in kept],
+        "samples": stacks,
+        "weights": weights,
     }
     return json.dumps(
         {

@@ -18,6 +18,8 @@ _HIDE, _SHOW = str.maketrans(_BRACKETS, _DISGUISES), str.maketrans(_DISGUISES, _
 _OPERATOR = re.compile(r"\boperator ?(?:\(\)|\[\]|<=>|<<|>>|->|[<>,])|->")
 _NOISE = re.compile(r"\(anonymous namespace\)::|<unnamed>::")
 _CLONE = re.compile(r"\.(?:_omp_fn|constprop|isra|part|cold|llvm)\b.*")
+#: py-spy tells apart the lines of a function, as in `sweep (hmc.py:12)`.
+_PYTHON_FRAME = re.compile(r"([\w.<>]+ \(.*(?:\.py|>)):\d+\)")
 #: What only passes a lambda or a functor on.
 _LAUNCHERS = re.compile(
     r"(?:\w+::)*(?:Lambda\d*Apply|Lambda6Apply)\w*"
@@ -117,6 +119,8 @@ def _demangled(symbol: str) -> str:
 
 
 def name_of(symbol: str) -> Name:
+    if python := _PYTHON_FRAME.fullmatch(symbol):
+        return Name(symbol, f"{python[1]})", symbol)
     full = _demangled(symbol)
     term = _parse(full) if re.search(r"::|[\w>]\(|\w<", full) else None
     if not term or not re.fullmatch(r"[A-Za-z_][\w:~$.{}@]*|.*operator.*", term.name):

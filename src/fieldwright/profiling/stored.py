@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import one_line
+from fieldwright.files import one_line, parse_json
 from fieldwright.profiling.costs import (
+    MAX_DEPTH,
     ROOT,
     Builder,
     Ceilings,
@@ -96,9 +97,13 @@ def _whole(text: str) -> int:
 
 def _check(costs: Costs) -> None:
     frames = zip(costs.parents, costs.callees, costs.own_costs, strict=True)
+    depths = {ROOT: 0}
     for frame, (parent, callee, cost) in enumerate(frames):
         if not (ROOT <= parent < frame and 0 <= callee < len(costs.functions)):
             raise ValueError(f"frame {frame} has no such parent or function")
+        depths[frame] = depths[parent] + 1
+        if depths[frame] > MAX_DEPTH + 1:  # perf adds the command.
+            raise ValueError(f"a stack has at most {MAX_DEPTH:,} frames")
         if not 0 <= cost < math.inf:
             raise ValueError(f"frame {frame} has a cost of {cost}")
     for function in costs.functions:
@@ -114,7 +119,11 @@ def from_json(text: str, path: Path) -> Costs:
     from pydantic import TypeAdapter, ValidationError
 
     try:
-        content = json.loads(text, parse_float=_real, parse_int=_whole, parse_constant=_real)
+        content = parse_json(text, path, parse_float=_real, parse_int=_whole, parse_constant=_real)
+        if "speedscope" in str(content.get("$schema")) or "traceEvents" in content:
+            raise FieldwrightError(
+                f"{path} is for a viewer; give folded stacks, as from `py-spy record --format raw`"
+            )
         if content.get("format") not in (OWN, IMPORTED):
             raise FieldwrightError(f"{path} is JSON, but not a profile; a run's is profile.json")
         if content["version"] != VERSION:

@@ -39,7 +39,7 @@ def analyse(
         costs = with_measured_traffic(read_profile(onto), costs)
     analysis = Analysis(grouped(costs) if group else costs, categories)
     if out:
-        with atomic_write(out) as file:
+        with atomic_write(out, overwrite=overwrite) as file:
             file.write(as_json(costs))
     return analysis
 
@@ -106,7 +106,7 @@ def report_profile(
         text = as_markdown(analysis.costs.title, sections.whole(analysis, top))
     else:
         text = (as_speedscope if format == "speedscope" else as_perfetto)(analysis)
-    with atomic_write(out) as file:
+    with atomic_write(out, overwrite=overwrite) as file:
         file.write(text.encode(errors="replace"))
     return out
 

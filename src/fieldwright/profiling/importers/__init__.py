@@ -35,6 +35,8 @@ def _unknown(lines: Lines) -> str:
             return f"is a binary recording; give the output of `{command}`"
     if any("Metric Name" in line and "Metric Unit" in line for line in lines.head):
         return "is from Nsight Compute, but not a row for each launch; use only `--csv --page raw`"
+    if any("<svg" in line for line in lines.head[:5]):
+        return "is a drawing; give its folded stacks, as from `py-spy record --format raw`"
     if "\0" in first:
         return "is not UTF-8 text; save it as UTF-8"
     return (

@@ -31,7 +31,7 @@ def gprof(lines: Lines) -> Costs | None:
             percent, rows = percent + share, rows + 1
     lines.check_last_line()
     if 0 < percent < 99.5 - 0.005 * rows:
-        lines.suspect_cut(f"its rows have only {percent:.1f}% of the time")
+        raise lines.error(f"the file is cut off: its rows have only {percent:.1f}% of the time")
     builder.costs.notes.append("gprof does not see the time spent in shared libraries.")
     return builder.costs
 

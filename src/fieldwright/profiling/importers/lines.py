@@ -11,8 +11,8 @@ from fieldwright.files import one_line
 from fieldwright.profiling.costs import Builder, Costs
 
 MAX_LINE = 2**24
-#: A format must show itself within this many characters, whatever a program printed before it.
-_HEAD = 2**21
+#: A format must show itself within these characters and lines, whatever was printed before it.
+_HEAD, _HEAD_LINES = 2**21, 2**17
 
 
 class Lines:
@@ -22,7 +22,7 @@ class Lines:
         self.number, self.last = 0, "\n"
         self.head: list[str] = []
         size = 0
-        while size < _HEAD and (line := file.readline(MAX_LINE)):
+        while size < _HEAD and len(self.head) < _HEAD_LINES and (line := file.readline(MAX_LINE)):
             self.head.append(line)
             size += len(line)
 

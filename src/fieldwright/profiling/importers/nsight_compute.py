@@ -1,5 +1,6 @@
 """The raw and the details page of Nsight Compute, as CSV."""
 
+import math
 import re
 import statistics
 from collections import defaultdict
@@ -7,7 +8,14 @@ from collections.abc import Iterator
 
 from fieldwright.profiling.costs import ROOT, Ceilings, Costs, Function
 from fieldwright.profiling.importers.lines import Lines
-from fieldwright.profiling.importers.sheets import Cell, Numbers, Sheet, find_sheet, scale_of
+from fieldwright.profiling.importers.sheets import (
+    Cell,
+    Numbers,
+    Sheet,
+    find_sheet,
+    scale_of,
+    seconds_in,
+)
 
 _TIME, _TRAFFIC = "gpu__time_duration.sum", "dram__bytes.sum.per_second"
 #: The labels of the details page.
@@ -25,6 +33,7 @@ _WANTED = re.compile(
     r"|sm(sp)?__sass_thread_inst_executed_op_[df](add|mul|fma)_pred_on\.sum"
     r"(\.per_cycle_elapsed|\.peak_sustained)?"
 )
+MAX_LAUNCHES = 500_000
 _ABSENT = ("", "n/a", "no data", "nan")
 _Metrics = dict[str, float]
 
@@ -35,6 +44,8 @@ def _raw(sheet: Sheet, environment: dict[str, str]) -> Iterator[tuple[str, str, 
     name, units = sheet.header.index("kernel name"), None
     for row in sheet.rows():
         if not row[name].strip():
+            if row[sheet.header.index("id")].strip():
+                raise sheet.lines.error("`kernel name` is empty")
             units = row
             continue
         if units is None:
@@ -57,14 +68,21 @@ def _details(sheet: Sheet) -> Iterator[tuple[str, str, str, str, str]]:
             raise sheet.lines.bad_line("a whole row")
         launch, name, metric, unit, value = (row[k].strip() for k in columns)
         metric = _LABELS.get(metric.lower(), metric)
+        is_wanted = _WANTED.fullmatch(metric) and unit != "%"
         if name:
-            is_wanted = _WANTED.fullmatch(metric) and unit != "%"
             yield launch, name, metric if is_wanted else "", unit, value
+        elif is_wanted:
+            raise sheet.lines.error("`kernel name` is empty")
 
 
 def _total(metrics: _Metrics, *names: str) -> float | None:
     found = [metrics[name] for name in names if name in metrics]
     return sum(found) if found else None
+
+
+def _known(value: float | None) -> float | None:
+    """NaN stands for an empty cell, and spreads to all that is computed from one."""
+    return None if value is None or math.isnan(value) else value
 
 
 def _flops(metrics: _Metrics, letter: str) -> float | None:
@@ -88,18 +106,18 @@ def _launch(name: str, metrics: _Metrics) -> Function:
         traffic = _total(metrics, "dram__bytes_read.sum", "dram__bytes_write.sum")
     if traffic is None and _TRAFFIC in metrics and _TIME in metrics:
         traffic = metrics[_TRAFFIC] * metrics[_TIME]
-    registers = metrics.get("launch__registers_per_thread")
+    registers = _known(metrics.get("launch__registers_per_thread"))
     local = (f"smsp__sass_inst_executed_op_local_{way}.sum" for way in ("ld", "st"))
     return Function(
         name.strip(),
         "kernel",
         calls=1,
         precision="single" if (single or 0) > (double or 0) else "double",
-        flops=None if double is None and single is None else (double or 0) + (single or 0),
-        bytes=traffic,
+        flops=None if double is None and single is None else _known((double or 0) + (single or 0)),
+        bytes=_known(traffic),
         registers=None if registers is None else round(registers),
-        local_accesses=_total(metrics, *local),
-        waves=metrics.get("launch__waves_per_multiprocessor"),
+        local_accesses=_known(_total(metrics, *local)),
+        waves=_known(metrics.get("launch__waves_per_multiprocessor")),
     )
 
 
@@ -109,7 +127,7 @@ def _ceilings(launches: list[_Metrics], device: str) -> list[Ceilings]:
     def peak(each_cycle: str, unit: str) -> float:
         clock = f"{unit}__cycles_elapsed.avg.per_second"
         rates = [m[each_cycle] * m[clock] for m in launches if each_cycle in m and clock in m]
-        return statistics.median(rates or [0]) / 1e9
+        return statistics.median(list(filter(_known, rates)) or [0]) / 1e9
 
     flops = {
         precision: 2
@@ -127,33 +145,51 @@ def nsight_compute(lines: Lines) -> Costs | None:
         return None
     numbers, environment = Numbers(sheet), dict[str, str]()
     cells: defaultdict[tuple[str, str], dict[str, Cell]] = defaultdict(dict)
+    empty: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
     has_details = {"metric name", "metric unit", "metric value"} <= set(sheet.header)
+    first_lines: dict[tuple[str, str], int] = {}
     for launch, name, metric, unit, text in (
         _details(sheet) if has_details else _raw(sheet, environment)
     ):
         own = cells[launch, name]
+        first_lines.setdefault((launch, name), lines.number)
+        if len(cells) > MAX_LAUNCHES:
+            raise lines.error(f"a profile has at most {MAX_LAUNCHES:,} launches")
         if metric and text.strip().lower() not in _ABSENT:
-            own[metric] = numbers.collect(text, metric, scale_of(unit, lines))
-    launches = [{metric: numbers.value(c) for metric, c in own.items()} for own in cells.values()]
+            scale = seconds_in(unit, lines) if metric == _TIME else scale_of(unit, lines)
+            own[metric] = numbers.collect(text, metric, scale)
+        elif metric:
+            empty[launch, name].add(metric)
+    measured = {metric for own in cells.values() for metric in own}
+    launches = [
+        dict.fromkeys(empty[key] & measured, math.nan)
+        | {metric: numbers.value(cell) for metric, cell in own.items()}
+        for key, own in cells.items()
+    ]
     functions = [_launch(name, metrics) for (_, name), metrics in zip(cells, launches, strict=True)]
 
-    if any(_TIME in metrics for metrics in launches):
-        unit, amounts = "seconds", [metrics.get(_TIME, 0) for metrics in launches]
+    if _TIME in measured:
+        unit, amounts = "seconds", [_known(metrics.get(_TIME)) for metrics in launches]
     elif any(function.bytes for function in functions):
-        unit, amounts = "bytes", [function.bytes or 0 for function in functions]
+        unit, amounts = "bytes", [function.bytes for function in functions]
     else:
         unit, amounts = "launches", [1] * len(functions)
     builder = lines.builder("Nsight Compute", unit)
     costs = builder.costs
     costs.environment = environment
     costs.ceilings = _ceilings(launches, environment.get("device", "the GPU"))
-    for function, cost in zip(functions, amounts, strict=True):
+    for function, cost, line in zip(functions, amounts, first_lines.values(), strict=True):
+        if cost is None:
+            lacking = "time" if unit == "seconds" else unit
+            raise lines.error(
+                f"this launch of {function.symbol:.80} has no {lacking}, as the others do; "
+                "profile it again, or remove it",
+                line,
+            )
         function.device = 0 if costs.ceilings else None
         builder.frame(ROOT, builder.merge(function), cost)
     if unit != "seconds":
         costs.notes.append(f"This profile holds counts of {unit}, not time.")
-    elif untimed := sum(_TIME not in metrics for metrics in launches):
-        costs.notes.append(f"{untimed} of {len(launches)} launches have no time, and count as 0.")
     if costs.ceilings:
         costs.notes.append("Bytes are those measured at the DRAM. The ceilings are nominal.")
     return costs

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from fieldwright.profiling.costs import ROOT, Costs, Function
 from fieldwright.profiling.importers.lines import Lines
-from fieldwright.profiling.importers.sheets import Numbers, Sheet, find_sheet, scale_of
+from fieldwright.profiling.importers.sheets import Numbers, Sheet, find_sheet, seconds_in
 
 _TOTAL = re.compile(r"total time ?\((\w+)\)")
 _NEXT_REPORT = re.compile(r"\W*Processing \[|\s*\*\* |SKIPPED|\[\d+/\d+\]")
@@ -46,7 +46,9 @@ def nsight_systems(lines: Lines) -> Costs | None:
     numbers, kernels, shares = Numbers(sheet), [], []
     for cells in rows:
         row = dict(zip(sheet.header, cells, strict=False))
-        time = numbers.collect(row[total[0]], total[0], scale_of(total[1], lines))
+        if not row["name"].strip():
+            raise lines.error("`name` is empty")
+        time = numbers.collect(row[total[0]], total[0], seconds_in(total[1], lines))
         kernels.append((row["name"].strip(), numbers.collect(row["instances"], "instances"), time))
         shares += [numbers.collect(row[percent].rstrip("% "), percent)] if percent else []
     builder = lines.builder("Nsight Systems", "seconds")

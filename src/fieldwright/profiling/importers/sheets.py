@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from fieldwright.profiling.importers.lines import Lines
 
+MAX_NUMBERS = 4_000_000
 _WITH_POINT = re.compile(r"\+?(\d+|[1-9]\d{0,2}(,\d{3})+|(?=\.\d))(\.\d*)?([eE][+-]?\d+)?")
 _SWAP_MARKS, _NO_SPACES = str.maketrans(".,", ",."), str.maketrans("", "", " '\u2019\xa0\u202f")
 _PREFIXES = {"n": 1e-9, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "m": 1e-3, "": 1.0}
@@ -69,6 +70,13 @@ def scale_of(unit: str, lines: Lines) -> float:
     return factors[0] / math.prod(factors[1:])
 
 
+def seconds_in(unit: str, lines: Lines) -> float:
+    """The same for a unit that must be one of time."""
+    if not re.fullmatch(r".?(s|sec|second)", unit.strip()):
+        raise lines.error(f"the unit {unit!r:.40} is not one of time")
+    return scale_of(unit, lines)
+
+
 def _readings(text: str) -> dict[str, float]:
     """By the decimal mark that each supposes."""
     text = text.translate(_NO_SPACES)
@@ -90,11 +98,16 @@ class Numbers:
     """
 
     def __init__(self, sheet: Sheet) -> None:
-        self._sheet = sheet
+        self._sheet, self._count = sheet, 0
         self._marks: defaultdict[str, set[str]] = defaultdict(set)
 
     def collect(self, text: str, column: str, scale: float = 1.0) -> Cell:
         lines, readings = self._sheet.lines, _readings(text)
+        self._count += 1
+        if self._count > MAX_NUMBERS:
+            raise lines.error(f"a table has at most {MAX_NUMBERS:,} numbers that are read")
+        if not text.strip():
+            raise lines.error(f"`{column}` is empty; fill it in, or remove the row")
         if not readings or not all(not x or 1e-30 < x * scale < 1e30 for x in readings.values()):
             raise lines.error(f"`{column}` is {text!r:.40}, which is no amount")
         if len(readings) == 1:

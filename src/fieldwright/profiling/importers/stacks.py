@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-from fieldwright.profiling.costs import Builder, Costs
+from fieldwright.profiling.costs import MAX_DEPTH, Builder, Costs
 from fieldwright.profiling.importers.lines import Lines
 
 _SAMPLE = re.compile(
@@ -14,7 +14,10 @@ _SAMPLE = re.compile(
 _FRAME = re.compile(r"\s*[0-9a-f]+ (.*\S)")
 _SOURCE_LINE = re.compile(r"  \S+(:\d+|\[[0-9a-f]+\])( \(inlined\))?\s*$")
 _OFFSET = re.compile(r"\+0x[0-9a-f]+$")
-_FOLDED = re.compile(r"(.*\S)[ \t](\d{1,18}(?:\.\d+)?)\s*$")
+#: Samples that py-spy takes outside Python have an empty stack.
+_FOLDED = re.compile(r"(.*\S)?[ \t]+(\d{1,18}(?:\.\d+)?)\s*$")
+#: Processors with two kinds of cores count one event under two names.
+_KIND_OF_CORE = re.compile(r"cpu_(?:core|atom)/([\w-]+)\S*")
 _MAX_REMEMBERED_CHARACTERS = 2**25
 
 
@@ -61,8 +64,9 @@ def perf_script(lines: Lines) -> Costs | None:
 
     def finish() -> None:
         if sample:
-            events[sample["event"]] += 1
-            if sample["event"] == next(iter(events)):
+            event = _KIND_OF_CORE.sub(r"\1", sample["event"])
+            events[event] += 1
+            if event == next(iter(events)):
                 period = int(sample["period"] or 1)
                 if len(periods) < 2:
                     periods.add(period)
@@ -71,6 +75,8 @@ def perf_script(lines: Lines) -> Costs | None:
         stack.clear()
 
     for line in lines.starting_at(start):
+        if len(stack) > MAX_DEPTH:
+            raise lines.error(f"a stack has at most {MAX_DEPTH:,} frames")
         if line[0] == "\t" and not line.isspace():
             stack.append(frames[line])
         elif line.isspace() or line[0] == "#" or _SOURCE_LINE.match(line):
@@ -109,15 +115,26 @@ def _in_samples(costs: Costs, events: Counter[str], periods: set[int]) -> Costs:
     return costs
 
 
+def _looks_folded(lines: Lines) -> bool:
+    """py-spy's stacks of a script without functions have one frame each."""
+    has_stacks = any(";" in line or line.startswith("<module> (") for line in lines.head)
+    return has_stacks and bool(_FOLDED.match(_first_line(lines)))
+
+
 def folded(lines: Lines) -> Costs | None:
-    if not _FOLDED.match(_first_line(lines)) or not any(";" in line for line in lines.head):
+    if not _looks_folded(lines):
         return None
-    builder = lines.builder("folded stacks", "samples")
+    builder, has_two_counts = lines.builder("folded stacks", "samples"), True
     for line in lines.starting_at(0):
         if line.strip() and line[0] != "#":
             if not (match := _FOLDED.match(line)):
                 raise lines.bad_line("a folded stack and its count")
-            names = match[1].strip().split(";")
-            builder.stack([builder.function(name) for name in names], float(match[2]))
+            stack = (match[1] or "[no stack]").strip()
+            if stack.count(";") >= MAX_DEPTH:
+                raise lines.error(f"a stack has at most {MAX_DEPTH:,} frames")
+            has_two_counts &= stack.rpartition(" ")[2].isdecimal()
+            builder.stack([builder.function(name) for name in stack.split(";")], float(match[2]))
+    if has_two_counts:
+        raise lines.error("each stack has two counts; give the two profiles to `compare`", 1)
     lines.check_last_line()
     return builder.costs
