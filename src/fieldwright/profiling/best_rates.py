@@ -77,7 +77,8 @@ def _is_in_doubt(record: dict[str, Any], fastest: dict[str, float]) -> bool:
         # A kernel that also passed the last measurement is no news.
         if rate > _MARGIN * max(limits[key], record["fastest_kernels"].get(key, 0)):
             return True
-    return _other_tasks() < record["other_tasks"] or time.time() > record["time"] + record["wait"]
+    is_quieter: bool = _other_tasks() < record["other_tasks"]
+    return is_quieter or time.time() > record["time"] + record["wait"]
 
 
 def best_rates(
