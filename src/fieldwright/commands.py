@@ -139,9 +139,9 @@ def measure_file(
     path: str | Path,
     *,
     group: str | None = None,
-    shape: _Shape = None,
     flow_time: float = 0.0,
     flow_step: float = 0.02,
+    shape: _Shape = None,
 ) -> dict[str, Any]:
     """The gauge observables of a stored configuration, and under "flow" those after a flow."""
     steps = flow_steps(flow_time, flow_step)
@@ -170,8 +170,8 @@ def convert_file(
     format: str,
     *,
     group: str | None = None,
-    shape: _Shape = None,
     overwrite: bool = False,
+    shape: _Shape = None,
 ) -> dict[str, Any]:
     """Write the links of a stored configuration in another format."""
     refuse_existing(out, overwrite)
