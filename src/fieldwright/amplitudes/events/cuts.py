@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -30,12 +31,17 @@ class Quantity:
 
 
 class Cut(NamedTuple):
+    """The quantity must lie between `low` and `high`, and not within the `gap` if there is one."""
+
     quantity: Quantity
     low: float
     high: float
+    gap: tuple[float, float] | None = None
 
     def passes(self, outgoing: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
         value = self.quantity(outgoing, boost)
+        if self.gap:
+            return (value <= self.gap[0]) | (value >= self.gap[1])
         return (value >= self.low) & (value <= self.high)
 
 
@@ -51,10 +57,12 @@ def _each(kind: str) -> _Selection:
     return lambda codes, kinds: [(k,) for k, own in enumerate(kinds) if own == kind]
 
 
-def _all(wanted: str, even_if_none: bool = False) -> _Selection:
+def _all(wanted: str, least: int = 1) -> _Selection:
+    """With fewer than `least` such particles there is no cut."""
+
     def select(codes: Sequence[int], kinds: str) -> list[tuple[int, ...]]:
         legs = tuple(k for k, own in enumerate(kinds) if own in wanted)
-        return [legs] if legs or even_if_none else []
+        return [legs] if len(legs) >= least else []
 
     return select
 
@@ -74,24 +82,23 @@ def _rules() -> Iterator[tuple[str, str, of.Observable, _Selection]]:
         yield f"pt{c}", f"pt{c}max", of.pt, _each(c)
         yield f"e{c}", f"e{c}max", of.partonic_energy, _each(c)
         yield f"eta{c}min", f"eta{c}", of.abs_rapidity, _each(c)
-        yield f"xpt{c}", "", of.pt_of_hardest(0, 1), _all(c, even_if_none=True)
+        yield f"xpt{c}", "", of.pt_of_hardest(0, 1), _all(c)
         opposite = _pairs("ll", lambda a, b: a == -b)
         yield f"mm{c}{c}", f"mm{c}{c}max", of.mass, opposite if c == "l" else _pairs(c + c)
     for pair in "jj bb ll aa bj aj jl ab bl al".split():
         yield f"dr{pair}", f"dr{pair}max", of.delta_r, _pairs(pair)
     for c, k in itertools.product("jl", (1, 2, 3, 4)):
-        yield f"pt{c}{k}min", f"pt{c}{k}max", of.pt_of_hardest(k - 1, k), _all(c, True)
+        yield f"pt{c}{k}min", f"pt{c}{k}max", of.pt_of_hardest(k - 1, k), _all(c, least=0)
     for k in (2, 3, 4):
-        enough = lambda codes, kinds, k=k: _all("j")(codes, kinds) * (kinds.count("j") >= k)  # noqa: E731
-        yield f"ht{k}min", f"ht{k}max", of.pt_of_hardest(0, k), enough
-    yield "htjmin", "htjmax", of.pt_of_hardest(), _all("j")
-    yield "ihtmin", "ihtmax", of.pt_of_hardest(), _all("jb", even_if_none=True)
+        yield f"ht{k}min", f"ht{k}max", of.pt_of_hardest(0, k), _all("j", least=k)
+    yield "htjmin", "htjmax", of.pt_of_hardest(), _all("j", least=0)
+    yield "ihtmin", "ihtmax", of.pt_of_hardest(), _all("jb", least=0)
     yield "misset", "missetmax", of.pt, _all("n")
-    yield "mmnl", "mmnlmax", of.mass, _all("ln")
+    yield "mmnl", "mmnlmax", of.mass, _all("ln", least=0)
     with_neutrinos = _pairs("ll ln nn", lambda a, b: a == -b or not (a % 2 and b % 2))
     yield "ptllmin", "ptllmax", of.pt, with_neutrinos
     yield "ptheavy", "", of.pt_of_hardest(0, 1), _all("h")
-    yield "dsqrt_shat", "", of.mass, _all("jbalnh")
+    yield "dsqrt_shat", "dsqrt_shatmax", of.mass, _all("jbalnh")
 
 
 _RULES = list(_rules())
@@ -101,6 +108,11 @@ OFF = {low: 0.0 for low, *_ in _RULES} | {high: -1.0 for _, high, *_ in _RULES i
 #: Cuts that are a table by particle code.
 TABLES = [f"{name}_{end}_pdg" for name in _BY_CODE for end in ("min", "max")] + ["mxx_min_pdg"]
 ONLY_ANTIPARTICLES = "mxx_only_part_antipart"
+#: If their lower bound is above the upper, they exclude what lies between.
+_MASSES_OF_PAIRS = [f"mm{c}{c}" for c in _KINDS]
+#: In GeV. `ptheavy` sees what is above the first, and the cuts below nothing above the second.
+_HEAVY, _TOO_HEAVY = 10, 20
+_OF_ONE_OR_TWO = re.compile("(pt|e)[jbal]|eta[jbal]min|(dr|mm)[jbal]{2}")
 
 
 def is_number(value: Any) -> bool:
@@ -154,19 +166,37 @@ def kinds_of(settings: Mapping[str, Any], codes: Sequence[int]) -> str:
     return "".join(kind_of(code, settings.get("maxjetflavor", 4)) for code in codes)
 
 
-def cuts_on(settings: Mapping[str, Any], codes: Sequence[int]) -> tuple[Cut, ...]:
+def _kinds_for(cut: str, kinds: str, masses: Sequence[float]) -> str:
+    """For some cuts MadGraph goes by mass as well, which matters only with unusual cards."""
+    if cut == "ptheavy":
+        return "".join("h" if mass > _HEAVY else " " for mass in masses)
+    if _OF_ONE_OR_TWO.fullmatch(cut):
+        return "".join("h" if m > _TOO_HEAVY else k for k, m in zip(kinds, masses, strict=True))
+    return kinds
+
+
+def cuts_on(
+    settings: Mapping[str, Any], codes: Sequence[int], masses: Sequence[float] | None = None
+) -> tuple[Cut, ...]:
     """Those that act on outgoing particles with these codes. A negative upper bound is none."""
-    kinds = kinds_of(settings, codes)
-    standard = [
-        (observable, legs, settings.get(low, 0), settings.get(high, -1))
-        for low, high, observable, select in _RULES
-        for legs in select(codes, kinds)
-    ]
-    return tuple(
-        Cut(Quantity(observable, legs), float(low), float(high) if high >= 0 else math.inf)
-        for observable, legs, low, high in (*standard, *_on_heavy_particles(settings, codes))
-        if low > 0 or high >= 0
-    )
+    kinds, found = kinds_of(settings, codes), []
+
+    def add(observable: of.Observable, legs: tuple[int, ...], low: float, high: float) -> None:
+        if low > 0 or high >= 0:
+            top = float(high) if high >= 0 else math.inf
+            found.append(Cut(Quantity(observable, legs), float(low), top))
+
+    for lower, upper, observable, select in _RULES:
+        low, high = settings.get(lower, 0), settings.get(upper, -1)
+        for legs in select(codes, _kinds_for(lower, kinds, masses) if masses else kinds):
+            if lower in _MASSES_OF_PAIRS and low > high >= 0:
+                gap = float(high), float(low)
+                found.append(Cut(Quantity(observable, legs), 0.0, math.inf, gap))
+            else:
+                add(observable, legs, low, high)
+    for bounds in _on_heavy_particles(settings, codes):
+        add(*bounds)
+    return tuple(found)
 
 
 def lower_bound(cuts: Sequence[Cut], observable: of.Observable, *legs: int) -> float:

@@ -10,7 +10,7 @@ from fieldwright.amplitudes.events import running
 from fieldwright.amplitudes.events.beams import CHARGES, Beams, Densities
 from fieldwright.amplitudes.events.cuts import Cut, cuts_on, kinds_of, least_masses
 from fieldwright.amplitudes.events.divergences import refuse_divergence
-from fieldwright.amplitudes.events.histograms import histograms_of
+from fieldwright.amplitudes.events.histograms import Histogram, histograms_of
 from fieldwright.amplitudes.events.inputs import EventInput
 from fieldwright.amplitudes.events.lhapdf import DEFAULT_SET, find_set, read_grid
 from fieldwright.amplitudes.events.run_card import in_folder
@@ -41,14 +41,17 @@ class Experiment:
             scales.renormalisation,
             *(scales.factorisation or [scales.renormalisation] * 2),
         )
-        self.histograms = histograms_of(settings.histograms, self.request.outgoing)
         self.families = self._families()
 
     def mass(self, particle: Particle) -> float:
         return self.parameters[particle.mass] if particle.mass else 0.0
 
     def cuts(self, process: Process) -> tuple[Cut, ...]:
-        return cuts_on(self.settings.cuts, [particle.pdg for particle in process.outgoing])
+        codes = [particle.pdg for particle in process.outgoing]
+        return cuts_on(self.settings.cuts, codes, list(map(self.mass, process.outgoing)))
+
+    def histograms(self, process: Process) -> tuple[Histogram, ...]:
+        return histograms_of(self.settings.histograms, self.request, process)
 
     def threshold(self, process: Process) -> float:
         outgoing = least_masses(self.cuts(process), list(map(self.mass, process.outgoing)))[-1]
@@ -99,9 +102,8 @@ class Experiment:
         for beam in beams.hadrons:
             for parton in self.request.choices(self.request.incoming[beam]):
                 self.place_in_grid(beam, parton)
-        found = families(
-            self.request, beams.has_partons and all(a == b for a, b in pairs), self.cuts
-        )
+        are_alike = beams.has_partons and all(a == b for a, b in pairs)
+        found = families(self.request, are_alike, lambda p: (self.cuts(p), self.histograms(p)))
         thresholds = [self.threshold(family.process) for family in found]
         if len(self.request.outgoing) == 1 and not (beams.has_partons and min(thresholds)):
             raise self.request.error(

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,11 +16,13 @@ from fieldwright import runs
 from fieldwright.amplitudes.events.inputs import HistogramSection
 from fieldwright.amplitudes.events.kinematics import HISTOGRAMMED, hardest_first
 from fieldwright.amplitudes.lorentz import Four
+from fieldwright.amplitudes.process import Process, Request
+from fieldwright.files import one_line
 
 
 @dataclass(frozen=True)
 class _Particle:
-    """One of the outgoing legs that share a word of the process, by its rank in pt."""
+    """One of the outgoing legs that a word of the process can stand for, by its rank in pt."""
 
     legs: tuple[int, ...]
     rank: int
@@ -37,33 +39,61 @@ class Histogram(NamedTuple):
     high: float
 
     def slot(self, outgoing: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
+        """A bin includes its lower edge, and the last one its upper edge too."""
         momenta = [hardest_first([outgoing[k] for k in p.legs])[p.rank] for p in self.particles]
         value = HISTOGRAMMED[self.observable](momenta, boost)
-        place = 1 + self.bins * (value - self.low) / (self.high - self.low)
-        return self.first + fw.integer(fw.where(place > 0, fw.minimum(place, self.bins + 1), 0))
+        place = fw.minimum(self.bins * (value - self.low) / (self.high - self.low), self.bins - 1)
+        place = fw.where(value > self.high, self.bins, place)
+        return self.first + fw.integer(fw.where(value >= self.low, 1 + place, 0))
 
 
-def _particles(names: Sequence[str], words: Sequence[str]) -> Iterator[_Particle]:
-    mentions: Counter[str] = Counter()
-    for name in names:
-        word = re.sub(r"[1-9]$", "", name.lower())
-        mentions[word] = int(name[len(word) :] or mentions[word] + 1)
-        legs = tuple(leg for leg, own in enumerate(words) if own == word)
-        if mentions[word] > len(legs):
-            raise fw.FieldwrightError(
-                f"a histogram asks for `{name}`, but the outgoing particles are {' '.join(words)}"
-            )
-        yield _Particle(legs, mentions[word] - 1)
+def _ranked(names: Sequence[str], request: Request) -> list[tuple[str, int]]:
+    """The word and the rank in pt, from 0, of each name such as `j` or `j2`."""
+    split = [re.fullmatch(r"(.*?)([1-9]?)", name.lower(), re.DOTALL) for name in names]
+    parts = [(match[1], int(match[2] or 0)) for match in split if match]
+    found: list[tuple[str, int]] = []
+    for name, (word, number) in zip(names, parts, strict=True):
+        problem = f"a histogram asks for `{one_line(name):.80}`, but"
+        outgoing = f"{problem} the outgoing particles are {' '.join(request.outgoing)}"
+        if word not in request.outgoing:
+            raise fw.FieldwrightError(outgoing)
+        # Without a number it is the hardest that no other name has taken.
+        taken = {n for w, n in parts if w == word} | {k + 1 for w, k in found if w == word}
+        rank = (number or next(n for n in itertools.count(1) if n not in taken)) - 1
+        choices = set(request.choices(word))
+        if rank >= sum(set(request.choices(own)) <= choices for own in request.outgoing):
+            raise fw.FieldwrightError(outgoing)
+        for other, other_rank in found:
+            overlaps = other != word and not choices.isdisjoint(request.choices(other))
+            if overlaps or (other, other_rank) == (word, rank):
+                raise fw.FieldwrightError(f"{problem} its `{other}` can be the same particle")
+        found.append((word, rank))
+    return found
 
 
-def histograms_of(sections: Sequence[HistogramSection], words: Sequence[str]) -> list[Histogram]:
-    firsts = np.cumsum([0] + [section.bins + 2 for section in sections]).tolist()
-    return [
-        Histogram(
-            s.observable, tuple(_particles(s.particles or words, words)), first, s.bins, *s.range
+def histograms_of(
+    sections: Sequence[HistogramSection], request: Request, process: Process
+) -> tuple[Histogram, ...]:
+    """Those of one subprocess. `j` is any of its jets, whichever word of the process made it."""
+
+    def particle(word: str, rank: int) -> _Particle:
+        choices = request.choices(word)
+        return _Particle(tuple(k for k, p in enumerate(process.outgoing) if p in choices), rank)
+
+    everything = tuple(_Particle((leg,), 0) for leg in range(len(process.outgoing)))
+    histograms = []
+    for section, first in zip(sections, first_slots(sections), strict=False):
+        named = tuple(itertools.starmap(particle, _ranked(section.particles, request)))
+        low, high = section.range
+        histograms.append(
+            Histogram(section.observable, named or everything, first, section.bins, low, high)
         )
-        for s, first in zip(sections, firsts, strict=False)
-    ]
+    return tuple(histograms)
+
+
+def first_slots(sections: Sequence[HistogramSection]) -> list[int]:
+    """The first slot of each histogram, and then the number of all slots."""
+    return list(itertools.accumulate((section.bins + 2 for section in sections), initial=0))
 
 
 def histogram_results(

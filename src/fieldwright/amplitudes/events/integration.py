@@ -15,7 +15,7 @@ import numpy as np
 import fieldwright as fw
 from fieldwright.amplitudes.evaluator import work
 from fieldwright.amplitudes.events.experiment import Experiment
-from fieldwright.amplitudes.events.histograms import histogram_results
+from fieldwright.amplitudes.events.histograms import first_slots, histogram_results
 from fieldwright.amplitudes.events.sampler import Sampler
 from fieldwright.amplitudes.events.tallies import BINS_PER_OCTAVE, SPECTRUM_BINS, Sums
 
@@ -118,7 +118,7 @@ class Part:
 class Integration:
     def __init__(self, experiment: Experiment, pulse: Callable[[], None]) -> None:
         self.experiment, self._settings = experiment, experiment.settings
-        bins = max(1, sum(histogram.bins + 2 for histogram in experiment.histograms))
+        bins = max(1, first_slots(self._settings.histograms)[-1])
         self.parts = [Part(Sampler(experiment, f, pulse), bins) for f in experiment.families]
         self.state = self.state
 
@@ -202,7 +202,7 @@ class Integration:
                 stacklevel=1,
             )
         means, variances = np.sum([part.histograms() for part in self.parts], axis=0)
-        sections = zip(self._settings.histograms, self.experiment.histograms, strict=True)
+        sections = self._settings.histograms
         return {
             "process": self.experiment.request.text,
             "cross_section_pb": self.cross_section,
@@ -217,6 +217,7 @@ class Integration:
                 for part in self.parts
             ],
             "histograms": [
-                histogram_results(s, h.first, means, variances**0.5) for s, h in sections
+                histogram_results(section, first, means, variances**0.5)
+                for section, first in zip(sections, first_slots(sections), strict=False)
             ],
         }

@@ -27,6 +27,12 @@ def boosted(p: Four, frame: Four, mass: fw.Scalar) -> Four:
     return fw.Vector([energy, *(p[k] + along * frame[k] for k in (1, 2, 3))])
 
 
+def turned_round(p: Four, is_turned: fw.Scalar) -> Four:
+    """Rotated by pi about the x axis, which exchanges the beams, if `is_turned`."""
+    sign = fw.where(is_turned, -1.0, 1.0)
+    return fw.Vector([p[0], p[1], sign * p[2], sign * p[3]])
+
+
 def breakup_momentum(s: fw.Scalar, s_a: fw.Scalar, s_b: fw.Scalar) -> fw.Scalar:
     """Of two parts with squared masses s_a and s_b, in the rest frame of both."""
     return fw.sqrt(fw.maximum((s - s_a - s_b) ** 2 - 4 * s_a * s_b, 0) / (4 * s))
@@ -79,7 +85,14 @@ def hardest_first(momenta: Sequence[Four]) -> list[Four]:
 @cache
 def pt_of_hardest(first: int = 0, stop: int | None = None) -> Observable:
     """The scalar sum over a slice of the particles in the order of their pt."""
-    return lambda momenta, boost: sum((pt([p]) for p in hardest_first(momenta)[first:stop]), 0.0)
+
+    def observable(momenta: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
+        pts = [pt([p]) for p in momenta]
+        for i, k in itertools.combinations(range(len(pts)), 2):
+            pts[i], pts[k] = fw.maximum(pts[i], pts[k]), fw.minimum(pts[i], pts[k])
+        return sum(pts[first:stop], 0.0)
+
+    return observable
 
 
 def _sum_of_transverse_masses(momenta: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:

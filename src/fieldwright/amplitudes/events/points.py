@@ -112,6 +112,12 @@ def phase_space_weight(
     factor[x] *= points.measure[x] / space.density(slots, b, outgoing, collision.masses[2:])
 
 
+def is_mirror_image(members: Any, member: fw.Scalar, r: fw.Scalar) -> fw.Scalar:
+    """A member that counts twice has its beams exchanged in half of its events."""
+    _, _, count = members[member]
+    return r < (count - 1) / 2
+
+
 def _luminosity(partons: Any, members: Any, r: fw.Scalar) -> tuple[fw.Scalar, fw.Scalar]:
     """The sum of |x f x f| over members, with the sign of one that is chosen by its share."""
 

@@ -10,6 +10,8 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.amplitudes.events import lhe
+from fieldwright.amplitudes.events.kinematics import turned_round
+from fieldwright.amplitudes.events.points import is_mirror_image
 from fieldwright.amplitudes.events.sampler import Sampler
 from fieldwright.amplitudes.recursion import leading_flows
 from fieldwright.amplitudes.staged import by_flow
@@ -29,7 +31,7 @@ def _by_share(count: int, share: Callable[[fw.Scalar], fw.Scalar], r: fw.Scalar)
 @fw.kernel
 def complete_events(
     x: fw.Site, labels: Any, numbers: Any, points: Any, couplings: Any, alpha_s: Any,
-    details: Any, is_leading: Any, is_mirrored: Any, random: Any, series: Any,
+    details: Any, is_leading: Any, members: Any, random: Any, series: Any,
 ) -> None:  # fmt: skip
     """A helicity is as likely as its |M|^2, and then a leading flow as its own square."""
     r, flows = random.of_event(points.number[x], series[...]).uniform(3), is_leading.indices[0]
@@ -37,18 +39,18 @@ def complete_events(
     helicity = _by_share(colour_sums.indices[0], lambda h: colour_sums[h, x], r[0])
     amplitude = by_flow(amplitudes, places[helicity], flows, x)
     flow = _by_share(flows, lambda k: is_leading[k] * fw.norm2(amplitude(k)), r[1])
-    turned = r[2] < is_mirrored[couplings.member[x]] / 2
+    turned = is_mirror_image(members, couplings.member[x], r[2])
     signs = fw.where(turned, 1, 0), fw.where(couplings.factor[x] < 0, -1, 1)
     for k, label in enumerate((couplings.member[x], helicity, flow, *signs)):
         labels[k, x] = label
-    growth, turn = fw.exp(points.boost[x]), fw.where(turned, -1.0, 1.0)
+    growth = fw.exp(points.boost[x])
     momenta = []
     for E, px, py, pz in (points.momenta[leg, x] for leg in range(points.momenta.indices[0])):
         plus, minus = (E + pz) * growth / 2, (E - pz) / growth / 2
-        momenta.append(fw.Vector([px, turn * py, turn * (plus - minus), plus + minus]))
+        momenta.append(turned_round(fw.Vector([plus + minus, px, py, plus - minus]), turned))
     a, b = fw.where(turned, (momenta[1], momenta[0]), (momenta[0], momenta[1]))
-    rest = (component for p in momenta[2:] for component in p)
-    for k, value in enumerate((couplings.scale[x], alpha_s[x], a[2], a[3], b[2], b[3], *rest)):
+    rest = (p[k] for p in momenta[2:] for k in (1, 2, 3, 0))
+    for k, value in enumerate((couplings.scale[x], alpha_s[x], a[3], a[0], b[3], b[0], *rest)):
         numbers[k, x] = value
 
 
@@ -66,15 +68,14 @@ class Records:
         self._helicities = list(program.amplitudes)
         self._labels = fw.Field(chunk.lattice, fw.INTEGER, indices=5)
         self._numbers = fw.Field(chunk.lattice, indices=4 * len(program.process.particles) - 2)
-        flags = [flow in leading for flow in program.flows], [m for _, m in sampler.family.members]
-        tables = [fw.Buffer(len(values)).assign(values) for values in flags]
+        is_leading = fw.Buffer(len(program.flows)).assign([f in leading for f in program.flows])
         random = sampler.random("helicity and colour")
         with fw.record() as self._complete:
             sampler.make_points(chunk.points)
             sampler.evaluate(chunk)
             complete_events(
                 chunk.lattice, self._labels, self._numbers, chunk.points, chunk.couplings,
-                evaluator.alpha_s, evaluator.details, *tables, random,
+                evaluator.alpha_s, evaluator.details, is_leading, sampler.members, random,
                 sampler.series,
             )  # fmt: skip
         self._template = lru_cache(2**10)(self._new_template)

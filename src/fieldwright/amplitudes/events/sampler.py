@@ -59,7 +59,7 @@ class Sampler:
         is_flat = count == 1 or experiment.settings.phase_space == "rambo"
         self._space = Rambo() if is_flat else topologies.branchings(self.table)
         self.slots, self.series = self.table.on_device(), fw.Buffer((), fw.INTEGER)
-        self._flavours, self._members = self._parton_tables()
+        self._flavours, self.members = self._parton_tables()
         self._span, self._places = fw.Buffer(2, fw.INTEGER), fw.Buffer(2, fw.INTEGER)
         self._sums = fw.Buffer((), fw.Element((len(tallies.Sums._fields),), "real"))
 
@@ -97,7 +97,7 @@ class Sampler:
         scales = self.experiment.scales, self.experiment.settings.scales.factor
         points.scales_and_partons(
             chunk.lattice, chunk.couplings, chunk.evaluator.alpha_s, chunk.points, random,
-            self.series, *scales, *tables, self._flavours, self._members,
+            self.series, *scales, *tables, self._flavours, self.members,
         )  # fmt: skip
         chunk.evaluator()
 
@@ -188,10 +188,14 @@ class Sampler:
         """The sums, the spectrum of weights, and the histograms."""
         chunk, weights, unit = self._chunk, self._weights, fw.Buffer().assign(mean)
         spectrum, histograms = fw.Buffer(tallies.SPECTRUM_BINS, _PAIR), fw.Buffer(bins, _PAIR)
+        wanted, random = self.experiment.histograms(self.family.process), self.random("mirror")
         with fw.record() as tally:
             tallies.weight_spectrum(chunk.lattice, spectrum, weights, unit)
-            if wanted := self.experiment.histograms:
-                tallies.fill_histograms(chunk.lattice, histograms, weights, chunk.points, wanted)
+            if wanted:
+                tallies.fill_histograms(
+                    chunk.lattice, histograms, weights, chunk.points, chunk.couplings.member,
+                    self.members, random, self.series, wanted,
+                )  # fmt: skip
         return self._totals(series, trials, tally, spectrum, histograms)
 
     @cached_property

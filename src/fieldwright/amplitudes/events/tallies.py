@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import fieldwright as fw
 from fieldwright.amplitudes.events.histograms import Histogram
+from fieldwright.amplitudes.events.kinematics import turned_round
+from fieldwright.amplitudes.events.points import is_mirror_image
 
 #: The spectrum of |w| has this many bins in each octave, and starts at half of the mean.
 BINS_PER_OCTAVE, SPECTRUM_BINS = 4, 96
@@ -38,22 +40,31 @@ def event_weights(
 def weights_by_slot(x: fw.Site, sums: Any, weights: Any, slots: Any) -> None:
     moments = fw.Vector([abs(weights[x]), weights[x] ** 2])
     for k in range(slots.indices[0]):
-        sums.add(fw.where(slots[k, x] >= 0, moments, 0 * moments), slots[k, x])
+        sums.add(fw.where(slots[k, x] >= 0, moments, 0 * moments), fw.maximum(slots[k, x], 0))
 
 
 @fw.kernel
 def weight_spectrum(x: fw.Site, sums: Any, weights: Any, mean: Any) -> None:
-    """The count and the sum in each bin. The first also has all that are smaller."""
+    """The count and the sum in each bin. The first and the last also have all beyond them."""
     octaves = fw.log(fw.maximum(2 * abs(weights[x]) / mean[...], 1)) / math.log(2)
-    sums.add(fw.Vector([1.0, abs(weights[x])]), fw.integer(BINS_PER_OCTAVE * octaves))
+    place = fw.minimum(BINS_PER_OCTAVE * octaves, SPECTRUM_BINS - 1)
+    sums.add(fw.Vector([1.0, abs(weights[x])]), fw.integer(place))
 
 
 @fw.kernel
-def fill_histograms(x: fw.Site, sums: Any, weights: Any, points: Any, histograms: Any) -> None:
-    outgoing = [points.momenta[leg, x] for leg in range(2, points.momenta.indices[0])]
+def fill_histograms(
+    x: fw.Site, sums: Any, weights: Any, points: Any, member: Any, members: Any, random: Any,
+    series: Any, histograms: Any,
+) -> None:  # fmt: skip
+    """Each event is taken as it would be written, so half of a mirrored member's are turned."""
+    r = random.of_event(points.number[x], series[...]).uniform()
+    turned = is_mirror_image(members, member[x], r)
+    legs = range(2, points.momenta.indices[0])
+    outgoing = [turned_round(points.momenta[leg, x], turned) for leg in legs]
+    boost = fw.where(turned, -points.boost[x], points.boost[x])
     histogram: Histogram
     for histogram in histograms:
-        slot = histogram.slot(outgoing, points.boost[x])
+        slot = histogram.slot(outgoing, boost)
         sums.add(fw.Vector([weights[x], weights[x] ** 2]), slot)
 
 
