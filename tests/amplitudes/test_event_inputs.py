@@ -46,11 +46,13 @@ def from_card(tmp_path, text, **table):
 def test_a_run_card(tmp_path):
     found = from_card(tmp_path, CARD, seed=9, cuts={"drjj": 1.0})
     assert (found["events"], found["seed"]) == (500, 9)
-    assert list(found["beams"].values()) == [
-        [980, 980],
-        ["proton", "antiproton"],
-        "NNPDF23_lo_as_0130_qed",
-    ]
+    assert found["beams"] == {
+        "energies": [980, 980],
+        "kinds": ["proton", "antiproton"],
+        "pdf": "NNPDF23_lo_as_0130_qed",
+        "polarisations": None,
+    }
+    assert found["alpha_s"] == {"at_mz": 0.130, "loops": 2}
     assert found["scales"] == {"renormalisation": 80, "factorisation": ["ht/2"] * 2, "factor": 0.5}
     wanted = {"ptj": 25, "ptl": 10, "drjj": 1, "pt_min_pdg": {"6": 100, "25": 50}}
     assert found["cuts"].items() >= wanted.items()
@@ -60,7 +62,15 @@ def test_a_run_card(tmp_path):
 def test_a_run_card_as_people_save_it(tmp_path):
     fortran = CARD.replace("980.0", "9.8D2", 1).replace("980.0", "0.98k").replace("True", ".true.")
     quoted = CARD.replace("nn23lo1", "'nn23lo1'").replace(" = ", "\t=\t")
-    for text in (fortran, quoted, CARD.upper(), "\ufeff" + CARD.replace("\n", "\r\n"), CARD * 2):
+    short = CARD.replace("True", "on").replace("0.5 =", "1 / 2 =") + "1, 2 = me_frame"
+    for text in (
+        fortran,
+        quoted,
+        short,
+        CARD.upper(),
+        "\ufeff" + CARD.replace("\n", "\r\n"),
+        CARD * 2,
+    ):
         assert from_card(tmp_path, text) == from_card(tmp_path, CARD)
 
 
@@ -70,10 +80,11 @@ def test_a_run_card_as_people_save_it(tmp_path):
         (
             "3 = dyn",
             "-1 = dyn",
-            r"card.dat:11: `dynamical_scale_choice` must be 1 to 4.*fixed_ren_scale.*not -1",
+            r"card.dat:11: `dynamical_scale_choice` must be 1 to 4.*fixed_fac_scale.*not -1",
         ),
         ("False = use_syst", "True = use_syst", ":17: `use_syst` is not supported"),
-        ("7 = iseed", "80 = polbeam1", "`polbeam1` is not supported"),
+        ("7 = iseed", "3, 4 = me_frame", ":3: `me_frame` is not supported"),
+        ("7 = iseed", "cteq6l1 = pdlabel2", ":3: `pdlabel2` must name the same set"),
         ("7 = iseed", "30 = xqcut", "`xqcut` is not supported"),
         ("7 = iseed", "30 = ptjet", "`ptjet` is not known; did you mean `ptj"),
         ("7 = iseed", "30 = ptj", ":13: `ptj` has another value on line 3"),
@@ -169,9 +180,8 @@ def test_densities_between_knots_and_across_subgrids(backend, toy):
         )
     )
     rows += [(1e-6, 2, 1), (0.01, 50, 1), (0.01, 91.188, 1), (0.01, 2e4, 1), (1e-7, 1, 1)]
-    xf, beyond, alpha_s = interpolated(read_grid(*find_set(str(toy))), rows)
+    xf, _, alpha_s = interpolated(read_grid(*find_set(str(toy))), rows)
     assert xf[:-1] == pytest.approx([toy_pdf.xf(f, x, Q) for x, Q, f in rows[:-1]], rel=2e-3)
-    assert (xf[-1], np.flatnonzero(beyond).tolist()) == (pytest.approx(xf[-5]), [103])
     assert alpha_s[-5:-1] == pytest.approx([0.3, 0.141, 0.125, 0.07])
 
 

@@ -56,7 +56,10 @@ def xsec(
     lhe: Annotated[Path | None, typer.Option(help="The file for events, .lhe or .lhe.gz.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
     accuracy: Annotated[float | None, typer.Option(help="Relative. Default: 0.002.")] = None,
-    seed: Annotated[int | None, typer.Option(help="Default: the run card's, or 0.")] = None,
+    seed: Annotated[
+        int | None,
+        typer.Option(help="Default: the run card's (new each time for iseed = 0), or else 0."),
+    ] = None,
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,
     as_json: JsonOption = False,

@@ -40,7 +40,9 @@ def _mesons_from_1(settings: Table, state: Table) -> None:
 
 
 def _events_from_1(settings: Table, state: Table) -> None:
-    """Nothing has changed."""
+    """Its histograms lack the mirror images of subprocesses, so they must be filled again."""
+    if state:
+        state["recount"] = True
 
 
 #: By the version that they start from, and the input's `simulation`.

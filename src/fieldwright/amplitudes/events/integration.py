@@ -6,7 +6,6 @@ What comes next depends only on the state, which is therefore all that a checkpo
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +25,13 @@ _LEAST_ROUNDS, _MOST_ROUNDS = 4, 24
 _WORTHWHILE = 0.1
 #: A family of which none pass in so many trials has no cross section.
 _HOPELESS = 2**22
+#: A cross section with more than this part of it at poles is finite only through rounding.
+_MOST_AT_POLES = 0.02
+#: For events that pass the cuts, and for all trials: how many it takes to judge the convergence,
+#: how many may be worth no more than one unweighted event, and how many may always be spent.
+_PATIENCE = {"events": (2**22, 3e4, 1e9), "trials": (2**27, 1e6, 1e11)}
+#: The first series of a recount. Those before it are rounds.
+_RECOUNT = 2**23
 
 
 class Part:
@@ -86,7 +92,13 @@ class Part:
 
     def adapt(self) -> None:
         own, trials = self._own, self.next_survey
-        sums, by_slot = self.sampler.survey(self.rounds, trials)
+        sums, by_slot, at_poles = self.sampler.survey(self.rounds, trials)
+        if self.rounds + 1 >= _LEAST_ROUNDS and at_poles > _MOST_AT_POLES * Sums(*sums).absolute:
+            raise fw.FieldwrightError(
+                f"the cross section of {self.sampler.family.process} diverges: "
+                f"{at_poles / Sums(*sums).absolute:.0%} of it comes from events that are soft, "
+                "collinear or on a pole to within rounding; it needs cuts that remove them"
+            )
         own["chances"] = self.sampler.table.adapted(own["chances"], by_slot)
         own["rounds"], own["trials"], own["sums"] = self.rounds + 1, trials, sums
         own["unit"] = self.means.absolute
@@ -100,6 +112,19 @@ class Part:
         ):
             own[key] = own[key] * self.counts + total
         own["rounds"], own["counts"] = self.rounds + 1, True
+
+    def recount(self) -> tuple[float, float]:
+        """Fill the histograms from as many new trials. Returns their mean |w| and its error."""
+        own, sums = self._own, np.zeros(len(Sums._fields))
+        histograms = np.zeros_like(own["histograms"])
+        for series, start in enumerate(range(0, self.trials, self.longest_round), _RECOUNT):
+            trials = min(self.longest_round, self.trials - start)
+            more, _, filled = self.sampler.integrate(series, trials, own["unit"], len(histograms))
+            sums, histograms = sums + more, histograms + filled
+        means = Sums(*sums / self.trials)
+        ratio = self.means.absolute / means.absolute if means.absolute else 0.0
+        own["histograms"] = histograms * [ratio, ratio**2]
+        return means.absolute, math.sqrt(max(0, means.square - means.absolute**2) / self.trials)
 
     def histograms(self) -> np.ndarray:
         """The mean in each bin, and its variance."""
@@ -166,6 +191,7 @@ class Integration:
 
     def step(self) -> bool:
         """One more round, unless the accuracy has been reached."""
+        self._check_weights()
         if adapting := [
             part for part in self.parts if not part.counts and self._should_adapt(part)
         ]:
@@ -181,6 +207,7 @@ class Integration:
             cheap = part.longest_round / 128 * part.means.absolute / self.absolute
             trials = max(part.trials, self._needed(part) / 2, cheap)
         elif self.error > self._settings.accuracy * self.absolute:
+            self._check_convergence()
             part = max(live, key=lambda part: self._needed(part) - part.trials)
             trials = np.clip(1.02 * self._needed(part) - part.trials, part.trials / 16, part.trials)
         else:
@@ -189,22 +216,56 @@ class Integration:
             part.count(min(int(trials), part.longest_round))
         return True
 
+    def recount(self) -> tuple[float, float]:
+        """Fill the histograms again. Returns the absolute cross section so found, and its error."""
+        with fw.region("integration"):
+            means, errors = zip(
+                *(part.recount() for part in self.parts if part.counts), strict=True
+            )
+        return sum(means), math.hypot(*errors)
+
+    @property
+    def _totals(self) -> Sums:
+        return Sums(*np.sum([part.sums for part in self.parts], axis=0))
+
+    def _check_weights(self, at_the_end: bool = False) -> None:
+        """Before the end, only what more trials cannot put right."""
+        totals, error = self._totals, self.experiment.request.error
+        allowed = 1e-5 * totals.passed if at_the_end else 100 + 1e-3 * totals.passed
+        if totals.failed > allowed:
+            raise error(f"{totals.failed:.0f} of {totals.passed:.0f} events have no finite weight")
+        if not math.isfinite(totals.square):
+            raise error("its weights are too large to be added up, so it has no finite error")
+        beyond = sum(part.means.beyond for part in self.parts)
+        if beyond > (0.1 * self.error if at_the_end else self.error + 0.1 * self.absolute):
+            raise error(
+                f"{beyond / self.absolute:.2%} of the cross section has x or a scale at which "
+                "there are no parton densities or no alpha_s; it needs cuts, or other scales"
+            )
+
+    def _check_convergence(self) -> None:
+        """If the variance is infinite, more and more events are worth one unweighted event."""
+        relative = self.error / self.absolute
+        counts = {"events": self._totals.passed, "trials": sum(p.trials for p in self.parts)}
+        for name, count in counts.items():
+            enough, most_for_one, affordable = _PATIENCE[name]
+            for_one = count * relative**2
+            needed = for_one / self._settings.accuracy**2
+            if count > enough and for_one > most_for_one and needed > affordable:
+                raise self.experiment.request.error(
+                    f"the integration does not converge: after {count:,.0f} {name} its error is "
+                    f"{relative:.1%}, and the accuracy would take {needed:.0e} or more; the cross "
+                    "section may diverge, or lie in a corner that cuts on masses should single out"
+                )
+
     def results(self) -> dict[str, Any]:
-        totals = Sums(*np.sum([part.sums for part in self.parts], axis=0))
-        if totals.failed > 1e-5 * totals.passed:
-            raise self.experiment.request.error(
-                f"{totals.failed:.0f} of {totals.passed:.0f} events have no finite weight"
-            )
-        if (beyond := sum(part.means.beyond for part in self.parts)) > 0.1 * self.error:
-            warnings.warn(
-                f"{beyond / self.absolute:.2%} of the cross section has x or a scale beyond "
-                "the tables of parton densities or alpha_s, and takes the values at their edge",
-                stacklevel=1,
-            )
+        self._check_weights(at_the_end=True)
         means, variances = np.sum([part.histograms() for part in self.parts], axis=0)
         sections = self._settings.histograms
         return {
             "process": self.experiment.request.text,
+            "seed": self._settings.seed,
+            **({"pdf": self.experiment.pdf_name} if self.experiment.grid else {}),
             "cross_section_pb": self.cross_section,
             "error_pb": self.error,
             "trials": sum(part.trials for part in self.parts),

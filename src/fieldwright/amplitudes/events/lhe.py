@@ -3,19 +3,34 @@
 from __future__ import annotations
 
 import gzip
+import re
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 from xml.sax.saxutils import escape
-
-import tomli_w
 
 import fieldwright as fw
 from fieldwright.amplitudes.colour import Lines
 from fieldwright.amplitudes.events.beams import CHARGES
 from fieldwright.amplitudes.events.experiment import Experiment
+from fieldwright.files import toml_text
 
 FOOTER = "</LesHouchesEvents>\n"
 _PROTON, _FIRST_TAG = 2212, 501
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
+
+
+def _element(tag: str, text: str) -> str:
+    return f"<{tag}>\n{escape(_NOT_IN_XML.sub(' ', text.rstrip()))}\n</{tag}>\n"
+
+
+def _provenance(experiment: Experiment) -> str:
+    """The input and its cards. They name no path, so the file is the same wherever it was made."""
+    table = experiment.settings.model_dump(exclude_none=True, exclude={"histograms", "param_card"})
+    table["beams"].pop("pdf", None)
+    if experiment.grid:
+        table["beams"]["pdf"] = experiment.pdf_name
+    texts = {"fieldwright": toml_text(table)} | experiment.cards
+    return "".join(_element(tag, text) for tag, text in texts.items())
 
 
 def header(experiment: Experiment, cross_section: float, error: float, weight: float) -> str:
@@ -28,10 +43,9 @@ def header(experiment: Experiment, cross_section: float, error: float, weight: f
     sets = [index * (beam in beams.hadrons) for beam in (0, 1)]
     strategy = -4 if settings.normalisation == "average" else -3
     line = [*codes, *(f"{energy:.10e}" for energy in beams.energies), 0, 0, *sets, strategy, 1]
-    table = settings.model_dump(exclude_none=True, exclude={"histograms"})
     return (
-        f'<LesHouchesEvents version="3.0">\n<header>\n<fieldwright>\n{escape(tomli_w.dumps(table))}'
-        f"</fieldwright>\n</header>\n<init>\n{' '.join(map(str, line))}\n"
+        f'<LesHouchesEvents version="3.0">\n<header>\n{_provenance(experiment)}</header>\n'
+        f"<init>\n{' '.join(map(str, line))}\n"
         f"{cross_section:.10e} {error:.10e} {weight:.10e} 1\n"
         f'<generator name="Fieldwright" version="{fw.__version__}"></generator>\n</init>\n'
     )

@@ -12,7 +12,7 @@ from fieldwright.amplitudes.events.kinematics import SCALES, breakup_momentum
 #: (hbar c)^2 in pb GeV^2
 PICOBARN = 0.3893793721e9
 #: No label stands for more flavours.
-_MAX_FLAVOURS = 9
+_MAX_FLAVOURS = 11
 
 
 class Points(NamedTuple):
@@ -41,6 +41,8 @@ class Collision(NamedTuple):
     hadrons: tuple[bool, ...]
     s: float
     rapidity: float
+    #: The cross section of the beams as they are polarised, over that of unpolarised ones.
+    polarisation: float
     of_s: int
     of_rapidity: int
 
@@ -66,7 +68,7 @@ def make_points(
 ) -> None:
     random = random.of_event(out.number[x], series[...])
     (m_a, m_b, *masses), S = collision.masses, collision.s
-    s, y, measure, chosen = S, 0.0, PICOBARN, [-1, -1]
+    s, y, measure, chosen = S, 0.0, PICOBARN * collision.polarisation, [-1, -1]
     if any(collision.hadrons):
         r, v = random.uniform(2), slots.variable(collision.of_s)
         s, chosen[0] = slots.draw(v, S, r[0])

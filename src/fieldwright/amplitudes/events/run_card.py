@@ -1,4 +1,8 @@
-"""MadGraph's run_card.dat, as tables of an input. What cannot be honoured is refused by name."""
+"""MadGraph's run_card.dat, as tables of an input. What cannot be honoured is refused by name.
+
+Meanings and defaults are those of MadGraph 3.5: `RunCardLO` in banner.py, setcuts.f, cuts.f,
+setscales.f and pdfwrap.f.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +17,13 @@ import fieldwright as fw
 from fieldwright.amplitudes.cards import card_lines, number
 from fieldwright.amplitudes.events import cuts
 from fieldwright.amplitudes.events.kinematics import SCALES
-from fieldwright.amplitudes.events.lhapdf import DEFAULT_SET, info_file
+from fieldwright.amplitudes.events.lhapdf import DEFAULT_SET, find_set, info_file
 from fieldwright.files import one_line
 
-#: MadGraph's values for the keys that a card leaves out.
-_DEFAULTS: dict[str, Any] = {
+#: The seed that stands for a new one in each run.
+NEW_SEED = "new"
+#: For the keys that a card leaves out: the values in MadGraph's card for proton beams.
+DEFAULTS: dict[str, Any] = {
     "nevents": 10000, "iseed": 0, "event_norm": "average", "lpp1": 1, "lpp2": 1,
     "ebeam1": 6500, "ebeam2": 6500, "pdlabel": "nn23lo1", "lhaid": 230000,
     "fixed_ren_scale": False, "fixed_fac_scale": False, "dynamical_scale_choice": -1,
@@ -25,30 +31,35 @@ _DEFAULTS: dict[str, Any] = {
     "ptj": 20, "pta": 10, "ptl": 10, "etaj": 5, "etaa": 2.5, "etal": 2.5,
     **dict.fromkeys(["drjj", "drll", "draa", "draj", "drjl", "dral"], 0.4),
 }  # fmt: skip
-_FOR_ONE_BEAM = ["pdlabel1", "pdlabel2", "fixed_fac_scale1", "fixed_fac_scale2"]
-_CUTS = [*cuts.OFF, *cuts.TABLES, cuts.ONLY_ANTIPARTICLES, "maxjetflavor"]
+FOR_ONE_BEAM = [f"{key}{k}" for key in ("pdlabel", "fixed_fac_scale", "polbeam") for k in (1, 2)]
+CUTS = [*cuts.OFF, *cuts.TABLES, cuts.ONLY_ANTIPARTICLES, "maxjetflavor"]
 #: Features that there are not, and the values that leave them off.
-_ONLY_OFF: dict[str, list[Any]] = {
+ONLY_OFF: dict[str, list[Any]] = {
     **{key: [False] for key in "gridpack gridrun use_syst boost_event".split()},
-    **{key: [0] for key in "polbeam1 polbeam2 nb_neutron1 nb_neutron2 ickkw xqcut cutuse".split()},
+    **{key: [0] for key in "nb_neutron1 nb_neutron2 ickkw xqcut cutuse".split()},
     **{key: [0] for key in "ptgmin xetamin deltaeta".split()},
     **{key: [-1] for key in "time_of_flight mass_ion1 mass_ion2".split()},
     "nb_proton1": [1], "nb_proton2": [1], "ktdurham": [-1, 0], "ptlund": [-1, 0],
     "custom_fcts": ["", "[]"], "bias_module": ["none", ""], "lhe_version": [3],
+    "me_frame": ["1,2", "[1,2]"], "frame_id": [6],
 }  # fmt: skip
-#: These steer MadGraph's own integration, or features that are off.
-_WITHOUT_EFFECT = """
-    run_tag python_seed bypass_check nhel sde_strategy bwcutoff cut_decays keep_log me_frame
-    frame_id fixed_extra_scale mue_ref_fixed mue_over_ref ievo_eva evaorder eva_xcut bias_parameters
-    highestmult ktscheme alpsfact chcluster pdfwgt asrwgtflavor clusinfo auto_ptj_mjj ptonium
-    etaonium r0gamma xn epsgamma isoem dparameter pdgs_for_merging_cut systematics_program
-    systematics_arguments sys_scalefact sys_alpsfact sys_matchscale sys_pdf sys_scalecorrelation
-    fixed_couplings mc_grouped_subproc xmtcentral d gseed issgridfile job_strategy hard_survey
-    tmin_for_channel second_refine_treshold survey_splitting survey_nchannel_per_job
+#: These change neither a cross section nor the distribution of events.
+WITHOUT_EFFECT = [
+    # They steer MadGraph's own integration, jobs and compiler.
+    *"""run_tag python_seed bypass_check nhel sde_strategy keep_log mc_grouped_subproc job_strategy
+    hard_survey tmin_for_channel second_refine_treshold survey_splitting survey_nchannel_per_job
     refine_evt_by_job small_width_treatment hel_recycling hel_filtering hel_splitamp hel_zeroamp
-    global_flag aloha_flag matrix_flag vector_size nb_warp vecsize_memmax
-""".split()
-_KNOWN = [*_DEFAULTS, *_FOR_ONE_BEAM, *_CUTS, *_ONLY_OFF, *_WITHOUT_EFFECT]
+    global_flag aloha_flag matrix_flag vector_size nb_warp vecsize_memmax""".split(),
+    # They belong to decay chains, or to models with other running couplings or with onia.
+    *"""bwcutoff cut_decays fixed_extra_scale mue_ref_fixed mue_over_ref fixed_couplings ptonium
+    etaonium""".split(),
+    # They belong to features that are refused: the clustered scale, matching, and so on.
+    *"""ievo_eva evaorder eva_xcut bias_parameters highestmult ktscheme alpsfact chcluster pdfwgt
+    asrwgtflavor clusinfo auto_ptj_mjj r0gamma xn epsgamma isoem dparameter pdgs_for_merging_cut
+    systematics_program systematics_arguments sys_scalefact sys_alpsfact sys_matchscale sys_pdf
+    sys_scalecorrelation xmtcentral d gseed issgridfile""".split(),
+]
+KNOWN = list(dict.fromkeys([*DEFAULTS, *FOR_ONE_BEAM, *CUTS, *ONLY_OFF, *WITHOUT_EFFECT]))
 #: Those of an input, whose own errors could name neither the card nor its key.
 _RANGES = {
     "nevents": (0, 10**12), "iseed": (0, 2**63 - 1), "lhaid": (0, 10**9), "scalefact": (1e-3, 1e3),
@@ -56,16 +67,28 @@ _RANGES = {
     **dict.fromkeys(["scale", "dsqrt_q2fact1", "dsqrt_q2fact2"], (0, 2e5)),
 }  # fmt: skip
 _BEAMS = {1: "proton", -1: "antiproton", 0: "fixed"}
-_LABELS = {"nn23lo1": DEFAULT_SET, "nn23lo": "NNPDF23_lo_as_0119_qed", "cteq6l1": "cteq6l1"}
+#: The sets that are built into MadGraph. It runs alpha_s by itself for them, whatever they say.
+_BUILT_IN = {
+    "nn23lo1": (DEFAULT_SET, {"at_mz": 0.130, "loops": 2}),
+    "nn23lo": ("NNPDF23_lo_as_0119_qed", {"at_mz": 0.119, "loops": 2}),
+    "cteq6l1": ("cteq6l1", {"at_mz": 0.130, "loops": 1}),
+}
+_FLAGS = {"true": True, "t": True, "on": True, "false": False, "f": False, "off": False}
+_CLUSTERED = -1
 
 
 def _scalar(text: str) -> Any:
-    text = text.strip().strip("'\"")
-    if text.strip(".") in ("true", "t", "false", "f"):
-        return "t" in text
+    text = re.sub(r"(?<!\s)\s*([,/*\]])\s*", r"\1", text.strip().strip("'\""))
+    if text.strip(".") in _FLAGS:
+        return _FLAGS[text.strip(".")]
+    if re.fullmatch("[0-9]{16,19}", text):  # A seed, which a float would round.
+        return int(text)
     unit = {"k": 1e3, "m": 1e6}.get(text[-1:])
-    value = number(text[:-1]) * unit if unit else number(text)
-    return value if math.isfinite(value) else text
+    first, *rest = re.split("([*/])", text[:-1] if unit else text)
+    value = number(first) * (unit or 1)
+    for operator, operand in zip(rest[::2], map(number, rest[1::2]), strict=True):
+        value = value * operand if operator == "*" else value / (operand or math.nan)
+    return value if math.isfinite(value) and not (unit and rest) else text
 
 
 def _value(text: str) -> Any:
@@ -75,12 +98,24 @@ def _value(text: str) -> Any:
     return {key.strip().strip("'\""): _scalar(value) for key, _, value in pairs}
 
 
-class _Card:
+def in_folder(pdf: str, name: str) -> str:
+    """`pdf` may be a folder of sets, which is then searched for `name`."""
+    return str(Path(pdf, name)) if Path(pdf).is_dir() and not info_file(Path(pdf)) else pdf
+
+
+class RunCard:
+    """The values that the file at `path` gives, by their keys in lower case."""
+
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, lines = path, card_lines(path)
         self._lines: dict[str, int] = {}
+        self.text = "\n".join(lines)
         self.values: dict[str, Any] = {}
-        for place, line in enumerate(card_lines(path), 1):
+        #: Of the keys for alpha_s and the scales, those that the input has left to the card.
+        self.left_open: set[str] = set()
+        #: It asks for alpha_s at the clustered scale, which is right only if alpha_s is not needed.
+        self.lacks_scale = False
+        for place, line in enumerate(lines, 1):
             text, equals, key = re.split("[#!]", line.lower())[0].rpartition("=")
             if equals:
                 self._add(key.strip(), _value(text), place)
@@ -93,18 +128,16 @@ class _Card:
 
     def _add(self, key: str, value: Any, place: int) -> None:
         earlier, self._lines[key] = self._lines.get(key), place
-        if key not in _KNOWN:
-            close = difflib.get_close_matches(key[:80], _KNOWN, n=1)
+        if key not in KNOWN:
+            close = difflib.get_close_matches(key[:80], KNOWN, n=1)
             raise self.error(
                 key, "is not known" + (f"; did you mean `{close[0]}`?" if close else "")
             )
         if self.values.setdefault(key, value) != value:
             raise self.error(key, f"has another value on line {earlier}")
-        if key in _ONLY_OFF and value not in _ONLY_OFF[key]:
-            raise self.error(
-                key, f"is not supported; remove it, or set it to {_ONLY_OFF[key][0]!r}"
-            )
-        if key in _CUTS:
+        if key in ONLY_OFF and value not in ONLY_OFF[key]:
+            raise self.error(key, f"is not supported; remove it, or set it to {ONLY_OFF[key][0]!r}")
+        if key in CUTS:
             try:
                 cuts.check_cut(key, value)
             except ValueError as error:
@@ -114,21 +147,29 @@ class _Card:
         place = f":{self._lines[key]}" if key in self._lines else ""
         return fw.FieldwrightError(f"{self._path}{place}: `{one_line(key):.80}` {problem}")
 
-    def one_of(
+    def clustering_error(self, switches: str) -> fw.FieldwrightError:
+        """For a result that depends on the scale which MadGraph finds by clustering."""
+        return self.error(
+            "dynamical_scale_choice",
+            f"must be 1 to 4 (3 is half the sum of transverse masses) unless {switches} True, "
+            f"and not {_CLUSTERED}: MadGraph's default scale, from clustering, is not supported",
+        )
+
+    def _one_of(
         self, key: str, meanings: Mapping[Any, Any], wanted: str, default: Any = None
     ) -> Any:
-        value = self.values.get(key, _DEFAULTS.get(key, default))
+        value = self.values.get(key, DEFAULTS.get(key, default))
         if isinstance(value, dict) or value not in meanings:
             shown = f"{value:g}" if isinstance(value, float) else repr(value)
             raise self.error(key, f"must be {wanted}, not {shown:.80}")
         return meanings[value]
 
-    def flag(self, key: str, default: bool = False) -> bool:
-        return bool(self.one_of(key, {True: True, False: False}, "True or False", default))
+    def _flag(self, key: str, default: bool = False) -> bool:
+        return bool(self._one_of(key, {True: True, False: False}, "True or False", default))
 
-    def positive(self, key: str, whole: bool = False) -> Any:
+    def _positive(self, key: str, whole: bool = False) -> Any:
         """A whole number may be zero."""
-        value = self.values.get(key, _DEFAULTS[key])
+        value = self.values.get(key, DEFAULTS[key])
         if not cuts.is_number(value) or not (value >= 0 and value % 1 == 0 if whole else value > 0):
             raise self.error(
                 key, f"must be a {'whole' if whole else 'positive'} number, not {value!r:.80}"
@@ -138,61 +179,101 @@ class _Card:
             raise self.error(key, f"must lie between {least:g} and {most:g}, not {value:g}")
         return int(value) if whole else float(value)
 
-    def scale(self, fixed: bool, key: str) -> Any:
-        wanted = (
-            "1 to 4 (3 is half the sum of transverse masses), unless `fixed_ren_scale` and "
-            "`fixed_fac_scale` are True"
-        )
-        return (
-            self.positive(key)
-            if fixed
-            else self.one_of("dynamical_scale_choice", dict(enumerate(SCALES, 1)), wanted)
-        )
+    def polarisation(self, beam: int, default: float) -> float:
+        """Of beam 1 or 2, in per cent. Its default depends on the particle."""
+        value = self.values.get(key := f"polbeam{beam}", default)
+        if not (cuts.is_number(value) and abs(value) <= 100):
+            raise self.error(key, f"must lie between -100 and 100, not {value!r:.80}")
+        return float(value)
 
-    def pdf(self, beams: list[int]) -> str:
-        names = _LABELS | {"lhapdf": str(self.positive("lhaid", whole=True))}
-        keys = [f"pdlabel{k}" if f"pdlabel{k}" in self.values else "pdlabel" for k in beams]
-        found = {self.one_of(key, names, " or ".join(names)) for key in keys}
-        if len(found) > 1:
-            raise self.error(keys[1], "must name the same set for both beams")
-        return str(found.pop())
+    def _scale(self, is_fixed: bool, key: str) -> float | str | None:
+        """None is the scale from clustering."""
+        if is_fixed:
+            return float(self._positive(key))
+        choices = {_CLUSTERED: None, **dict(enumerate(SCALES, 1))}
+        return self._one_of("dynamical_scale_choice", choices, "1 to 4")  # type: ignore[no-any-return]
+
+    def _scales(self, own: Mapping[str, Any], hadrons: list[int]) -> dict[str, Any]:
+        """A clustered scale that only labels the events is replaced by the partons' energy."""
+        scales = dict(own)
+        if "renormalisation" not in own:
+            scale = self._scale(self._flag("fixed_ren_scale"), "scale")
+            scales["renormalisation"], self.lacks_scale = scale or "sqrt_s", not scale
+        if "factorisation" not in own:
+            both = self._flag("fixed_fac_scale")
+            pair = [
+                self._scale(self._flag(f"fixed_fac_scale{k}", both), f"dsqrt_q2fact{k}")
+                for k in ((hadrons[0], hadrons[-1]) if hadrons else (1, 2))
+            ]
+            if hadrons and None in pair:
+                raise self.clustering_error("`fixed_ren_scale` and `fixed_fac_scale` are")
+            scales["factorisation"] = [scale or "sqrt_s" for scale in pair]
+        factor, pair = self._positive("scalefact"), scales["factorisation"]
+        in_use = [scales["renormalisation"], *(pair if isinstance(pair, list) else [pair])]
+        if any(isinstance(scale, str) for scale in in_use):  # It leaves fixed scales alone.
+            scales.setdefault("factor", factor)
+        return scales
+
+    def _pdf_label(self, hadrons: list[int]) -> str:
+        labels = {label: label for label in (*_BUILT_IN, "lhapdf")}
+        keys = [f"pdlabel{k}" if f"pdlabel{k}" in self.values else "pdlabel" for k in hadrons]
+        keys += ["pdlabel"] if "pdlabel" in self.values else []
+        first, *others = (self._one_of(key, labels, " or ".join(labels)) for key in keys)
+        for key, label in zip(keys[1:], others, strict=True):
+            if label != first:
+                raise self.error(key, f"must name the same set as `{keys[0]}`")
+        return str(first)
+
+    def _densities(self, own: Any, hadrons: list[int], folder: Path) -> tuple[Any, Any]:
+        """The set, of which the input may have its `own`, and MadGraph's alpha_s if it has one."""
+        if isinstance(own, str) and (folder / own).is_dir() and not info_file(folder / own):
+            sets, own = Path(own), None
+        else:
+            sets = Path()
+        if own is None:
+            label = self._pdf_label(hadrons)
+            name, alpha_s = _BUILT_IN.get(label) or (str(self._positive("lhaid", True)), None)
+            return str(sets / name), alpha_s
+        label = self.values.get(f"pdlabel{hadrons[0]}", self.values.get("pdlabel", "nn23lo1"))
+        if not isinstance(own, str) or not isinstance(label, str) or label not in _BUILT_IN:
+            return own, None
+        name, alpha_s = _BUILT_IN[label]
+        info, _ = find_set(located(own, folder))
+        return own, alpha_s if info.stem == name else None
+
+    def completed(self, table: dict[str, Any], folder: Path) -> dict[str, Any]:
+        """The tables of an input in `folder`, with what they leave open taken from the card."""
+        if not all(isinstance(table.get(key, {}), dict) for key in ("beams", "scales", "cuts")):
+            return table  # Its validation says why.
+        norms = {name: name for name in ("average", "sum", "unity")}
+        rest = {
+            "events": self._positive("nevents", whole=True),
+            "seed": self._positive("iseed", whole=True) or NEW_SEED,
+            "normalisation": self._one_of("event_norm", norms, " or ".join(norms)),
+        }
+        beams = {
+            "energies": [self._positive("ebeam1"), self._positive("ebeam2")],
+            "kinds": [self._one_of(f"lpp{k}", _BEAMS, "1, -1 or 0") for k in (1, 2)],
+        } | table.get("beams", {})
+        kinds = beams["kinds"] if isinstance(beams["kinds"], list) else []
+        if hadrons := [k for k, kind in enumerate(kinds[:2], 1) if kind != "fixed"]:
+            beams["pdf"], alpha_s = self._densities(beams.get("pdf"), hadrons, folder)
+            if alpha_s:
+                rest["alpha_s"] = alpha_s
+        scales = self._scales(table.get("scales", {}), hadrons)
+        self.left_open = {"alpha_s", "factor", "factorisation"} - {*table, *table.get("scales", {})}
+        all_cuts = self._cuts() | table.get("cuts", {})
+        return rest | table | {"beams": beams, "scales": scales, "cuts": all_cuts}
+
+    def _cuts(self) -> dict[str, Any]:
+        found = DEFAULTS | self.values
+        return {
+            key: found[key] for key in CUTS if found.get(key, {}) not in ({}, cuts.OFF.get(key))
+        }
 
 
-def in_folder(pdf: str, name: str) -> str:
-    """`pdf` may be a folder of sets, which is then searched for `name`."""
-    return str(Path(pdf, name)) if Path(pdf).is_dir() and not info_file(Path(pdf)) else pdf
-
-
-def with_run_card(path: Path, table: dict[str, Any]) -> dict[str, Any]:
-    """The tables of an input, with what they leave open taken from a card."""
-    card = _Card(path)
-    if not all(isinstance(table.get(key, {}), dict) for key in ("beams", "scales", "cuts")):
-        return table  # Its validation says why.
-    kinds = [card.one_of(f"lpp{k}", _BEAMS, "1, -1 or 0") for k in (1, 2)]
-    beams: dict[str, Any] = {
-        "energies": [card.positive("ebeam1"), card.positive("ebeam2")],
-        "kinds": kinds,
-    }
-    beams |= table.get("beams", {})
-    if hadrons := [k for k, kind in enumerate(kinds, 1) if kind != "fixed"]:
-        given = beams.get("pdf")
-        if given is None or (isinstance(given, str) and in_folder(given, "any") != given):
-            beams["pdf"] = str(Path(given or "", card.pdf(hadrons)))
-    scales = {"factor": card.positive("scalefact")} | table.get("scales", {})
-    if "renormalisation" not in scales:
-        scales["renormalisation"] = card.scale(card.flag("fixed_ren_scale"), "scale")
-    if hadrons and "factorisation" not in scales:
-        both = card.flag("fixed_fac_scale")
-        scales["factorisation"] = [
-            card.scale(card.flag(f"fixed_fac_scale{k}", both), f"dsqrt_q2fact{k}")
-            for k in (hadrons[0], hadrons[-1])
-        ]
-    found = _DEFAULTS | card.values
-    active = {key: found[key] for key in _CUTS if found.get(key, {}) not in ({}, cuts.OFF.get(key))}
-    norms = {name: name for name in ("average", "sum", "unity")}
-    rest = {
-        "events": card.positive("nevents", whole=True),
-        "seed": card.positive("iseed", whole=True),
-        "normalisation": card.one_of("event_norm", norms, " or ".join(norms)),
-    }
-    return rest | table | {"beams": beams, "scales": scales, "cuts": active | table.get("cuts", {})}
+def located(pdf: str, folder: Path) -> str:
+    """The name of a set as it is, or its absolute path if it is a folder as seen from `folder`."""
+    if any((folder / part).is_dir() for part in (pdf, pdf.rpartition("/")[0] or pdf)):
+        return str((folder / pdf).resolve())
+    return pdf

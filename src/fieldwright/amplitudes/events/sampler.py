@@ -53,6 +53,7 @@ class Sampler:
             tuple(beam in beams.hadrons for beam in (0, 1)),
             beams.energy**2,
             beams.rapidity,
+            experiment.polarisation_factor,
             topologies.squared_mass(self.table, 2**count - 1, experiment.threshold(process)),
             self.table.variable(-1.0, FLAT),
         )
@@ -177,12 +178,27 @@ class Sampler:
         return [np.sum(parts, axis=0) for parts in zip(*fw.world.gather(totals), strict=True)]
 
     def survey(self, series: int, trials: int) -> list[np.ndarray]:
-        """The sums, and those for each slot."""
-        chunk, by_slot = self._chunk, fw.Buffer(self.table.size, _PAIR)
-        tally = tallies.weights_by_slot.bind(
-            chunk.lattice, by_slot, self._weights, chunk.points.slots
-        )
-        return self._totals(series, trials, tally, by_slot)
+        """The sums, those for each slot, and the sum of |w| at poles."""
+        chunk, weights, poles = self._chunk, self._weights, self._poles
+        by_slot, at_poles = fw.Buffer(self.table.size, _PAIR), fw.Buffer()
+        with fw.record() as tally:
+            tallies.weights_by_slot(chunk.lattice, by_slot, weights, chunk.points.slots)
+            tallies.weight_at_poles(
+                chunk.lattice, at_poles, weights, chunk.points, poles, self.collision.s
+            )
+        return self._totals(series, trials, tally, by_slot, at_poles)
+
+    @cached_property
+    def _poles(self) -> fw.Buffer:
+        """The propagators without a width, after one for the whole event that is never on shell."""
+        legs, values = range(len(self.collision.masses)), self.experiment.parameters
+        rows = [[0.0, *(float(leg > 1) for leg in legs)]]
+        for inside, particles in self.family.propagators.items():
+            signs = [(-1.0 if leg < 2 else 1.0) if leg in inside else 0.0 for leg in legs]
+            for particle in particles:
+                if 1 in inside or not values.get(particle.width or ""):
+                    rows.append([self.experiment.mass(particle) ** 2, *signs])
+        return real_table(sorted(rows))
 
     def integrate(self, series: int, trials: int, mean: float, bins: int) -> list[np.ndarray]:
         """The sums, the spectrum of weights, and the histograms."""

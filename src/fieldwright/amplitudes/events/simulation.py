@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import os
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,12 +13,15 @@ from fieldwright import runs
 from fieldwright.amplitudes.events import lhe as lhe_format
 from fieldwright.amplitudes.events.experiment import Experiment
 from fieldwright.amplitudes.events.histograms import plot_histogram
-from fieldwright.amplitudes.events.inputs import MAX_ENERGY, EventInput
+from fieldwright.amplitudes.events.inputs import MAX_ENERGY, Z_MASS, EventInput
 from fieldwright.amplitudes.events.integration import Integration
 from fieldwright.amplitudes.events.unweighting import Unweighting
 from fieldwright.files import refuse_existing
 
 _CHECKPOINT_MINUTES = 1.0
+_EVENTS = "events.lhe"
+#: By which a recount may differ from the stored cross section.
+_MOST_SIGMAS = 4.5
 
 
 def _integrate(integration: Integration) -> Iterator[None]:
@@ -85,16 +88,17 @@ def cross_section(
         process=process, param_card=param_card, run_card=run_card, cuts=cuts and dict(cuts)
     )
     table |= given(accuracy=accuracy, seed=seed, events=events if lhe else 0, beams=beams)
-    fw.world.first(lambda: refuse_existing(lhe, overwrite))
-    integration = Integration(Experiment(EventInput.from_dict(table)), lambda: None)
+    settings = EventInput.from_dict(table).seeded()
     if not lhe:
+        integration = Integration(Experiment(settings, sqrt_s), lambda: None)
         list(_integrate(integration))
         return integration.results()
-    with fw.atomic_write(lhe, shared=True) as file:
+    fw.world.first(lambda: refuse_existing(lhe, overwrite))
+    integration = Integration(Experiment(settings, sqrt_s), lambda: None)
+    with fw.atomic_write(lhe, shared=True, overwrite=overwrite) as file:
         list(_integrate(integration))
         results, unweighting = integration.results(), Unweighting(integration)
-        for _ in _write_events(integration, unweighting, file, Path(lhe).suffix == ".gz"):
-            pass
+        list(_write_events(integration, unweighting, file, Path(lhe).suffix == ".gz"))
     return results | unweighting.results()
 
 
@@ -102,36 +106,60 @@ def _fingerprint(experiment: Experiment) -> str:
     """Of what the files that an input names hold."""
     tables = [*experiment.running, *(experiment.grid[3:] if experiment.grid else ())]
     values = [f"{value:.12g}" for value in experiment.parameters.values()]
-    return hashlib.sha256(
-        repr(values + [f"{abs(t).sum():.12g}" for t in tables]).encode()
-    ).hexdigest()
+    values += [f"{abs(table).sum():.12g}" for table in tables]
+    if experiment.has_b_in_labels:
+        values.append("five flavours")
+    return hashlib.sha256(repr(values).encode()).hexdigest()
 
 
 def generate_events(settings: EventInput, out: str | Path, resume: bool = False) -> dict[str, Any]:
     """Run the simulation in the folder `out`, and return what it writes to results.json."""
-    experiment = Experiment(settings)
-    with runs.open_run(out, settings, resume) as run:
+    experiment = Experiment(settings.seeded())
+    with runs.open_run(out, experiment.settings, resume) as run:
+        assert isinstance(run.settings, EventInput)
+        if run.earlier is None and settings.scales.factor != 1 and settings.scales.are_fixed:
+            raise fw.FieldwrightError(
+                "`scales.factor` multiplies only dynamic scales, and all of these are fixed; "
+                "remove it, and multiply the scales themselves"
+            )
+        has_other_running = experiment.settings.alpha_s != run.settings.alpha_s
+        if has_other_running and experiment.scales[0] != Z_MASS and experiment.depends_on_alpha_s:
+            raise fw.FieldwrightError(
+                f"cannot resume {run.path}: it took alpha_s from the PDF set, while its run card "
+                "asks for MadGraph's own running; start a new run"
+            )
+        if run.settings != experiment.settings:
+            experiment = Experiment(run.settings)
         return _EventRun(run, experiment).complete()
 
 
 class _EventRun:
+    """Its state has the fingerprint, the length of the event file, and the unweighting's state.
+
+    `recount` marks an integration from a release that had other histograms, and for some inputs
+    other weights.
+    """
+
     def __init__(self, run: runs.Run, experiment: Experiment) -> None:
         self._run, self._integration = run, Integration(experiment, self._stop_if_asked)
         self._numbers = fw.Field(fw.Lattice([len(self._integration.state)], ranks=1))
         fresh = {"inputs": _fingerprint(experiment), "bytes": 0, "unweighting": None}
-        self._state: dict[str, Any] = run.restore({"integration": self._numbers}) or fresh
+        self._state: dict[str, Any] = run.restore({}) or fresh
         if self._state["inputs"] != fresh["inputs"]:
             raise fw.FieldwrightError(
                 f"cannot resume {run.path}: its parameter card or PDF set has changed"
             )
+        if self._state.get("recount") and not self._state["unweighting"]:
+            self._state = fresh  # No event depends on it, and the same seed does it again.
         if self._state is not fresh:
+            run.restore({"integration": self._numbers})
             self._integration.state = self._numbers.to_numpy()
-        self._flush: Callable[[], None] = lambda: None
         run.begin()
+        if text := experiment.cards.get("run_card"):
+            run.keep("run_card.dat", text)
         self._checkpoint()
 
     def _checkpoint(self) -> None:
-        self._flush()
         self._run.checkpoint(
             self._state, {"integration": self._numbers.assign(self._integration.state)}
         )
@@ -146,27 +174,35 @@ class _EventRun:
         if self._run.checkpoint_is_due(_CHECKPOINT_MINUTES):
             self._checkpoint()
 
+    def _recount(self) -> None:
+        """The events that are written carry the stored cross section, so it must still hold."""
+        stored = self._integration
+        found, error = stored.recount()
+        if abs(found - stored.absolute) > _MOST_SIGMAS * math.hypot(error, stored.error):
+            raise fw.FieldwrightError(
+                f"cannot resume {self._run.path}: its events are for {stored.absolute:.4g} pb, "
+                f"and the cross section is {found:.4g} +- {error:.2g} pb; start a new run"
+            )
+        del self._state["recount"]
+
     def _write_events(self) -> dict[str, Any]:
-        unweighting, final = Unweighting(self._integration), self._run.path / "events.lhe"
+        run, unweighting = self._run, Unweighting(self._integration)
+        paths = [run.path / name for name in (_EVENTS, f"{_EVENTS}.unfinished")]
+        if not fw.world.first(lambda: any(map(Path.exists, paths))):
+            self._state |= {"bytes": 0, "unweighting": None}  # The file has been taken away.
         unweighting.state = self._state["unweighting"] or unweighting.state
-        if fw.world.first(final.exists):
-            return unweighting.results()
-        unfinished = final.with_name("events.lhe.unfinished")
-        fw.world.first(lambda: _cut_to(unfinished, self._state["bytes"]))
-        try:
-            with unfinished.open("r+b") as file:
-                file.seek(self._state["bytes"])
-                self._flush = lambda: file.flush() or os.fsync(file.fileno())  # type: ignore[func-returns-value]
+        is_done = unweighting.state["events"] == self._integration.experiment.settings.events
+        if not (is_done and run.wrote(run.path / _EVENTS)):
+            with run.growing_file(_EVENTS, self._state["bytes"]) as file:
                 for _ in _write_events(self._integration, unweighting, file, compressed=False):
                     self._state |= {"bytes": file.tell(), "unweighting": unweighting.state}
                     self._pause()
                 self._checkpoint()
-        except OSError as error:
-            raise fw.FieldwrightError(f"cannot write {unfinished}: {error.strerror}") from error
-        fw.world.first(lambda: unfinished.replace(final))
         return unweighting.results()
 
     def complete(self) -> dict[str, Any]:
+        if self._state.get("recount"):
+            self._recount()
         for _ in _integrate(self._integration):
             self._pause()
         self._checkpoint()
@@ -176,10 +212,3 @@ class _EventRun:
         if self._integration.experiment.settings.events:
             results |= self._write_events()
         return self._run.write_results(results)
-
-
-def _cut_to(path: Path, length: int) -> None:
-    path.touch()
-    if path.stat().st_size < length:
-        raise fw.FieldwrightError(f"cannot resume: {path} has lost events that were written to it")
-    os.truncate(path, length)

@@ -9,9 +9,12 @@ import fieldwright as fw
 from fieldwright.amplitudes.events.histograms import Histogram
 from fieldwright.amplitudes.events.kinematics import turned_round
 from fieldwright.amplitudes.events.points import is_mirror_image
+from fieldwright.amplitudes.lorentz import dot
 
 #: The spectrum of |w| has this many bins in each octave, and starts at half of the mean.
 BINS_PER_OCTAVE, SPECTRUM_BINS = 4, 96
+#: Of the squared energy: nearer to a pole than this, rounding ends the sampling.
+_AT_POLE = 1e-12
 
 
 class Sums(NamedTuple):
@@ -41,6 +44,26 @@ def weights_by_slot(x: fw.Site, sums: Any, weights: Any, slots: Any) -> None:
     moments = fw.Vector([abs(weights[x]), weights[x] ** 2])
     for k in range(slots.indices[0]):
         sums.add(fw.where(slots[k, x] >= 0, moments, 0 * moments), fw.maximum(slots[k, x], 0))
+
+
+@fw.kernel
+def weight_at_poles(
+    x: fw.Site, total: Any, weights: Any, points: Any, poles: Any, s_of_beams: fw.Scalar
+) -> None:
+    """The sum of |w| where a propagator is on shell to within rounding, or the partons are soft.
+
+    A row of `poles` has a propagator's squared mass, and the sign of each leg's momentum in it.
+    """
+    momenta = [points.momenta[leg, x] for leg in range(points.momenta.indices[0])]
+    s = (momenta[0][0] + momenta[1][0]) ** 2
+
+    def nearer(k: fw.Scalar, distance: fw.Scalar) -> fw.Scalar:
+        squared_mass, *signs = poles[k]
+        q = sum((sign * p for sign, p in zip(signs, momenta, strict=True)), 0 * momenta[0])
+        return fw.minimum(distance, abs(dot(q, q) - squared_mass) / s)
+
+    distance = fw.fold(poles.indices[0], nearer, s / s_of_beams)
+    total.add(fw.where(distance < _AT_POLE, abs(weights[x]), 0))
 
 
 @fw.kernel
