@@ -97,7 +97,8 @@ class Profile:
                 row["seconds"] += tally.seconds
                 row["flops"] += tally.calls * facts.flops
                 row["bytes"] += tally.calls * facts.bytes
-                kernels.append({"id": row["id"], "calls": tally.calls, "seconds": tally.seconds})
+                here = {"calls": tally.calls, "seconds": tally.seconds}
+                kernels.append({"id": row["id"], "name": facts.name, **here})
             return {
                 "name": name,
                 "calls": region.calls,
