@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +9,10 @@ import fieldwright as fw
 from fieldwright import runs
 from fieldwright.lattice import observables
 from fieldwright.lattice.actions import Action, GaugeAction
-from fieldwright.lattice.analysis import summarise, summarise_actions
+from fieldwright.lattice.analysis import summarise
+from fieldwright.lattice.configurations import Configurations
 from fieldwright.lattice.flow import FlowPoint, wilson_flow
 from fieldwright.lattice.formats import read_links
-from fieldwright.lattice.formats.nersc import write_nersc
 from fieldwright.lattice.formats.stored import project_rounded
 from fieldwright.lattice.gauge_field import GaugeField
 from fieldwright.lattice.heatbath import HeatBath
@@ -32,9 +31,8 @@ def generate(settings: GaugeInput, out: str | Path, resume: bool = False) -> dic
         chain = _Chain(settings, run)
         chain.advance()
         with fw.region("analysis"):
-            results = summarise(settings, chain.history, chain.flow_history, run.path)
-            if chain.action_history:
-                results |= summarise_actions(settings, chain.action_history)
+            histories = chain.history, chain.flow_history, chain.action_history
+            results = summarise(settings, *histories, run.path)
         return run.write_results(results)
 
 
@@ -67,29 +65,34 @@ class _Chain:
         saved = run.restore({"links": self.U})
         self.done: int = saved["trajectories"] if saved else 0
         self._saved = self.done
-        if self.done > self.total:
-            raise fw.FieldwrightError(
-                f"{run.path} has {self.done - plan.thermalise} measured trajectories already, "
-                f"more than the {plan.trajectories} asked for"
-            )
+        #: A killed run has got further than its checkpoint.
+        self._reached = max(self.done, int((run.last_row("history") or [0])[0]))
+        self._refuse_mistakes()
+        self.configurations = Configurations(run, plan, self.done, self._reached)
         if not saved:
             self._start(options)
 
+        # A chain of version 1 drew from the stream of a hot start, wherever it started.
+        redoes_version_1 = run.version == 1 and self._reached and not saved
+        stream = saved["stream"] if saved else None
+        if redoes_version_1:
+            stream = "hmc" if settings.hmc else "heat bath"
         self.algorithm: HMC | HeatBath
         if hmc := settings.hmc:
             with fw.region("set up"):
                 levels, monitor = _levels(settings, hmc, self.U), bool(settings.fermions)
                 self.algorithm = HMC(
-                    self.U, levels, length=hmc.length, seed=plan.seed, monitor=monitor, stream="hmc"
+                    self.U,
+                    levels,
+                    length=hmc.length,
+                    seed=plan.seed,
+                    monitor=monitor,
+                    stream=stream,
                 )
         else:
             sweeps = settings.heatbath.overrelaxation if settings.heatbath else 0
             self.algorithm = HeatBath(
-                self.U,
-                settings.gauge.beta,
-                overrelaxation=sweeps,
-                seed=plan.seed,
-                stream="heat bath",
+                self.U, settings.gauge.beta, overrelaxation=sweeps, seed=plan.seed, stream=stream
             )
         self.algorithm.random.counter = saved["random_counter"] if saved else 0
         self.flowed = self.U.copy() if settings.flow else None
@@ -108,6 +111,21 @@ class _Chain:
         self.flow_history = (
             run.history("flow", ["trajectory", *FlowPoint._fields]) if settings.flow else None
         )
+        if redoes_version_1:
+            self._checkpoint()  # It remembers the stream.
+
+    def _refuse_mistakes(self) -> None:
+        run, plan, reached = self.run, self.settings.run, self._reached
+        if reached > self.total:
+            raise fw.FieldwrightError(
+                f"{run.path} has {reached - plan.thermalise} measured trajectories already, "
+                f"more than the {plan.trajectories} asked for"
+            )
+        # A run that began with an idle key may go on with it.
+        allowed = run.earlier.idle_keys() if isinstance(run.earlier, GaugeInput) else {}
+        for key, reason in self.settings.idle_keys().items():
+            if key not in allowed:
+                raise fw.FieldwrightError(f"`{key}` would have no effect: {reason}")
 
     def _start(self, options: dict[str, Any]) -> None:
         lattice, plan = self.settings.lattice, self.settings.run
@@ -123,14 +141,12 @@ class _Chain:
             return
         if lattice.start == "hot":
             self.U.randomise(plan.seed)
-        if not plan.thermalise:
-            warnings.warn(
-                f"measuring from a {lattice.start} start without thermalising biases the means",
-                stacklevel=1,
-            )
 
     def advance(self) -> None:
         plan = self.settings.run
+        self.configurations.set_aside_earlier_ends()
+        if self.done == self.total and self.settings.run != getattr(self.run.earlier, "run", None):
+            self._end_at_the_checkpoint()
         with runs.Progress("trajectory", self.total, self.done) as progress:
             while self.done < self.total:
                 row = self._update()
@@ -139,8 +155,8 @@ class _Chain:
                 shown = (f"{key} {row[key]:.6f}" for key in ("plaquette", "dh") if key in row)
                 progress.update(self.done, "  ".join(shown))
                 last, stop = self.done == self.total, self.run.stop_requested
-                if last or self._is_due(plan.save_every, self.done - plan.thermalise):
-                    self._save_configuration()
+                if self.configurations.is_due(self.done):
+                    self.configurations.save(self.U, self.done)
                 on_count = self._is_due(plan.checkpoint_every, self.done)
                 on_time = self.run.checkpoint_is_due(plan.checkpoint_minutes)
                 if last or stop or on_count or on_time:
@@ -150,8 +166,18 @@ class _Chain:
                         f"stopped at trajectory {self.done} of {self.total}; continue with --resume"
                     )
 
+    def _end_at_the_checkpoint(self) -> None:
+        """The run was to be longer, so its last configuration may not have been kept."""
+        self.U._last_stream = self.algorithm.random.stream
+        self.configurations.save_if_missing(self.U, self.done)
+
     def _checkpoint(self) -> None:
-        state = {"trajectories": self.done, "random_counter": self.algorithm.random.counter}
+        random = self.algorithm.random
+        state = {
+            "trajectories": self.done,
+            "stream": random.stream,
+            "random_counter": random.counter,
+        }
         self.run.checkpoint(state, {"links": self.U})
         self._saved = self.done
 
@@ -194,10 +220,3 @@ class _Chain:
                     self.flowed.assign(self.U), flow.time, flow.step, stepwise=True
                 )
                 self.flow_history.append(*[(self.done, *point) for point in points])
-
-    def _save_configuration(self) -> None:
-        folder = self.run.path / "configurations"
-        fw.world.first(lambda: folder.mkdir(exist_ok=True))
-        # A resumed run may write again what it had saved after its last checkpoint.
-        path = folder / f"{self.done:06d}.nersc"
-        write_nersc(self.U, path, sequence_number=self.done, overwrite=True)

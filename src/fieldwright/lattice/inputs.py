@@ -130,9 +130,29 @@ class GaugeInput(Input):
     )
     paths = ("lattice.file",)
 
+    #: Whether this is the tuner's short run, whose means nobody reads.
+    _is_reduced: bool = False
+
+    def idle_keys(self) -> dict[str, str]:
+        """The keys that are set and that nothing would use, each with the reason."""
+        idle = {}
+        if self.gauge.rectangle_level is not None and self.gauge.action == "wilson":
+            idle["gauge.rectangle_level"] = "the Wilson action has no rectangles"
+        if self.gauge.level is not None and self.heatbath:
+            idle["gauge.level"] = "the heat bath has no integrator"
+        for k, quarks in enumerate(self.fermions):
+            if quarks.flavours % (4 if quarks.is_staggered else 2):
+                continue
+            for key in "spectrum", "rational_error":
+                if getattr(quarks, key) != SeaSection.model_fields[key].default:
+                    reason = f"{quarks.flavours} flavours need no rational approximation"
+                    idle[f"fermions.{k}.{key}"] = reason
+        return idle
+
     def reduced(self, length: int) -> tuple[Self, dict[str, float]]:
         """`length` pairs of the integrator's outermost steps, or as many sweeps."""
         short, total = self.model_copy(deep=True), self.run.thermalise + self.run.trajectories
+        short._is_reduced = True
         count, part = min(length, total), 1.0
         if short.hmc and self.hmc:
             short.hmc.steps = min(self.hmc.steps, 2 * length)

@@ -1,10 +1,11 @@
 """What every simulation shares: inputs, output folders, checkpoints, statistics and plots."""
 
-from fieldwright.runs.folder import Interrupted, Run, open_run
+from fieldwright.runs.folder import open_run
 from fieldwright.runs.history import History
 from fieldwright.runs.inputs import Input, Section, read_input
 from fieldwright.runs.plots import plot_curves
 from fieldwright.runs.progress import Progress
+from fieldwright.runs.run import Interrupted, Run
 from fieldwright.runs.statistics import Estimate, estimate
 
 __all__ = [

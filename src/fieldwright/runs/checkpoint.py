@@ -19,7 +19,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import atomic_write, one_line, parse_json
+from fieldwright.files import atomic_write, one_line
+from fieldwright.files.tables import check_limits
 from fieldwright.ranks import world
 from fieldwright.runs.crc import SharedCrc
 from fieldwright.runtime.field import Field
@@ -152,12 +153,13 @@ def _read_directory(path: Path) -> tuple[Summary, list[tuple[zipfile.ZipInfo, in
     """With each field's member comes the position of its first byte."""
     with _reading(path) as file, zipfile.ZipFile(file) as archive:
         with archive.open("state.json") as member:
-            header = parse_json(member.read(_MAX_STATE_BYTES), f"state.json in {path}")
+            header = json.loads(member.read(_MAX_STATE_BYTES))
         if header["format"] != FORMAT or header["version"] not in range(1, VERSION + 1):
             found = one_line(f"{header['format']} {header['version']}")
             raise FieldwrightError(
                 f"{path} has format {found}, and this release reads {FORMAT} 1 to {VERSION}"
             )
+        check_limits(header, path)
         members, size = [], file.seek(0, io.SEEK_END)
         for info in (info for info in archive.infolist() if info.filename != "state.json"):
             if info.compress_type != zipfile.ZIP_STORED:

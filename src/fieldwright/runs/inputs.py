@@ -103,10 +103,16 @@ def _moved(path: Any, origin: str, folder: Path) -> Any:
     """Where a file is that was at `path` while the run was at `origin`, if both moved together."""
     if isinstance(path, list):
         return [_moved(one, origin, folder) for one in path]
-    if not isinstance(path, str) or not os.path.isabs(path) or os.path.exists(path):
+    if not isinstance(path, str) or not os.path.isabs(path) or _is_there(path):
         return path
     beside = os.path.normpath(folder.resolve() / os.path.relpath(path, origin or "."))
-    return beside if os.path.exists(beside) else path
+    return beside if _is_there(beside) else path
+
+
+def _is_there(path: str) -> bool:
+    """A number after a folder may stand for one of its members, as in a PDF set."""
+    folder, last = os.path.split(path)
+    return os.path.exists(path) or (last.isdigit() and os.path.isdir(folder))
 
 
 def overridden(table: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ was killed before its first checkpoint.
 """
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,10 @@ from fieldwright.errors import FieldwrightError
 Table = dict[str, Any]
 #: Version 1 took any step of the Wilson flow at once.
 _STABLE_FLOW_STEP = 0.15
+_OLD_PARTIAL = re.compile(
+    r"\.(checkpoint\.zip|input\.toml|(results|profile)\.json|\d+\.nersc|\w+\.svg|data\.h5"
+    r"|bssn_\w+\.dat|puncture_parameters_new\.txt)\.[0-9a-f]{8}\.partial"
+)
 
 
 def _gauge_from_1(settings: Table, state: Table) -> None:
@@ -53,10 +58,13 @@ _STEPS: dict[tuple[int, str], Callable[[Table, Table], None]] = {
 }
 
 
+def is_leftover_of_version_1(name: str) -> bool:
+    """Whether this is the hidden file of an output that a kill cut short."""
+    return _OLD_PARTIAL.fullmatch(name) is not None
+
+
 def migrate(saved: Table, version: int, latest: int) -> None:
     """`saved` is the "state" in a checkpoint's state.json."""
     for earlier in range(version, latest):
         if step := _STEPS.get((earlier, saved["input"].get("simulation"))):
             step(saved["input"], saved["simulation"])
-    if version < 2:
-        saved["files"] = {}

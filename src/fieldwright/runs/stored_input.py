@@ -9,10 +9,13 @@ from typing import Any
 from fieldwright.errors import FieldwrightError
 from fieldwright.files import one_line, parse_toml, read_text, toml_text
 from fieldwright.profiling.profile import versions
+from fieldwright.runs import checkpoint
 from fieldwright.runs.inputs import MAX_INPUT_BYTES, WRITTEN_IN, Input, replaced, value_at
 from fieldwright.runs.manifest import fingerprint
 
 CARDS = "cards"
+#: In the table `versions`: that of the run's checkpoints, from version 2 on.
+CHECKPOINTS = "checkpoints"
 
 
 def cards_of(settings: Input) -> dict[str, tuple[Path, str]]:
@@ -32,7 +35,7 @@ def table_of(settings: Input) -> dict[str, Any]:
 
 def text_of(settings: Input, folder: Path) -> str:
     """The content of input.toml."""
-    table, about = table_of(settings), versions()
+    table, about = table_of(settings), versions() | {CHECKPOINTS: str(checkpoint.VERSION)}
     if any(value_at(table, key) for key in settings.paths):
         about[WRITTEN_IN] = str(folder.resolve())
     return toml_text(table | {"versions": about})
