@@ -9,6 +9,7 @@ import subprocess
 import numpy as np
 import pytest
 from helpers import COMMAND, CONFIGURATIONS, DATA, assert_close, command, contents, input_keys
+from ranks.test_ranks import job
 
 import fieldwright as fw
 from fieldwright import commands, runs
@@ -279,3 +280,20 @@ def test_a_key_that_nothing_would_use_is_refused(tmp_path, settings):
         fw.FieldwrightError, match=f"`{settings[-1].partition('=')[0]}` would have no"
     ):
         run(tmp_path, *settings)
+
+
+def test_ranks_agree_on_the_stream_and_on_a_damaged_checkpoint(tmp_path):
+    """The damage is in the share of the last rank."""
+    line = "lattice hmc --group SU(2) --shape 4x4x4x8 --beta 2.4 --resume --start".split()
+    out = tmp_path / "two"
+    for count in 1, 2, 4:
+        done = job(2, *COMMAND, *line, START, "--out", out, "--trajectories", count)
+        assert done.returncode == 0, done.stderr
+        if count == 2:
+            with (out / "checkpoint.zip").open("r+b") as file:
+                file.seek(120_000)
+                file.write(b"XXXX")
+    assert done.stderr.count("going on from the one before it") == 1
+    run(tmp_path / "one", f"lattice.file={START}", "run.trajectories=4")
+    assert_close(history(out)["plaquette"], history(tmp_path / "one")["plaquette"], 1e-10)
+    assert not list(out.rglob(".*"))

@@ -68,3 +68,32 @@ def test_a_run_of_black_holes_of_version_1_resumes_as_if_unbroken(tmp_path):
         assert_close(*tables, 1e-10)
     with h5py.File(old / "data.h5") as file:
         assert stored == {name: (file[name].dtype, file[name].shape[1:]) for name in stored}
+
+
+def moved_project(folder, sample):
+    """The samples of version 2 were made in a project with the folders of tests/data."""
+    (folder / "configurations").symlink_to(CONFIGURATIONS)
+    return shutil.copytree(DATA / "formats" / sample, folder / "formats" / sample)
+
+
+def test_a_gauge_run_of_version_2_resumes_as_if_unbroken(tmp_path):
+    old, longer = moved_project(tmp_path, "gauge_2"), ["run.trajectories=6"]
+    commands.run(old / "input.toml", tmp_path / "new", overrides=longer)
+    commands.run(old / "input.toml", old, overrides=longer, resume=True)
+    files = (folder / "history.csv" for folder in (old, tmp_path / "new"))
+    assert_close(*(np.loadtxt(file, delimiter=",", skiprows=1) for file in files), 1e-10)
+
+
+def test_a_meson_run_of_version_2_resumes(tmp_path):
+    old = moved_project(tmp_path, "mesons_2")
+    stored = json.loads((old / "results.json").read_text())
+    assert commands.run(old / "input.toml", old, resume=True) == stored
+
+
+def test_a_run_of_events_of_version_2_resumes_with_its_copy_of_the_card(uncompiled, tmp_path):
+    old = moved_project(tmp_path, "events_2")
+    begun = (old / "events.lhe.unfinished").read_text()
+    commands.run(old / "input.toml", old, resume=True)
+    text = (old / "events.lhe").read_text()
+    assert text.startswith(begun)
+    assert (begun.count("<event>"), text.count("<event>")) == (16, 20)
