@@ -1,7 +1,11 @@
 """The commands that are not runs, and what they say when a machine lacks something."""
 
+import subprocess
+
 import pytest
-from helpers import CONFIGURATIONS, error_of, json_of
+from helpers import COMMAND, CONFIGURATIONS, error_of, json_of
+
+from fieldwright.lattice import read_configuration
 
 FILE = CONFIGURATIONS / "su2_4x4x4x8.nersc"
 
@@ -35,3 +39,11 @@ def test_bench(compiled):
 )
 def test_one_clear_error(arguments, env, message):
     assert message in error_of("lattice", "measure", *arguments, env=env)
+
+
+def test_a_file_sent_to_standard_output_has_it_to_itself(tmp_path):
+    line = [*COMMAND, "lattice", "convert", FILE, "/dev/stdout", "--format", "ildg"]
+    done = subprocess.run(line, capture_output=True, check=True)
+    (copy := tmp_path / "copy").write_bytes(done.stdout)
+    assert (read_configuration(copy).to_numpy() == read_configuration(FILE).to_numpy()).all()
+    assert b"plaquette" in done.stderr

@@ -12,11 +12,12 @@ import typer
 
 import fieldwright as fw
 from fieldwright.files import log, parse_json, read_text
+from fieldwright.files.output import descriptors_in_use
 from fieldwright.files.text import silence
 from fieldwright.profiling.profile import profile_table
 from fieldwright.runs import Estimate
 
-_MAX_PROFILE_BYTES = 2**30
+_MAX_PROFILE_BYTES, _STDOUT = 2**30, 1
 
 BackendOption = Annotated[
     str, typer.Option(envvar="FIELDWRIGHT_BACKEND", help="auto, numpy, cpu, cuda, opencl or sycl.")
@@ -52,8 +53,8 @@ def run_on(backend: str, threads: int | None, ranks: str | None) -> None:
 
 
 def say(text: str, aside: bool = False) -> None:
-    """On the first rank. An aside goes to standard error."""
-    if aside:
+    """On the first rank. An aside goes to standard error, as does all after a file to stdout."""
+    if aside or _STDOUT in descriptors_in_use:
         log(text)
     elif not fw.world.rank:
         print(text, flush=True)

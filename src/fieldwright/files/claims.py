@@ -93,8 +93,9 @@ def _hidden_file(folder: Path, subject: str) -> Iterator[Path]:
             lock_byte(descriptor, 0)
         ended = threading.Event()
         toucher = threading.Thread(target=_keep_touching, args=(descriptor, ended), daemon=True)
-        toucher.start()
-        cleanup.callback(toucher.join)
+        with suppress(RuntimeError):  # There is no new thread while Python exits.
+            toucher.start()
+            cleanup.callback(toucher.join)
         cleanup.callback(ended.set)
         yield path
 

@@ -17,6 +17,8 @@ from fieldwright.ranks import world
 
 #: Called with a finished file and the name that it is about to get. A run protects its folder so.
 before_renaming: ContextVar[Callable[[Path, Path], None]] = ContextVar("before_renaming")
+#: Those that have been given as an output, such as 1 for /dev/stdout.
+descriptors_in_use: set[int] = set()
 _MAX_LINKS = 40
 
 
@@ -81,11 +83,16 @@ class _Draft:
     def begin(self) -> Path:
         path, descriptor = self._path, _descriptor(self._path)
         if descriptor is not None or (path.exists() and not path.is_file()):
-            sink = path if descriptor is None else os.dup(descriptor)
+            sink: Path | int = path
+            if descriptor is not None:
+                sink = os.dup(descriptor)
+                descriptors_in_use.add(descriptor)
             self._stream = self._held.enter_context(open(sink, "wb"))  # noqa: SIM115
             # Writers seek, which a pipe cannot. Other nodes do not see this one's /tmp.
             folder = Path() if self._shared and world.size > 1 else Path(tempfile.gettempdir())
-            return self._held.enter_context(claim(folder, path.name, alone=False))
+            partial = self._held.enter_context(claim(folder, path.name, alone=False))
+            _restrict(partial, 0o600)
+            return partial
         self._target = target = Path(os.path.realpath(path))
         try:
             partial = self._held.enter_context(
@@ -95,8 +102,7 @@ class _Draft:
             raise FieldwrightError(f"another job is writing {path}; give another name") from None
         refuse_existing(path, self._overwrite)
         if target.exists():
-            with suppress(OSError):  # Not every file system has permissions.
-                partial.chmod(target.stat().st_mode & 0o777 | 0o600)
+            _restrict(partial, target.stat().st_mode & 0o777 | 0o600)
         return partial
 
     def deliver(self, partial: Path) -> None:
@@ -115,6 +121,11 @@ class _Draft:
                 f"{self._path} has appeared while this job ran; this job's output is in {spare}"
             )
         _sync(self._target.parent)
+
+
+def _restrict(path: Path, permissions: int) -> None:
+    with suppress(OSError):  # Not every file system has permissions.
+        path.chmod(permissions)
 
 
 def _add_name(file: Path, name: Path) -> bool:
