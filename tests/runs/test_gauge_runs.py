@@ -297,3 +297,11 @@ def test_ranks_agree_on_the_stream_and_on_a_damaged_checkpoint(tmp_path):
     run(tmp_path / "one", f"lattice.file={START}", "run.trajectories=4")
     assert_close(history(out)["plaquette"], history(tmp_path / "one")["plaquette"], 1e-10)
     assert not list(out.rglob(".*"))
+
+
+def test_a_run_that_ends_where_it_was_stopped_keeps_its_last_configuration(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(runs.Interrupted):
+        patch.setattr(runs.Run, "stop_requested", True)
+        run(tmp_path, BATH, "run.trajectories=9")
+    run(tmp_path, BATH, "run.trajectories=1")
+    assert last_configuration(tmp_path).name == "000001.nersc"

@@ -1,11 +1,13 @@
 """What `open_run` promises any simulation, shown on one that only counts."""
 
+import contextlib
 import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from pydantic import field_validator
@@ -238,3 +240,20 @@ def test_a_hang_up_asks_for_a_checkpoint_unless_it_is_ignored(out, nohup):
             assert run.stop_requested != nohup
     finally:
         signal.signal(signal.SIGHUP, before)
+
+
+@pytest.mark.parametrize("renames", range(9))
+def test_a_kill_just_before_any_file_gets_its_name(tmp_path, out, monkeypatch, renames):
+    (card := tmp_path / "card.dat").write_text("card")
+    replace, left = Path.replace, iter(range(renames))
+
+    def replace_or_die(path, target):
+        if next(left, None) is None:
+            raise Killed
+        return replace(path, target)
+
+    with monkeypatch.context() as patch, contextlib.suppress(Killed):
+        patch.setattr(Path, "replace", replace_or_die)
+        count(out, card=str(card))
+    assert count(out, card=str(card)) == 91
+    assert (out / "profile.json").exists()

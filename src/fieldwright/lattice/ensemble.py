@@ -145,7 +145,11 @@ class _Chain:
     def advance(self) -> None:
         plan = self.settings.run
         self.configurations.set_aside_earlier_ends()
-        if self.done == self.total and self.settings.run != getattr(self.run.earlier, "run", None):
+        earlier = self.run.earlier
+        was_longer = (
+            isinstance(earlier, GaugeInput) and earlier.run.trajectories > plan.trajectories
+        )
+        if was_longer and self.done == self.total:
             self._end_at_the_checkpoint()
         with runs.Progress("trajectory", self.total, self.done) as progress:
             while self.done < self.total:

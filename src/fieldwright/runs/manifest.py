@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from fieldwright.errors import FieldwrightError
+from fieldwright.files.claims import is_claim
 
 NAME, _HEADER = "manifest.txt", b"fieldwright-manifest 1\n"
 _END_BYTES = 2**20
@@ -67,11 +68,9 @@ class Manifest:
         with self._path.open("rb") as lines:
             return self._line(path, path) in lines
 
-    def has_listed(self, path: Path) -> bool:
-        """Whether the run has ever written a file of this name."""
-        ending = os.fsencode(f" {path.relative_to(self._folder)}\n")
-        with self._path.open("rb") as lines:
-            return any(line.endswith(ending) for line in lines)
+    def is_alone(self) -> bool:
+        """Whether the folder holds no other file, apart from those of processes at work."""
+        return all(name == NAME or is_claim(name) for name in os.listdir(self._folder))
 
     def protect(self, path: Path) -> None:
         """Refuse if writing `path` would destroy a file that is not the run's."""

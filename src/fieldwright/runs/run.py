@@ -176,12 +176,13 @@ class Run:
         path = self.path / "input.toml"
         if path.exists() and not self._manifest.lists(path):  # The user has edited it.
             path = path.with_name("input.resolved.toml")
-        for key, (card, name) in stored_input.cards_of(self.settings).items():
-            if (kept := self.path / name).exists():
-                stored_input.check_card(key, kept, card, self.path)
-            else:
-                self._add(kept, card.read_bytes())
+        cards = stored_input.cards_of(self.settings)
+        for key, (card, name) in cards.items():
+            stored_input.check_card(key, self.path / name, card, self.path)
         _write(path, stored_input.text_of(self.settings, self.path).encode())
+        for card, name in cards.values():
+            if not (self.path / name).exists():
+                self._add(self.path / name, card.read_bytes())
 
     def _before_renaming(self, new: Path, path: Path) -> None:
         """Called for every output while the run is open, just before `new` becomes `path`."""
@@ -235,7 +236,7 @@ class Run:
         if (self.path / "results.json").exists():
             raise FieldwrightError(f"cannot resume {self.path}: it has no checkpoint.zip")
         if self._manifest.exists():
-            if not path.exists() and not self._manifest.has_listed(path):
+            if self._manifest.is_alone():  # It was killed while writing input.toml.
                 return None
             is_own = self._manifest.lists(path)
         else:
