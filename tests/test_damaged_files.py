@@ -134,6 +134,9 @@ def cases(folder):
         lattice.write_configuration(U, path := folder / f"links.{format}", format)
         # openQCD has only the plaquette, which does not feel the last bits of a link.
         yield Case(path, links, DAMAGE, "has no checksum", 1e-6 * (format == "openqcd"))
+    by_time = np.roll(U.to_numpy().transpose(3, 0, 1, 2, 4, 5, 6), 1, axis=4).astype(">c16")
+    header = struct.pack(">5id", 3, 4, 2, 2, 2, lattice.plaquette(U))
+    yield Case(file("links.hirep", header + by_time.tobytes()), links, DAMAGE, None, 1e-6)
     lattice.write_nersc(U, path := folder / "rows.nersc", floating_point="IEEE32", two_rows=True)
     yield Case(path, links, DAMAGE, "has no checksum")
 

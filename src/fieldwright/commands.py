@@ -229,19 +229,29 @@ def evaluate_file(
 def bench(
     names: Sequence[str] = (), *, shape: str | None = None, precision: str = "double"
 ) -> Iterator[dict[str, Any]]:
-    """Time benchmarks on the current back end: all, or those with these names or parts of names."""
+    """Time benchmarks on the current back end: all, or those with these names or parts of names.
+
+    Each is timed when its result is taken, on the back end that was current at this call.
+    """
     for name in names:
         if not any(name in known for known in _BENCHMARKS):
             raise fw.FieldwrightError(
                 f"no benchmark {name!r}; choose from {', '.join(_BENCHMARKS)}"
             )
-    extents = parse_shape(shape or [fw.current_backend()._benchmark_extent] * 4)
-    for name, set_up in _BENCHMARKS.items():
-        if not names or any(w == name or (w in name and w not in _BENCHMARKS) for w in names):
-            domain = fw.Lattice(timing.FIXED_SHAPES.get(name, extents))
-            # Black holes are evolved in double precision alone.
-            own = "double" if name in relativity_benchmarks.BENCHMARKS else precision
-            yield timing.time_benchmark(name, set_up, domain, own)
+    backend = fw.current_backend()
+    extents = parse_shape(shape or [backend._benchmark_extent] * 4)
+
+    def timed(name: str) -> dict[str, Any]:
+        domain = fw.Lattice(timing.FIXED_SHAPES.get(name, extents))
+        # Black holes are evolved in double precision alone.
+        own = "double" if name in relativity_benchmarks.BENCHMARKS else precision
+        with fw.use(backend):
+            return timing.time_benchmark(name, _BENCHMARKS[name], domain, own)
+
+    def is_wanted(name: str) -> bool:
+        return not names or any(w == name or (w in name and w not in _BENCHMARKS) for w in names)
+
+    return (timed(name) for name in _BENCHMARKS if is_wanted(name))
 
 
 def doctor(backend: str = "auto", threads: int | None = None) -> dict[str, Any]:
