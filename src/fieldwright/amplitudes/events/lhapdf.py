@@ -14,41 +14,12 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.amplitudes.cards import card_lines, number
+from fieldwright.amplitudes.events.metadata import Metadata
 
 MAX_GRID_BYTES = 2**26
 DEFAULT_SET = "NNPDF23_lo_as_0130_qed"
-_ENTRY = re.compile(r"^(\w+)[ \t]*:(\s*\[[^\]\[]*\]|.*)", re.MULTILINE)
-
-
-class Metadata:
-    """The keys of a set's .info file, which a member's header may overrule."""
-
-    def __init__(self, path: Path, header: Sequence[str] = ()) -> None:
-        self.path = path
-        lines = (line.partition("#")[0] for line in (*card_lines(path), *header))
-        self._texts: dict[str, str] = {
-            key.lower(): text for key, text in _ENTRY.findall("\n".join(lines))
-        }
-
-    def __contains__(self, key: str) -> bool:
-        return key.lower() in self._texts
-
-    def error(self, problem: str) -> fw.FieldwrightError:
-        return fw.FieldwrightError(f"{self.path}: {problem}")
-
-    def text(self, key: str) -> str:
-        if key not in self:
-            raise self.error(f"`{key}` is missing")
-        return self._texts[key.lower()].strip().strip("\"'")
-
-    def numbers(self, key: str) -> np.ndarray:
-        found = np.array(list(map(number, re.findall(r"[^\s,\[\]]+", self.text(key)))))
-        if not found.size or not np.isfinite(found).all():
-            raise self.error(f"`{key}` must hold numbers, not {self.text(key)!r:.80}")
-        return found
-
-    def number(self, key: str, default: float | None = None) -> float:
-        return default if default is not None and key not in self else float(self.numbers(key)[0])
+_PROTON, _LIGHTEST_NUCLEUS = 2212, 10**9
+_MAX_COLUMNS = 10_000
 
 
 class Grid(NamedTuple):
@@ -76,14 +47,17 @@ def info_file(folder: Path) -> Path | None:
 
 def find_set(name: str) -> tuple[Path, int]:
     """The .info file and member for a folder, a set's name, either with `/member`, or a number."""
-    folders = list(_search_path())
+    folders, damaged = list(_search_path()), ""
     if re.fullmatch(r"[0-9]{5,9}", index := Path(name).name):
         among = folders if name == index else [Path(name).parent]
         for path in (path for folder in among for path in sorted(folder.glob("*/[!.]*.info"))):
-            metadata = Metadata(path)
-            offset = int(index) - metadata.number("SetIndex", math.inf)
-            if 0 <= offset < metadata.number("NumMembers", 1):
-                return path, int(offset)
+            try:
+                metadata = Metadata(path)
+                offset = int(index) - metadata.number("SetIndex", math.inf)
+                if 0 <= offset < metadata.number("NumMembers", 1):
+                    return path, int(offset)
+            except fw.FieldwrightError as error:  # It may be another set's.
+                damaged = f"; of those there, {error}"
     ending = re.fullmatch(r"(.+)/([0-9]{1,4})", name)
     for base, member in [(name, 0), *([(ending[1], int(ending[2]))] if ending else [])]:
         for folder in (Path(), *folders):
@@ -91,13 +65,14 @@ def find_set(name: str) -> tuple[Path, int]:
                 return found, member
     raise fw.FieldwrightError(
         f"there is no PDF set {name!r:.200} in {', '.join(map(str, folders))}; give its folder "
-        "with --pdf or `beams.pdf`, or add the folder that holds it to LHAPDF_DATA_PATH"
+        f"with --pdf or `beams.pdf`, or add the folder that holds it to LHAPDF_DATA_PATH{damaged}"
     )
 
 
-def _subgrid(path: Path, rows: Sequence[tuple[int, list[str]]]) -> tuple[np.ndarray, ...]:
-    def numbers(row: tuple[int, list[str]], count: int | None = None) -> list[float]:
-        values = list(map(number, row[1]))
+def _subgrid(path: Path, rows: Sequence[tuple[int, str]]) -> tuple[np.ndarray, ...]:
+    def numbers(row: tuple[int, str], count: int | None = None) -> list[float]:
+        # What follows the last column stays one word, which is no number.
+        values = list(map(number, row[1].split(maxsplit=_MAX_COLUMNS)))
         if not math.isfinite(sum(values)) or count not in (None, len(values)):
             raise fw.FieldwrightError(f"{path}:{row[0]}: expected {count or 'only'} finite numbers")
         return values
@@ -116,21 +91,27 @@ def _subgrid(path: Path, rows: Sequence[tuple[int, list[str]]]) -> tuple[np.ndar
     return x, Q, flavours, xf.reshape(len(x), len(Q), -1).T
 
 
+def _check_metadata(metadata: Metadata) -> None:
+    metadata.choice("Format", ["lhagrid1"])
+    metadata.choice("Interpolator", ["logcubic"])
+    particle = metadata.number("Particle", _PROTON)
+    if particle != _PROTON and particle < _LIGHTEST_NUCLEUS:  # A nucleus has densities per nucleon.
+        raise metadata.error(f"`Particle` must be {_PROTON}, a proton, not {particle:g}")
+
+
 def read_grid(info: Path, member: int) -> Grid:
     path = info.with_name(f"{info.stem}_{member:04}.dat")
     lines = card_lines(path, MAX_GRID_BYTES)
-    blocks: list[list[tuple[int, list[str]]]] = [[]]
+    blocks: list[list[tuple[int, str]]] = [[]]
     for place, line in enumerate(lines, 1):
-        if (words := line.partition("#")[0].split()) == ["---"]:
+        if (text := line.partition("#")[0].strip()) == "---":
             blocks.append([])
-        elif words:
-            blocks[-1].append((place, words))
+        elif text:
+            blocks[-1].append((place, text))
     if len(blocks) < 3 or blocks[-1]:
         raise fw.FieldwrightError(f"{path} is no whole LHAPDF grid: it must end with a line `---`")
-    metadata = Metadata(info, [" ".join(words) for _, words in blocks[0]])
-    for key, wanted in (("Format", "lhagrid1"), ("Interpolator", "logcubic")):
-        if key in metadata and metadata.text(key).lower() != wanted:
-            raise metadata.error(f"`{key}` must be {wanted}, not {metadata.text(key)!r:.80}")
+    metadata = Metadata(info, path, lines[: blocks[0][-1][0]] if blocks[0] else [])
+    _check_metadata(metadata)
     subgrids = [_subgrid(path, rows) for rows in blocks[1:] if rows]
     if not subgrids:
         raise fw.FieldwrightError(f"{path} holds no grid")
@@ -144,4 +125,10 @@ def read_grid(info: Path, member: int) -> Grid:
             )
         Qs[k][0] = Qs[k - 1][-1]
     codes = [int(code) or 21 for code in flavours[0]]
-    return Grid(metadata, member, codes, np.concatenate(Qs), xs[0], np.concatenate(xfs, axis=1))
+    # LHAPDF does not serve a column that `Flavors` leaves out.
+    listed = [int(c) or 21 for c in metadata.numbers("Flavors")] if "Flavors" in metadata else codes
+    columns = [k for k, code in enumerate(codes) if code in listed]
+    if not columns:
+        raise metadata.error(f"none of its `Flavors` is in {path.name}")
+    xf = np.concatenate(xfs, axis=1)[columns]
+    return Grid(metadata, member, [codes[k] for k in columns], np.concatenate(Qs), xs[0], xf)

@@ -39,8 +39,8 @@ def with_neighbours(values: np.ndarray) -> np.ndarray:
     return np.lib.stride_tricks.sliding_window_view(padded, 4, axis=-1)
 
 
-def stencil(table: Any, x: fw.Scalar) -> tuple[fw.Scalar, fw.Vector, fw.Scalar]:
-    """The interval of x, the weights of its four knots, and whether x is beyond the ends.
+def stencil(table: Any, x: fw.Scalar) -> tuple[tuple[fw.Scalar, fw.Vector], fw.Scalar]:
+    """The interval of x with the weights of its four knots, and whether x is beyond the ends.
 
     The slope at a knot is the mean of those on both sides. Beyond the ends the value is constant.
     """
@@ -52,4 +52,4 @@ def stencil(table: Any, x: fw.Scalar) -> tuple[fw.Scalar, fw.Vector, fw.Scalar]:
     rise, left, right = t * t * (3 - 2 * t), t * (1 - t) ** 2, t * t * (t - 1)
     middle = rise + left * fw.where(before > 0, 0.5, 1) + right * fw.where(after > 0, 0.5, 1)
     weights = [-left * before, 1 - middle + left * before, middle - right * after, right * after]
-    return k, fw.Vector(weights), abs(place - t) > 1e-9
+    return (k, fw.Vector(weights)), abs(place - t) > 1e-9
