@@ -95,8 +95,7 @@ def check_momenta(
     )
 
 
-def at_rest_together(masses: Sequence[float], energy: Any, events: int, rng: Any) -> np.ndarray:
-    """`energy` is a number, or a column with one for each event."""
+def _at_rest_together(masses: Sequence[float], energy: float, events: int, rng: Any) -> np.ndarray:
     if len(masses) == 1:
         return np.tile([masses[0], 0.0, 0.0, 0.0], (events, 1, 1))
     p = rng.normal(size=(events, len(masses), 3))
@@ -115,4 +114,4 @@ def random_momenta(
     """Valid events with no particular distribution. A side with one particle sets the energy."""
     sides, rng = (masses[:incoming], masses[incoming:]), np.random.default_rng(seed)
     energy = next((side[0] for side in sides if len(side) == 1), 500 + 1.5 * sum(masses))
-    return np.concatenate([at_rest_together(side, energy, events, rng) for side in sides], axis=1)
+    return np.concatenate([_at_rest_together(side, energy, events, rng) for side in sides], axis=1)

@@ -40,8 +40,8 @@ class Process:
     forbidden: frozenset[Particle]
     #: The powers of QED that amplitudes may have, or None for the least that gives any.
     qed: frozenset[int] | None
-    #: MadGraph's standalone output has them, and MadEvent does not.
-    t_channel_widths: bool = True
+    #: The names of the widths that propagators in the t channel go without.
+    dropped_widths: frozenset[str] = frozenset()
 
     @property
     def particles(self) -> tuple[Particle, ...]:

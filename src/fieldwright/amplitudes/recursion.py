@@ -165,7 +165,7 @@ class Recursion:
     def _propagating(self, particle: Particle, legs: tuple[int, ...]) -> Particle:
         """The particle that carries the momentum of these legs, with the width it has there."""
         is_t_channel = len(self._process.incoming) == 2 and (0 in legs) != (1 in legs)
-        if is_t_channel and not self._process.t_channel_widths:
+        if is_t_channel and particle.width in self._process.dropped_widths:
             return replace(particle, width=None)
         return particle
 

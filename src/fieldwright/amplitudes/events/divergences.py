@@ -1,146 +1,196 @@
 """Refusing a cross section that is infinite, and saying which cut would make it finite.
 
-The propagators tell which soft and collinear limits are singular. Sample events are built in each,
-and a limit is harmless if one of the cuts rejects them all.
+At tree level a singularity is the pole of a propagator, so the propagators tell where to look.
+Sample events are built in each such place, which is harmless if one of the cuts excludes it. Limits
+of three or more particles lie on the edge of those of one or two, and need no search of their own.
 """
 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 import fieldwright as fw
+from fieldwright.amplitudes.events.beams import Beams
 from fieldwright.amplitudes.events.cuts import OFF, Cut, least_masses
-from fieldwright.amplitudes.events.kinematics import boosted, breakup_momentum
-from fieldwright.amplitudes.events.subprocesses import Family
-from fieldwright.amplitudes.lorentz import Four
-from fieldwright.amplitudes.momenta import at_rest_together
+from fieldwright.amplitudes.events.limits import Events, Limits
+from fieldwright.amplitudes.events.subprocesses import Family, carriers, widths_at_photon
+from fieldwright.amplitudes.model import Particle
 
-_SAMPLES, _SOFT, _ANGLE = 4096, 1e-9, 1e-6
-
-
-class _Limits:
-    """Outgoing momenta by leg. An empty table means that the limit is out of reach."""
-
-    def __init__(self, masses: Sequence[float], energy: float, has_partons: bool) -> None:
-        self._masses, self._energy, self._has_partons = masses, energy, has_partons
-        self._rng = np.random.default_rng(0)
-
-    def _between(self, low: Any, high: Any) -> np.ndarray:
-        return np.asarray(low + (high - low) * self._rng.uniform(0.01, 0.99, _SAMPLES))
-
-    def _directions(self) -> np.ndarray:
-        v = self._rng.normal(size=(3, _SAMPLES))
-        return np.asarray(v / np.linalg.norm(v, axis=0))
-
-    def _total_energy(self) -> np.ndarray:
-        return self._between(sum(self._masses) if self._has_partons else self._energy, self._energy)
-
-    def _at_rest(self, legs: Sequence[int], energy: np.ndarray) -> dict[int, Four]:
-        p = at_rest_together([self._masses[k] for k in legs], energy[:, None], _SAMPLES, self._rng)
-        return {leg: fw.Vector(p[:, k].T) for k, leg in enumerate(legs)}
-
-    def _others(self, legs: Sequence[int]) -> list[int]:
-        return [leg for leg in range(len(self._masses)) if leg not in legs]
-
-    def _emission(self, legs: Sequence[int], direction: np.ndarray) -> tuple[Four, dict[int, Four]]:
-        """The sum of `legs`, if that has the mass of the first, and the others that recoil."""
-        others, mass, energy = self._others(legs), self._masses[legs[0]], self._total_energy()
-        least = sum(self._masses[leg] for leg in others)
-        recoil = self._between(least, energy - mass if len(others) > 1 else least)
-        p = breakup_momentum(energy**2, mass**2, recoil**2) * direction
-        own = np.sqrt(mass**2 + (p**2).sum(axis=0))
-        frame, parts = fw.Vector([energy - own, *-p]), self._at_rest(others, recoil)
-        moved = {
-            k: boosted(q, frame, recoil) if len(others) > 1 else frame for k, q in parts.items()
-        }
-        return fw.Vector([own, *p]), moved
-
-    def soft(self, *legs: int) -> dict[int, Four]:
-        others = self._others(legs)
-        if len(others) < 2 and not self._has_partons:
-            return {}
-        if len(others) == 1 and not self._masses[others[0]]:
-            return {}
-        hard = self._at_rest(others, self._total_energy()) if others else {}
-        energy = np.full(_SAMPLES, _SOFT * self._energy)
-        return hard | {leg: fw.Vector([energy, *energy * self._directions()]) for leg in legs}
-
-    def along_beam(self, leg: int, sign: int) -> dict[int, Four]:
-        direction = _ANGLE * self._directions() + [[0], [0], [sign]]
-        own, others = self._emission([leg], direction / np.linalg.norm(direction, axis=0))
-        return others | {leg: own}
-
-    def collinear(self, i: int, k: int) -> dict[int, Four]:
-        if not self._others([i, k]):
-            return {}
-        (pair, others), share = self._emission([i, k], self._directions()), self._between(0, 1)
-        parts = {i: share, k: 1 - share}
-        return others | {leg: fw.Vector(part * x for x in pair) for leg, part in parts.items()}
+#: As a part of s. A denominator below this is lost in rounding, and as good as zero.
+_RESOLUTION = 1e-14
+#: Partons that matter have at most this part of the s of their hadrons.
+_PARTONS_SHARE = 0.01
+_BUT_FOR_A_MASS = ", but for a mass that is too small to resolve at this energy"
 
 
-def _singular(family: Family, kinds: str, limits: _Limits) -> Iterator[tuple[Any, str, list[str]]]:
-    """The events of each singular limit, what happens in it, and cuts that may remove it."""
-    process, count = family.process, len(kinds)
-    outgoing, everything = process.outgoing, frozenset(range(count + 2))
+class _Singularity(NamedTuple):
+    events: Events
+    where: str
+    remedy: str
 
-    def massless(*legs: int) -> list[Any]:
-        side = everything - {*legs} if 0 in legs else frozenset(legs)
-        return [particle for particle in family.propagators.get(side, ()) if not particle.mass]
 
-    for k, particle in enumerate(outgoing):
-        on_pt = "pt_min_pdg" if kinds[k] == "h" else f"pt{kinds[k]}"
-        radiated = particle.colour == 8 or any(p.charge for p in process.particles)
-        if particle.spin == 3 and not particle.mass and radiated:
-            yield limits.soft(k), f"`{particle.name}` is soft", [on_pt]
-        for beam, incoming in enumerate(process.incoming):
-            elastic = count == 2 and outgoing[1 - k].mass == process.incoming[1 - beam].mass
-            alike = particle.mass == incoming.mass and (elastic or not particle.mass)
-            if alike and massless(beam, k + 2):
-                what = f"`{particle.name}` goes along the beam"
-                yield limits.along_beam(k, 1 - 2 * beam), what, [on_pt, f"eta{kinds[k]}"]
-    for (i, a), (k, b) in itertools.combinations(enumerate(outgoing), 2):
-        pair, between = f"`{a.name}` and `{b.name}`", massless(i + 2, k + 2)
-        names = [
-            cut + c for cut in ("dr", "mm") for c in (kinds[i] + kinds[k], kinds[k] + kinds[i])
-        ]
-        if not a.mass and not b.mass:
-            if between:
-                yield limits.collinear(i, k), f"{pair} are collinear", names
-            exchanged = count == 2 and (massless(0, 2) or massless(0, 3))
-            if exchanged or any(particle.spin == 3 for particle in between):
-                yield limits.soft(i, k), f"{pair} are soft", [f"pt{kinds[i]}", *names[2:]]
+def _cut_on(*names: str) -> str:
+    known = [f"`{name}`" for name in dict.fromkeys(names) if name in OFF or "pdg" in name]
+    return f"it needs a cut, such as {' or '.join(known)}, in a run card or under [cuts]"
+
+
+def _excludes(cut: Cut, outgoing: Sequence[fw.Vector], boosts: np.ndarray) -> bool:
+    """A narrow window lets some events pass if there are others on both sides of it."""
+    values = np.asarray(cut.quantity(outgoing, boosts))
+    is_straddled = (values < cut.low).any() and (values > cut.high).any()
+    return not (is_straddled or np.any(cut.passes(outgoing, boosts)))
+
+
+class _Search:
+    def __init__(
+        self,
+        family: Family,
+        cuts: Sequence[Cut],
+        kinds: str,
+        values: Mapping[str, float],
+        beams: Beams,
+    ) -> None:
+        self._process, self._propagators = family.process, family.propagators
+        self._kinds, self._values, self._energy = kinds, values, beams.energy
+        self._s = beams.energy**2 * (_PARTONS_SHARE if beams.has_partons else 1)
+        #: In GeV^2.
+        self._unresolved = _RESOLUTION * self._s
+        incoming, outgoing = (
+            list(map(self._mass, side))
+            for side in (family.process.incoming, family.process.outgoing)
+        )
+        self.limits, self._least = Limits(incoming, outgoing, beams), least_masses(cuts, outgoing)
+
+    def _mass(self, particle: Particle) -> float:
+        """Zero if it is too small to keep a propagator from its pole."""
+        mass = self._values[particle.mass] if particle.mass else 0.0
+        return mass if mass**2 > self._unresolved else 0.0
+
+    def _least_mass(self, outgoing: Sequence[int]) -> float:
+        return self._least[sum(1 << k for k in outgoing)]
+
+    def _massless(self, *legs: int) -> list[Particle]:
+        """The massless particles that may carry the momentum of these legs of the process."""
+        return [p for p in carriers(self._process, self._propagators, *legs) if not self._mass(p)]
+
+    def _proviso(self, *particles: Particle) -> str:
+        has_mass = any(p.mass and self._values[p.mass] for p in particles)
+        return _BUT_FOR_A_MASS if has_mass else ""
+
+    def _on_pt(self, k: int) -> str:
+        return "pt_min_pdg" if self._kinds[k] == "h" else f"pt{self._kinds[k]}"
+
+    def _names(self, outgoing: Sequence[int]) -> str:
+        return " ".join(self._process.outgoing[k].name for k in outgoing)
+
+    def single_particles(self) -> Iterator[_Singularity]:
+        has_charges = any(p.charge for p in self._process.particles)
+        for k, particle in enumerate(self._process.outgoing):
+            is_radiated = particle.spin != 2 and (particle.pdg != 22 or has_charges)
+            if is_radiated and not self._mass(particle):
+                where = f"`{particle.name}` is soft"
+                yield _Singularity(self.limits.soft(k), where, _cut_on(self._on_pt(k)))
+            for beam in (0, 1):
+                yield from self._along_beam(k, beam)
+
+    def _along_beam(self, k: int, beam: int) -> Iterator[_Singularity]:
+        particle, incoming = self._process.outgoing[k], self._process.incoming[beam]
+        mass = self._mass(particle)
+        if mass != self._mass(incoming) or not self._massless(beam, k + 2):
+            return
+        where = f"`{particle.name}` goes along the beam"
+        remedy = _cut_on(self._on_pt(k), f"eta{self._kinds[k]}")
+        if not mass:
+            events = self.limits.along_beam(k, beam, math.inf)
+            yield _Singularity(events, where + self._proviso(particle, incoming), remedy)
+            return
+        # A mass m keeps -t above (m x)^2, where x s is the squared mass that the other beam gains.
+        # So elastic scattering diverges. And t is rounded in proportion to x s, so what is nearly
+        # elastic cannot be resolved.
+        yield _Singularity(self.limits.along_beam(k, beam, 1e-12 * self._s), where, remedy)
+        slack = self._s * self._unresolved / mass**2
+        yield _Singularity(self.limits.along_beam(k, beam, slack), where + _BUT_FOR_A_MASS, remedy)
+        widths = widths_at_photon(self._process, self._propagators, beam, k + 2)
+        if widths & self._process.dropped_widths:
+            where += ", since a particle that is both external and internal has a width"
+            yield _Singularity(self.limits.along_beam(k, beam, math.inf), where, remedy)
+
+    def pairs(self) -> Iterator[_Singularity]:
+        kinds = self._kinds
+        # With nothing else outgoing, the pair is soft where the partons are.
+        has_exchange = len(kinds) == 2 and bool(self._massless(0, 2) or self._massless(0, 3))
+        for (i, a), (k, b) in itertools.combinations(enumerate(self._process.outgoing), 2):
+            if self._mass(a) or self._mass(b):
+                continue
+            pair, parents = f"`{a.name}` and `{b.name}`", self._massless(i + 2, k + 2)
+            both = kinds[i] + kinds[k], kinds[k] + kinds[i]
+            on_angle, on_mass = ([cut + c for c in both] for cut in ("dr", "mm"))
+            if parents:
+                where = f"{pair} are collinear{self._proviso(a, b)}"
+                yield _Singularity(self.limits.collinear(i, k), where, _cut_on(*on_angle, *on_mass))
+            if has_exchange or any(parent.spin == 3 for parent in parents):
+                where = f"{pair} are soft{self._proviso(a, b)}"
+                yield _Singularity(self.limits.soft(i, k), where, _cut_on(self._on_pt(i), *on_mass))
+
+    def poles(self) -> Iterator[_Singularity]:
+        """Where an internal particle is real."""
+        for side, particles in self._propagators.items():
+            legs = sorted(leg - 2 for leg in side if leg > 1)
+            others = [k for k in range(len(self._kinds)) if k not in legs]
+            for particle in sorted(particles, key=lambda p: p.pdg):
+                if 1 in side:
+                    yield from self._exchange(particle, 0, others)
+                    yield from self._exchange(particle, 1, legs)
+                else:
+                    yield from self._resonance(particle, legs, others)
+
+    def _resonance(self, p: Particle, legs: list[int], others: list[int]) -> Iterator[_Singularity]:
+        mass, width = self._mass(p), self._values[p.width] if p.width else 0.0
+        most = self._energy * (1 + 1e-9) - self._least_mass(others)
+        is_in_reach = self._least_mass(legs) * (1 + 1e-9) < mass < most
+        if is_in_reach and mass * width < 10 * self._unresolved:
+            reason = (
+                "its width is too small to resolve at this energy" if width else "it has no width"
+            )
+            where = f"`{p.name}` is on shell, since {reason}"
+            remedy = f"give it one, or cut on the mass of `{self._names(legs)}`"
+            if width or not p.width:
+                remedy = f"it needs cuts that keep the mass of `{self._names(legs)}` from {mass:g}"
+            yield _Singularity(self.limits.resonance(legs, mass), where, remedy)
+
+    def _exchange(self, p: Particle, beam: int, legs: list[int]) -> Iterator[_Singularity]:
+        """Only the size of the beams would make it finite (Melnikov and Serbo, hep-ph/9601290)."""
+        incoming, mass = self._process.incoming[beam], self._mass(p)
+        if self._mass(incoming) > (self._least_mass(legs) + mass) * (1 + 1e-9):
+            where = (
+                f"the incoming `{incoming.name}` decays into `{self._names(legs)}` and the "
+                "exchanged particle, which is then on shell"
+            )
+            remedy = "it needs a cut on the pt of the decay products that no such decay can pass"
+            yield _Singularity(self.limits.decay_of_beam(beam, legs, mass), where, remedy)
 
 
 @np.errstate(all="ignore")
 def refuse_divergence(
-    family: Family, cuts: Sequence[Cut], kinds: str, values: Mapping[str, float], beams: Any
+    family: Family, cuts: Sequence[Cut], kinds: str, values: Mapping[str, float], beams: Beams
 ) -> None:
-    process = family.process
-    masses = [values[p.mass] if p.mass else 0.0 for p in process.outgoing]
-    limits, start = (
-        _Limits(masses, beams.energy, beams.has_partons),
-        f"the cross section of {process}",
-    )
-    for events, what, names in _singular(family, kinds, limits):
-        outgoing = [p for _, p in sorted(events.items())]
-        if events and all(np.any(cut.passes(outgoing, 0)) for cut in cuts):
-            advice = " or ".join(f"`{n}`" for n in dict.fromkeys(names) if n in OFF or "pdg" in n)
+    """Raise an error unless the cuts keep the family from all of its singularities.
+
+    `kinds` has the letter by which cuts know each outgoing particle, and `values` the parameters.
+    """
+    search = _Search(family, cuts, kinds, values, beams)
+    for events, where, remedy in itertools.chain(
+        search.single_particles(), search.pairs(), search.poles()
+    ):
+        if not events:
+            continue
+        outgoing, boosts = [events[k] for k in sorted(events)], search.limits.boosts(events)
+        if not any(_excludes(cut, outgoing, boosts) for cut in cuts):
             raise fw.FieldwrightError(
-                f"{start} diverges where {what}; it needs a cut, such as {advice}, "
-                "in a run card or under [cuts]"
+                f"the cross section of {family.process} diverges where {where}; {remedy}"
             )
-    least = least_masses(cuts, masses)
-    for legs, particles in family.propagators.items():
-        mask = sum(1 << leg - 2 for leg in legs if leg > 1)
-        most = beams.energy - least[len(least) - 1 - mask]
-        varies = 1 not in legs and (beams.has_partons or len(legs) < len(masses))
-        for p in (p for p in particles if varies and not (p.width and values[p.width])):
-            if p.mass and least[mask] * (1 + 1e-9) < values[p.mass] < most:
-                raise fw.FieldwrightError(
-                    f"{start} diverges where `{p.name}` is on shell, since it has no width; give "
-                    "it one, or cut on the mass of its decay products"
-                )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -25,6 +25,8 @@ class Family:
 
     process: Process
     propagators: Propagators
+    #: Whether |M|^2 depends on alpha_s.
+    has_qcd: bool
     #: The particles of each member, and whether it also counts with the beams exchanged.
     members: list[tuple[tuple[Particle, ...], bool]] = field(default_factory=list)
 
@@ -77,6 +79,9 @@ def _in_standard_order(
 
 def _candidates(request: Request, qed: frozenset[int], mirror: bool) -> Iterator[Any]:
     numbers = _conserved(request.model, qed == {0})
+    # As in MadEvent. An exchanged particle cannot decay, and a width would spoil the cancellations
+    # between diagrams at high energy.
+    widths = frozenset(particle.width for particle in request.model.particles if particle.width)
     finals = list(_final_states(request))
     after = np.array([sum(numbers[p] for p in state) for state in finals])
     pairs = list(itertools.product(*map(request.choices, request.incoming)))
@@ -87,13 +92,8 @@ def _candidates(request: Request, qed: frozenset[int], mirror: bool) -> Iterator
         balanced = abs(after - numbers[a] - numbers[b]).max(axis=1) < 1e-6
         for state in itertools.compress(finals, balanced):
             outgoing = _in_standard_order(request.outgoing, (a, b), state)
-            # An exchanged particle cannot decay. A width would spoil the gauge cancellations
-            # between such diagrams at high energy.
-            process = Process(
-                _name((a, b), outgoing), request.model, (a, b), outgoing, request.forbidden, qed,
-                t_channel_widths=False,
-            )  # fmt: skip
-            yield process, mirrored
+            text, forbidden = _name((a, b), outgoing), request.forbidden
+            yield Process(text, request.model, (a, b), outgoing, forbidden, qed, widths), mirrored
 
 
 def _survey(process: Process, amplitudes: Amplitudes, known: dict[Any, int]) -> tuple[Any, Any]:
@@ -122,6 +122,38 @@ def _survey(process: Process, amplitudes: Amplitudes, known: dict[Any, int]) -> 
     return (products, process.divisor), dict(propagators)
 
 
+def carriers(process: Process, propagators: Propagators, *legs: int) -> set[Particle]:
+    """The particles that may carry the momentum of these legs."""
+    everything = frozenset(range(len(process.particles)))
+    return propagators.get(everything - {*legs} if 0 in legs else frozenset(legs), set())
+
+
+def widths_at_photon(process: Process, propagators: Propagators, beam: int, leg: int) -> set[str]:
+    """Of particles that absorb a photon or gluon from `beam`, which goes on as `leg`, and decay.
+
+    Unless such a particle has one width on both sides of that vertex, the current is not conserved.
+    The error grows as 1 / t, to many times the cross section (Argyres et al., hep-ph/9507216).
+    """
+    if not any(p.spin == 3 and not p.mass for p in carriers(process, propagators, beam, leg)):
+        return set()
+    return {
+        after.width
+        for products, particles in propagators.items()
+        if products.isdisjoint({1, leg})
+        for after in particles
+        for before in carriers(process, propagators, beam, leg, *products)
+        if after.charge and after.width and before.mass == after.mass
+    }
+
+
+def _conserving_currents(process: Process, propagators: Propagators) -> Process:
+    """With those widths in the t channel that it needs. An external particle can have none."""
+    lines = itertools.product((0, 1), range(2, len(process.particles)))
+    needed = {name for line in lines for name in widths_at_photon(process, propagators, *line)}
+    needed -= {particle.width for particle in process.particles}
+    return replace(process, dropped_widths=process.dropped_widths - needed)
+
+
 def families(request: Request, mirror: bool, cuts: Callable[[Process], Hashable]) -> list[Family]:
     """With `mirror` the beams are alike. As in MadGraph, all take the least QED of any."""
     least_first = [frozenset(range(most + 1)) for most in range(len(request.outgoing) + 1)]
@@ -131,7 +163,11 @@ def families(request: Request, mirror: bool, cuts: Callable[[Process], Hashable]
         for process, mirrored in _candidates(request, qed, mirror):
             if amplitudes := diagrams_of(process):
                 formula, propagators = _survey(process, amplitudes, known)
-                family = found.setdefault((formula, cuts(process)), Family(process, propagators))
+                if (mended := _conserving_currents(process, propagators)) != process:
+                    formula, propagators = _survey(mended, diagrams_of(mended), known)
+                has_qcd = any(product.qcd for terms in amplitudes.values() for product, _ in terms)
+                new = Family(mended, propagators, has_qcd)
+                family = found.setdefault((formula, cuts(process)), new)
                 family.members.append((process.particles, mirrored))
         if found:
             return list(found.values())
