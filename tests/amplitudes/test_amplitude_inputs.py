@@ -122,7 +122,7 @@ def test_a_soft_particle_must_be_on_shell_too():
         ("[" * 4000 + "]" * 4000, "not an array"),
         ("[" + "[]," * 10**5 + "[]]", "four numbers"),
         ("[" + "0," * 10**5 + "0]", "four numbers"),
-        ('[[["1", 0, 0, 1]]]', "only lists of numbers"),
+        ('[{"E": 1}]', "only lists of numbers"),
     ],
     ids=range(5),
 )

@@ -37,7 +37,7 @@ def _from_json(start: bytes, file: BinaryIO) -> np.ndarray:
     content = start + file.read(MAX_JSON_BYTES + 1 - len(start))
     if len(content) > MAX_JSON_BYTES:
         raise ValueError(f"JSON has at most {MAX_JSON_BYTES:,} bytes; save it as .npy")
-    if b'"' in content or b"{" in content:
+    if b"{" in content:
         raise ValueError("it must hold only lists of numbers")
     # Momenta have three or four commas for each list. Other shapes could fill the memory.
     lists, commas = content.count(b"["), content.count(b",")

@@ -190,6 +190,8 @@ def _analytic(metadata: Metadata, loops: int) -> Table:
 
 def of_set(metadata: Metadata) -> Table:
     """As LHAPDF reads it, for which the order is the number of loops."""
+    if "AlphaS_Type" not in metadata:
+        raise metadata.error("`AlphaS_Type` is missing")
     kind = metadata.choice("AlphaS_Type", ["analytic", "ode", "ipol"])
     if kind == "ipol":
         Q, values = metadata.numbers("AlphaS_Qs"), metadata.numbers("AlphaS_Vals")
