@@ -8,7 +8,7 @@ import pytest
 from helpers import DATA, assert_close, write_card
 
 import fieldwright as fw
-from fieldwright.amplitudes import MatrixElement, evaluator
+from fieldwright.amplitudes import MatrixElement
 from fieldwright.amplitudes.momenta import random_momenta
 
 MADGRAPH = json.loads((DATA / "amplitude_reference.json").read_text())
@@ -181,14 +181,3 @@ def test_a_decay():
     v2 = 1 / (2**0.5 * 1.16639e-5)
     expected = 6 * 4.7**2 / v2 * (125**2 - 4 * 4.7**2)
     assert me2(random_momenta(me2.masses, 1, 1)) == pytest.approx(expected, rel=1e-12)
-
-
-def test_a_timed_schedule_gives_the_same_values(compiled, monkeypatch):
-    me2 = MatrixElement("e+ e- > mu+ mu-")
-    p = random_momenta(me2.masses, 2, 40)
-    expected, chosen, fastest = me2(p[:20]), [], fw.fastest
-    monkeypatch.setattr(evaluator, "_TUNED_FROM", 40)
-    monkeypatch.setattr(compiled, "is_gpu", True)
-    monkeypatch.setattr(fw, "fastest", lambda *given: chosen.append(fastest(*given)) or chosen[0])
-    assert_close(me2(p)[:20], expected)
-    assert chosen[0] in me2.schedules

@@ -13,7 +13,6 @@ import fieldwright as fw
 from fieldwright.amplitudes.cards import ParamCard
 from fieldwright.amplitudes.evaluator import (
     Evaluator,
-    best_schedule,
     chunk_size,
     possible_schedules,
 )
@@ -105,7 +104,7 @@ class MatrixElement:
         if not self._last or self._last[0] != key:
             self._last = None  # Its memory is needed.
             with fw.use(self._backend):
-                schedule = self._schedule or best_schedule(*arguments, events, **self._options)
+                schedule = self._schedule or self.schedules[0]
                 chunk = min(key[0], chunk_size(self._program, schedule, self._backend))
                 options = {"by_helicity": by_helicity, **self._options}
                 self._last = key, Evaluator(*arguments, chunk, schedule, **options)
