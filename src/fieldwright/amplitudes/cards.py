@@ -53,8 +53,9 @@ class ParamCard:
         self.blocks: dict[str, int] = {}
         #: The line and text of each time that an entry is given.
         self.entries: dict[Entry, list[tuple[int, str]]] = {}
-        block = ""
-        for line, text in enumerate(card_lines(self._path), 1):
+        lines, block = card_lines(self._path), ""
+        self.text = "\n".join(lines)
+        for line, text in enumerate(lines, 1):
             words = text.partition("#")[0].lower().split()
             if not words:
                 continue

@@ -26,6 +26,7 @@ def _table(path: Path, lines: Sequence[str]) -> dict[str, Any]:
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):
+                assert event.start_mark
                 raise fw.FieldwrightError(
                     f"{path}:{event.start_mark.line + 1}: metadata may have no aliases, and at "
                     f"most {MAX_DEPTH} levels"
