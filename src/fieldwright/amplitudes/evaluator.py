@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,6 @@ from fieldwright.amplitudes.tables import Tables
 #: Amplitudes for all helicities and flows are not kept in one kernel, so only waves count.
 _MAX_LOCAL_WAVES = 2048
 _MAX_CHUNK_BYTES = 2**29
-#: Fewer events do not repay compiling every schedule.
-_TUNED_FROM = 2**17
 
 
 @lru_cache(8)
@@ -38,7 +36,7 @@ def _short_turns(program: Program, backend: fw.Backend) -> unrolled.Unrolling | 
 
 
 def possible_schedules(program: Program, backend: fw.Backend) -> list[str]:
-    """The likely best comes first."""
+    """The likely best comes first. They round differently, so no timing may choose among them."""
     plan, order = unrolled.unrolling(program), ["unrolled", "tables", "stages"]
     if backend.is_gpu:  # So many threads have room for few waves each.
         order.insert(int(bool(_short_turns(program, backend))), order.pop())
@@ -132,16 +130,3 @@ def on_random_events(
     evaluator.momenta.assign(np.resize(sample, evaluator.momenta.array_shape))
     evaluator.alpha_s.assign(np.full(events, parameters["alpha_s"]))
     return evaluator, events
-
-
-def best_schedule(
-    program: Program, parameters: Mapping[str, float], events: float, **options: Any
-) -> str:
-    """For many events on a GPU it is timed. Elsewhere the likely best is the best."""
-    backend = fw.current_backend()
-    schedules = possible_schedules(program, backend)
-    if events < _TUNED_FROM or not backend.is_gpu:
-        return schedules[0]
-    rivals = {s: partial(on_random_events, program, parameters, s, **options) for s in schedules}
-    with fw.region("tuning"):
-        return fw.fastest(" ".join([str(program.process), *options.values()]), rivals)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.amplitudes.evaluator import Evaluator, best_schedule, chunk_size
+from fieldwright.amplitudes.evaluator import Evaluator, chunk_size, possible_schedules
 from fieldwright.amplitudes.events import points, tallies
 from fieldwright.amplitudes.events.branchings import FLAT, Topologies
 from fieldwright.amplitudes.events.cuts import apply_cuts
@@ -104,8 +104,7 @@ class Sampler:
 
     @cached_property
     def _chunk(self) -> Chunk:
-        wanted = self.experiment.settings.events / len(self.experiment.families)
-        schedule = best_schedule(self.program, self.experiment.parameters, wanted)
+        schedule = possible_schedules(self.program, fw.current_backend())[0]
         # The last chunk of a round is partly empty, so a chunk must not be long beside a round.
         most = min(fw.world.gather(256 * fw.current_backend().concurrency))
         return self.new_chunk(schedule, 4, 1 << most.bit_length() - 1)
