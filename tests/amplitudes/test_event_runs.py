@@ -16,16 +16,14 @@ from helpers import DATA, write_card
 import fieldwright as fw
 from fieldwright import commands, runs
 from fieldwright.amplitudes import cross_section
-from fieldwright.amplitudes.events import integration, simulation, unweighting
+from fieldwright.amplitudes.events import simulation, unweighting
 
 CARD = "0 = lpp1\n0 = lpp2\n30 = ebeam1\n30 = ebeam2\n40 = nevents # <a & b>\n"
 MUONS = "e+ e- > mu+ mu-"
 
 
 @pytest.fixture(autouse=True)
-def few_trials(uncompiled, monkeypatch):
-    monkeypatch.setattr(integration, "work", lambda program: 2**34)
-    monkeypatch.setattr(integration, "_FIRST_ROUND", 256)
+def short_blocks(monkeypatch):
     monkeypatch.setattr(unweighting, "_LONGEST_BLOCK", 16)
 
 

@@ -26,13 +26,6 @@ FIXED = "True = fixed_ren_scale\nTrue = fixed_fac_scale\n"
 LEPTONS = "0 = lpp1\n0 = lpp2\n100 = ebeam1\n100 = ebeam2\n"
 
 
-@pytest.fixture
-def few_trials(uncompiled, monkeypatch):
-    """As if the matrix element were expensive, so that no more are made than the accuracy needs."""
-    monkeypatch.setattr(integration, "work", lambda program: 2**34)
-    monkeypatch.setattr(integration, "_FIRST_ROUND", 256)
-
-
 def card_in(folder, text):
     (folder / "run_card.dat").write_text(text)
     return str(folder / "run_card.dat")
@@ -43,7 +36,7 @@ def set_up(folder, process, text, **table):
     return Experiment(EventInput.from_dict(table).seeded())
 
 
-def test_each_key_of_an_input(few_trials, toy, tmp_path, monkeypatch):
+def test_each_key_of_an_input(toy, tmp_path, monkeypatch):
     monkeypatch.setattr("fieldwright.amplitudes.events.simulation.plot_histogram", lambda *_: None)
     histogram = {"observable": "pt", "particles": ["t"], "range": [0, 300], "bins": 3}
     base = {
@@ -51,25 +44,25 @@ def test_each_key_of_an_input(few_trials, toy, tmp_path, monkeypatch):
         "beams": {"energies": [500, 500], "pdf": str(toy)}, "scales": {"renormalisation": "ht"},
         "alpha_s": {"at_mz": 0.12}, "histograms": [histogram],
     }  # fmt: skip
+    card = write_card(tmp_path / "card.dat")
     changes = {
-        "process": "d d~ > t t~", "param_card": str(write_card(tmp_path / "card.dat", widths=9)),
-        "events": 41, "seed": 1, "accuracy": 0.005, "overweight": 0.1, "normalisation": "sum",
+        "process": "d d~ > t t~", "param_card": str(card),
+        "events": 41, "seed": 1, "accuracy": 0.0005, "overweight": 0.1, "normalisation": "sum",
         "phase_space": "rambo", "beams.energies": [500, 600], "beams.pdf": f"{toy}/1",
-        "beams.kinds": ["proton", "antiproton"], "scales.renormalisation": "et",
+        "beams.kinds": ["proton", "antiproton"], "scales.renormalisation": "ht/2",
         "scales.factorisation": 50, "scales.factor": 2, "alpha_s.at_mz": 0.13, "alpha_s.loops": 1,
         "cuts": {"ptheavy": 50}, "histograms.observable": "mass", "histograms.particles": [],
         "histograms.range": [0, 200], "histograms.bins": 4,
     }  # fmt: skip
     refusals = {"format": 2, "simulation": "event", "beams.polarisations": [0, 80]}
     assert changes.keys() | refusals.keys() == input_keys(EventInput)
-    card = tmp_path / "card.dat"
     card.write_text(card.read_text().replace("1.730000e+02", "1.700000e+02"))
 
     def outcome(key, value):
         table = replaced(base, key, value) if "histograms" not in key else dict(base)
         if "histograms" in key:
             table["histograms"] = [histogram | {key.partition(".")[2]: value}]
-        results = commands.run(table, out := tmp_path / f"{key} {value == 40}")
+        results = commands.run(table, out := tmp_path / str(len(list(tmp_path.iterdir()))))
         events = (out / "events.lhe").read_text().partition("</init>")[2]
         return results["histograms"][0]["cross_section_pb"], events
 
@@ -81,7 +74,7 @@ def test_each_key_of_an_input(few_trials, toy, tmp_path, monkeypatch):
             outcome(key, value)
 
 
-def test_a_factor_on_fixed_scales(few_trials, tmp_path):
+def test_a_factor_on_fixed_scales(tmp_path):
     """In a run card it has no effect, as in MadGraph."""
     table = {"simulation": "events", "process": "u u~ > t t~", "beams": {"energies": [300, 300]}}
     with pytest.raises(fw.FieldwrightError, match=r"`scales\.factor` multiplies only dynamic"):
@@ -93,16 +86,16 @@ def test_a_factor_on_fixed_scales(few_trials, tmp_path):
     assert found == commands.run(tmp_path / "card/input.toml", tmp_path / "again")
 
 
-def test_each_option_of_xsec(few_trials, toy, tmp_path):
+def test_each_option_of_xsec(toy, tmp_path):
     def outcome(options):
         words = itertools.chain(*({"--lhe": tmp_path / "e.lhe"} | options).items())
-        line = ["xsec", "u u~ > t t~", "--overwrite", "--json", "--backend", "numpy", *words]
+        line = ["xsec", "u u~ > t t~", "--overwrite", "--json", "--backend", "cpu", *words]
         done = CliRunner().invoke(command_line.app, list(map(str, line)), catch_exceptions=False)
         return json.loads(done.stdout)["cross_section_pb"], json.loads(done.stdout)["events"]
 
     base = {"--sqrt-s": 900, "--events": 3, "--accuracy": 0.1}
     changes = {
-        "--sqrt-s": 800, "--events": 4, "--accuracy": 0.001, "--seed": 5, "--pdf": toy,
+        "--sqrt-s": 800, "--events": 4, "--accuracy": 0.0001, "--seed": 5, "--pdf": toy,
         "--param-card": write_card(tmp_path / "card.dat", alpha_s=0.1),
         "--run-card": card_in(tmp_path, FIXED + LEPTONS + "50 = ptheavy\n1 = iseed"),
     }  # fmt: skip
@@ -244,7 +237,7 @@ def test_the_corners_of_madgraphs_cuts(settings, masses, passes):
     assert all(cut.passes(momenta, 0) for cut in active) == passes
 
 
-def test_a_window_and_what_it_leaves_add_up(uncompiled, toy):
+def test_a_window_and_what_it_leaves_add_up(toy):
     def sigma(**more):
         found = cross_section("u u~ > e+ e-", 300, pdf=toy, cuts={"ptl": 20} | more, accuracy=0.01)
         return found["cross_section_pb"], found["error_pb"]
@@ -318,7 +311,7 @@ def test_a_proton_at_rest_has_its_mass(toy):
 @pytest.mark.parametrize(
     ("line", "share"), [("", 1), ("-100 = polbeam1", 1), ("0 = polbeam1", 0.5)]
 )
-def test_a_neutrino_beam_is_left_handed(few_trials, tmp_path, line, share):
+def test_a_neutrino_beam_is_left_handed(tmp_path, line, share):
     """Inverse muon decay has the cross section G_F^2 s / pi."""
     card = card_in(tmp_path, f"0 = lpp1\n0 = lpp2\n0 = ptl\n-1 = etal\n{line}")
     found = cross_section("vm e- > mu- ve", 1, run_card=card, accuracy=0.01, seed=0)
@@ -335,9 +328,11 @@ def test_a_divergence_that_slips_through_gives_no_number(uncompiled, monkeypatch
         cross_section(process, energy, accuracy=0.1)
 
 
-def test_an_integration_that_would_never_end(few_trials, tmp_path, monkeypatch):
+def test_an_integration_that_would_never_end(uncompiled, tmp_path, monkeypatch):
     """A flat phase space all but misses a narrow Z."""
     monkeypatch.setitem(integration._PATIENCE, "events", (2**14, 300, 1e7))
+    monkeypatch.setattr(integration, "_MOST_ROUNDS", 4)
+    monkeypatch.setattr(integration, "work", lambda program: 2**34)  # For short rounds.
     table = {"simulation": "events", "process": "e+ e- > ve ve~ h / w+", "phase_space": "rambo"}
     table |= {"param_card": str(write_card(tmp_path / "card.dat", widths=1e-5))}
     with pytest.raises(fw.FieldwrightError, match="does not converge"):

@@ -11,7 +11,7 @@ import fieldwright as fw
 from fieldwright import commands
 
 slow = pytest.mark.validation
-EVENTS = 6000
+EVENTS = 4000
 JETS = {"ptj": 30, "etaj": 2.5, "drjj": 0.6}
 CODES = {"j": {21, 1, 2, 3, 4, -1, -2, -3, -4}, "g": {21}, "z": {23}, "w+": {24}, "a": {22}}
 CODES |= {"l+": {-11, -13}, "vl": {12, 14, 16}, "e-": {11}}
@@ -73,7 +73,7 @@ def assert_histogram_holds(histogram, sigma, values):
         pytest.param("p p > z j j", {}, ("j", "j"), marks=slow),
     ],
 )
-def test_each_observable_is_that_of_the_events(uncompiled, toy, tmp_path, process, beams, pair):
+def test_each_observable_is_that_of_the_events(toy, tmp_path, process, beams, pair):
     one, other = (pair[0], 1), (pair[1], 1 + (pair[0] == pair[1]))
     wanted = [
         ("rapidity", [one], -1.2, 0.8),
@@ -104,7 +104,7 @@ def muon_histograms(folder, *histograms, process="e+ e- > mu+ mu-"):
     return commands.run(table | {"accuracy": 0.05, "histograms": list(histograms)}, folder)
 
 
-def test_only_the_edge_itself_belongs_to_the_last_bin(uncompiled, tmp_path):
+def test_only_the_edge_itself_belongs_to_the_last_bin(tmp_path):
     angle = {"observable": "delta_phi", "particles": ["mu+", "mu-"], "bins": 2}
     results = muon_histograms(tmp_path, *(angle | {"range": [0, x]} for x in (math.pi, 3.14159)))
     whole, short = results["histograms"]
@@ -131,9 +131,7 @@ def test_particles_that_are_absent_or_ambiguous(tmp_path, particles, message):
 @pytest.mark.parametrize(
     ("stopped", "last_pz"), [("integrating", 53.811865923), ("writing", 57.978182603)]
 )
-def test_a_run_of_version_1_gets_its_mirror_images(
-    uncompiled, toy, tmp_path, monkeypatch, stopped, last_pz
-):
+def test_a_run_of_version_1_gets_its_mirror_images(toy, tmp_path, monkeypatch, stopped, last_pz):
     """Both are `p p > w+` with the test set, and hold a histogram of 1257 and 5467 pb."""
     monkeypatch.setenv("LHAPDF_DATA_PATH", str(toy.parent))
     old = shutil.copytree(DATA / "mirrored_events_1" / stopped, tmp_path / "old")
