@@ -57,6 +57,7 @@ def test_a_run_card(tmp_path):
     wanted = {"ptj": 25, "ptl": 10, "drjj": 1, "pt_min_pdg": {"6": 100, "25": 50}}
     assert found["cuts"].items() >= wanted.items()
     assert "etaj" not in found["cuts"]
+    assert from_card(tmp_path, CARD + "-400 = dsqrt_shat")["cuts"]["dsqrt_shat"] == 400
 
 
 def test_a_run_card_as_people_save_it(tmp_path):

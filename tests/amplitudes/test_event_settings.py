@@ -328,6 +328,14 @@ def test_a_divergence_that_slips_through_gives_no_number(uncompiled, monkeypatch
         cross_section(process, energy, accuracy=0.1)
 
 
+def test_a_scale_without_a_coupling_matters_only_with_qcd(tmp_path):
+    table = {"simulation": "events", "beams": {"energies": [30, 30]}, "accuracy": 0.1}
+    table |= {"scales": {"renormalisation": 0.1}}
+    assert commands.run(table | {"process": "e+ e- > mu+ mu-"}, tmp_path / "a")["error_pb"] > 0
+    with pytest.raises(fw.FieldwrightError, match="no alpha_s"):
+        commands.run(table | {"process": "u u~ > d d~"}, tmp_path / "b")
+
+
 def test_an_integration_that_would_never_end(uncompiled, tmp_path, monkeypatch):
     """A flat phase space all but misses a narrow Z."""
     monkeypatch.setitem(integration._PATIENCE, "events", (2**14, 300, 1e7))

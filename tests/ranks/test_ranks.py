@@ -90,9 +90,10 @@ def test_a_seed_gives_the_same_events_on_any_number_of_ranks(tmp_path, toy, rank
     (tmp_path / "card.dat").write_text("1 = dynamical_scale_choice\n30 = ptj\n500 = nevents")
     line = "amplitudes", "xsec", "u p > z j", "--sqrt-s", 900, "--pdf", toy, "--accuracy", 0.01
     line += "--run-card", tmp_path / "card.dat", "--lhe"
-    expected = json_of(*line, tmp_path / "one.lhe")
     done = job(ranks, *COMMAND, *line, tmp_path / "many.lhe", "--json")
     assert done.returncode == 0, done.stderr
+    # The card has no seed, so the ranks have drawn one together.
+    expected = json_of(*line, tmp_path / "one.lhe", "--seed", json.loads(done.stdout)["seed"])
     assert_close(json.loads(done.stdout)["cross_section_pb"], expected["cross_section_pb"], 1e-10)
     texts = ((tmp_path / name).read_text() for name in ("one.lhe", "many.lhe"))
     one, many = (re.sub("</?[a-zA-Z]+>", "", text.split("</init>")[1]).split() for text in texts)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import warnings
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
 import fieldwright as fw
-from fieldwright.amplitudes.cards import ParamCard, card_lines
+from fieldwright.amplitudes.cards import ParamCard
 from fieldwright.amplitudes.events import running
 from fieldwright.amplitudes.events.beams import CHARGES, Beams, Densities
 from fieldwright.amplitudes.events.cuts import OFF, Cut, cuts_on, kinds_of, least_masses
@@ -20,7 +20,6 @@ from fieldwright.amplitudes.events.run_card import in_folder
 from fieldwright.amplitudes.events.subprocesses import Family, families
 from fieldwright.amplitudes.model import Particle
 from fieldwright.amplitudes.process import Process, parse_request
-from fieldwright.amplitudes.recursion import diagrams_of
 from fieldwright.amplitudes.standard_model import standard_model
 
 #: As MadGraph has it. It matters for a target at rest.
@@ -43,7 +42,9 @@ class Experiment:
         if len(self.request.incoming) != 2:
             raise self.request.error("a cross section needs two incoming particles")
         self.parameters = model.parameters(card)
-        self.cards = self._texts_of_cards()
+        cards: dict[str, Any] = {"param_card": card, "run_card": settings.card}
+        #: The text of each card that was read.
+        self.cards = {name: card.text for name, card in cards.items() if card}
         self._choose_jet_flavours()
         self.polarisation_factor = self._polarise_beams()
         self.beams = self._beams(sqrt_s)
@@ -61,10 +62,9 @@ class Experiment:
         name = self.grid.metadata.path.stem
         return f"{name}/{self.grid.member}" if self.grid.member else name
 
-    @cached_property
+    @property
     def depends_on_alpha_s(self) -> bool:
-        flows = (terms for f in self.families for terms in diagrams_of(f.process).values())
-        return any(product.qcd for terms in flows for product, _ in terms)
+        return any(family.has_qcd for family in self.families)
 
     @cached_property
     def has_b_in_labels(self) -> bool:
@@ -100,14 +100,6 @@ class Experiment:
     @cached_property
     def on_device(self) -> tuple[running.Coupling, Densities | None]:
         return running.Coupling.of(self.running), Densities.of(self.grid) if self.grid else None
-
-    def _texts_of_cards(self) -> dict[str, str]:
-        path, texts = self.settings.param_card, {}
-        if path and Path(path).is_file():  # A pipe cannot be read twice.
-            texts["param_card"] = "\n".join(card_lines(Path(path)))
-        if self.settings.card:
-            texts["run_card"] = self.settings.card.text
-        return texts
 
     def _running(self) -> running.Table:
         if own := self.settings.alpha_s:

@@ -140,11 +140,13 @@ def _luminosity(partons: Any, members: Any, r: fw.Scalar) -> tuple[fw.Scalar, fw
 def scales_and_partons(
     x: fw.Site, out: Couplings, alpha_s: Any, points: Points, random: Any, series: Any,
     scales: Any, factor: fw.Scalar, coupling: Any, densities: Any, flavours: Any, members: Any,
+    has_qcd: bool,
 ) -> None:  # fmt: skip
     """`scales` are that of alpha_s and one for each beam. A fixed beam has no `flavours`."""
     outgoing = [points.momenta[leg, x] for leg in range(2, points.momenta.indices[0])]
     mu = [factor * SCALES[s](outgoing, 0) if isinstance(s, str) else s for s in scales]
-    alpha_s[x], beyond = coupling.at(2 * fw.log(mu[0]))
+    alpha_s[x], is_undefined = coupling.at(2 * fw.log(mu[0]))
+    beyond = is_undefined if has_qcd else False
     partons = [fw.Local([1.0], _MAX_FLAVOURS) for _ in flavours]
     for beam, table in ((k, table) for k, table in enumerate(flavours) if table is not None):
         xf, outside = densities.at(points.log_x[beam, x], 2 * fw.log(mu[1 + beam]))

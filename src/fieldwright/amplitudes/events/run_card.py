@@ -267,6 +267,9 @@ class RunCard:
 
     def _cuts(self) -> dict[str, Any]:
         found = DEFAULTS | self.values
+        # MadGraph squares these bounds, so a sign does not switch them off.
+        found["dsqrt_shat"] = abs(found.get("dsqrt_shat", 0))
+        found["mxx_min_pdg"] = {code: abs(x) for code, x in found.get("mxx_min_pdg", {}).items()}
         return {
             key: found[key] for key in CUTS if found.get(key, {}) not in ({}, cuts.OFF.get(key))
         }

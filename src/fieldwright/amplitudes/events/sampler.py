@@ -27,6 +27,8 @@ from fieldwright.amplitudes.matrix_element import program_of
 #: By the number of outgoing particles: more of them have more variables to learn.
 _BINS = {1: 64, 2: 64, 3: 48, 4: 32, 5: 24}
 _CHUNKS_BETWEEN_PULSES = 8
+#: A squared mass below this part of s is light.
+_LIGHT = 1e-8
 _PAIR = fw.Element((2,), "real")
 
 
@@ -98,7 +100,7 @@ class Sampler:
         scales = self.experiment.scales, self.experiment.settings.scales.factor
         points.scales_and_partons(
             chunk.lattice, chunk.couplings, chunk.evaluator.alpha_s, chunk.points, random,
-            self.series, *scales, *tables, self._flavours, self.members,
+            self.series, *scales, *tables, self._flavours, self.members, self.family.has_qcd,
         )  # fmt: skip
         chunk.evaluator()
 
@@ -189,13 +191,18 @@ class Sampler:
 
     @cached_property
     def _poles(self) -> fw.Buffer:
-        """The propagators without a width, after one for the whole event that is never on shell."""
+        """The propagators without a width, after one for the whole event that is never on shell.
+
+        A particle as light as the electron keeps them finite nearer to their poles than is checked.
+        """
         legs, values = range(len(self.collision.masses)), self.experiment.parameters
         rows = [[0.0, *(float(leg > 1) for leg in legs)]]
+        if any(0 < mass**2 < _LIGHT * self.collision.s for mass in self.collision.masses):
+            return real_table(rows)
         for inside, particles in self.family.propagators.items():
             signs = [(-1.0 if leg < 2 else 1.0) if leg in inside else 0.0 for leg in legs]
             for particle in particles:
-                if 1 in inside or not values.get(particle.width or ""):
+                if not values.get(particle.width or ""):
                     rows.append([self.experiment.mass(particle) ** 2, *signs])
         return real_table(sorted(rows))
 
