@@ -8,6 +8,7 @@ from toy_pdf import write_set
 import fieldwright as fw
 from fieldwright.backends.base import BackendUnavailable
 from fieldwright.backends.registry import get_backend
+from fieldwright.runtime.variants import Variants
 
 # Tests that name no back end run on the CPU, and several test processes share the cores.
 os.environ.setdefault("FIELDWRIGHT_BACKEND", "cpu")
@@ -43,6 +44,19 @@ def compiled(request):
 def portable(request):
     """Runs the test on OpenCL, or on SYCL if that is asked for: its compiler is slow."""
     yield from _using(request.param)
+
+
+@pytest.fixture(autouse=True)
+def shipped_kernels_have_no_guards(monkeypatch):
+    """Guards cost time. A kernel of the package is proved safe, or has `checked=False`."""
+    compile_variant = Variants._compile
+
+    def compile_plain(variants, domain, arguments, is_plain):
+        formula = variants._plain.formula
+        assert is_plain or not formula.__module__.startswith("fieldwright"), formula.__name__
+        return compile_variant(variants, domain, arguments, is_plain)
+
+    monkeypatch.setattr(Variants, "_compile", compile_plain)
 
 
 @pytest.fixture(scope="session")

@@ -48,8 +48,8 @@ from fieldwright.runtime.ghosts import reflect, wrap
 from fieldwright.runtime.gradient import Gradient
 from fieldwright.runtime.kernel import BoundKernel, Kernel, kernel
 from fieldwright.runtime.random import Random
-from fieldwright.runtime.sequence import Recording, host_step, record, unrecorded
-from fieldwright.runtime.timing import region
+from fieldwright.runtime.sequence import Recording, host_step, record
+from fieldwright.runtime.timing import region, unrecorded
 from fieldwright.runtime.tuning import fastest
 from fieldwright.version import __version__
 

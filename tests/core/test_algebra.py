@@ -87,3 +87,9 @@ def test_an_array_without_the_structure_is_refused():
     field = fw.Field(EVENTS, fw.Element((4, 4), structure=["hermitian"]))
     with pytest.raises(fw.FieldwrightError, match="not hermitian"):
         field.assign(noise((11, 4, 4)))
+
+
+def test_vectors_of_arrays_are_selected_entry_by_entry():
+    a, b = fw.Vector(np.eye(2)), fw.Vector(-np.eye(2))
+    chosen = fw.where(np.array([True, False]), a, b)
+    assert np.array_equal(list(chosen), [[1, 0], [0, -1]])

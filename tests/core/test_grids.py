@@ -43,14 +43,17 @@ MAPS = {
 }
 
 
-@fw.kernel
-def resample(x, out, source, index, shift):
+def resampled(x, out, source, index, shift):
     i, j, k = x.coordinates
-    out[x] = source[source.domain.site(index(i, shift), j + shift, k // 2)]
+    i, j = index(i, shift), j + shift
+    inside = (i >= 0) & (i < 35) & (j >= 0) & (j < 12)
+    out[x] = fw.where(inside, source[source.domain.site(i, j, k // 2)], 0.0)
 
 
+@pytest.mark.parametrize("checked", [False, True])
 @pytest.mark.parametrize("name", MAPS)
-def test_another_grid_is_read_at_computed_coordinates(backend, name):
+def test_another_grid_is_read_at_computed_coordinates(backend, name, checked):
+    resample = fw.kernel(resampled, checked=checked)
     (source, a), out = noise(fw.Grid((35, 12, 5))), fw.Field(fw.Grid(SHAPE))
     for shift in (-3, 0, 5, 10**6, -(10**6)):
         resample(out.domain, out, source, MAPS[name], shift)
@@ -61,7 +64,7 @@ def test_another_grid_is_read_at_computed_coordinates(backend, name):
 
 
 def test_neighbours_beyond_the_edge_do_not_leave_the_field(backend):
-    @fw.kernel
+    @fw.kernel(checked=False)
     def far(x, out, f):
         ahead = [x + 1000 * mu for mu in x.directions]
         out[x] = f[x + x.directions[0]] + sum(fw.where(x.parity > 1, f[y], 0) for y in ahead)

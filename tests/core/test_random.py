@@ -17,7 +17,7 @@ PHILOX_ANSWERS = [
 
 
 def test_philox_known_answers(backend):
-    @fw.kernel
+    @fw.kernel(checked=False)
     def encrypt(x, out, given):
         words = [cast(word, "u32") for word in given[x]]
         out[x] = fw.Vector(philox(words[:4], words[4:]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,18 +12,20 @@ import numpy as np
 from fieldwright.ir.functions import sqrt
 from fieldwright.ir.graph import kernel_error
 from fieldwright.ir.packing import ONE_SCALAR, Packing, packing_of
-from fieldwright.ir.values import Scalar, Value, integer_power
+from fieldwright.ir.values import Scalar, Value, integer_power, refuse_assignment
 
 
 class Complex:
     """`real + i imag`. It mixes with real scalars and with Python's complex numbers."""
 
-    __slots__ = ("imag", "real")
+    __slots__ = ("_imag", "_real")
     __array_ufunc__ = None
 
     def __init__(self, real: Scalar, imag: Scalar = 0.0) -> None:
-        self.real = real
-        self.imag = imag
+        self._real, self._imag = real, imag
+
+    real: Scalar = property(operator.attrgetter("_real"), refuse_assignment)
+    imag: Scalar = property(operator.attrgetter("_imag"), refuse_assignment)
 
     @property
     def packing(self) -> Packing:

@@ -77,6 +77,10 @@ class Element:
         allowed = {"complex": "biufc", "real": "biuf", "integer": "biu"}[self.kind]
         if elements.dtype.kind not in allowed:
             raise FieldwrightError(f"cannot store {elements.dtype} values as {self.kind} numbers")
+        if self.kind == "integer" and elements.size:
+            extreme = max(int(elements.min()), int(elements.max()), key=lambda n: max(n, ~n))
+            if not -(2**31) <= extreme < 2**31:
+                raise FieldwrightError(f"cannot store {extreme}: integers are stored in 32 bits")
         leading = elements.shape[: elements.ndim - len(self.shape)]
         full = np.result_type(dtype, np.complex64) if self.kind == "complex" else dtype
         numbers = xp.ascontiguousarray(elements, dtype=full).view(dtype)

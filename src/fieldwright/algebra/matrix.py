@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ from fieldwright.algebra.structure import (
 from fieldwright.ir.graph import kernel_error
 from fieldwright.ir.outline import function
 from fieldwright.ir.packing import ONE_SCALAR, Packing
-from fieldwright.ir.values import Scalar, Value
+from fieldwright.ir.values import Scalar, Value, refuse_assignment
 
 #: A dense product with more multiply-adds than this becomes a function, to keep kernels small.
 OUTLINE_ABOVE = 300
@@ -44,10 +45,13 @@ def _entry(x: Any) -> Any:
 class _Linear:
     """What vectors and matrices share: the operations that act entry by entry."""
 
+    __slots__ = ("entries", "shape", "structure")
     __array_ufunc__ = None
+    __hash__ = object.__hash__
+    __setitem__ = refuse_assignment
     shape: tuple[int, ...]
     entries: tuple[Any, ...]
-    structure: Structure = frozenset()
+    structure: Structure
 
     def _map(self, rule: Callable[[int], Any], structure: Structure) -> Any:
         raise NotImplementedError
@@ -58,6 +62,19 @@ class _Linear:
 
     def conjugate(self) -> Any:
         return self._map(lambda k: self.entries[k].conjugate(), self.structure)
+
+    def __eq__(self, other: Any) -> Any:
+        """Whether all entries are equal."""
+        if is_number(other) and not is_exact_zero(other) and len(self.shape) == 1:
+            raise kernel_error("a vector can be compared only with another, or with 0")
+        if is_number(other):
+            other = 0 * self + other
+        if not isinstance(other, _Linear) or other.shape != self.shape:
+            return False
+        return reduce(operator.and_, map(operator.eq, self.entries, other.entries))
+
+    def __ne__(self, other: Any) -> Any:
+        return (self == other) ^ True
 
     def __neg__(self) -> Any:
         return self._map(lambda k: -self.entries[k], self.structure)
@@ -114,8 +131,10 @@ class _Linear:
 class Vector(_Linear):
     """A column of real or complex scalars."""
 
+    __slots__ = ()
+
     def __init__(self, entries: Iterable[Any]) -> None:
-        self.entries = tuple(map(_entry, entries))
+        self.entries, self.structure = tuple(map(_entry, entries)), frozenset()
         self.shape = (len(self.entries),)
 
     def _map(self, rule: Callable[[int], Any], structure: Structure) -> Vector:
@@ -138,12 +157,14 @@ class Vector(_Linear):
 class Matrix(_Linear):
     """A matrix of real or complex scalars, given by its rows. A number added to it is diagonal."""
 
+    __slots__ = ()
+
     def __init__(self, rows: Iterable[Iterable[Any]]) -> None:
         table = [tuple(map(_entry, row)) for row in rows]
         if len({len(row) for row in table}) != 1:
             raise kernel_error("the rows of a matrix must have the same length")
         self.shape = (len(table), len(table[0]))
-        self.entries = sum(table, ())
+        self.entries, self.structure = sum(table, ()), frozenset()
 
     @staticmethod
     def build(
@@ -266,6 +287,10 @@ def matrix_times_vector(a: Matrix, v: Vector) -> Vector:
 _outlined_product, _outlined_image = function(matrix_product), function(matrix_times_vector)
 
 
+def _is_real(x: Any) -> bool:
+    return np.isrealobj(x) if isinstance(x, np.ndarray) else is_exact_zero(x.imag)
+
+
 def _is_dense(matrix: Matrix) -> bool:
     traced = sum(isinstance(x, Value) for z in matrix.entries for x in (z.real, z.imag))
     return traced > 1.5 * len(matrix.entries)
@@ -324,7 +349,7 @@ class ArrayPacking:
                 f"expected {wanted}, got {_describe(value)}; "
                 f"if it is {missing[0]} all the same, say so with .assume({missing[0]!r})"
             )
-        if not self.is_complex and not all(is_exact_zero(x.imag) for x in value.entries):
+        if not self.is_complex and not all(map(_is_real, value.entries)):
             raise kernel_error(f"expected {wanted} of real numbers, got complex ones")
         entries = [(value.entries[i * self._columns + j], part) for i, j, part in self._slots]
         return [x.imag if part else x.real for x, part in entries]

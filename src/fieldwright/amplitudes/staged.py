@@ -130,7 +130,7 @@ def _colour_sum(amplitude: Callable[[fw.Scalar], Any], colour: Any) -> fw.Scalar
     return fw.sum_over(bands, band)
 
 
-@fw.kernel(static="names")
+@fw.kernel(static="names", checked=False)
 def tabulated_matrix_element(
     x: fw.Site, out: Any, squares: Any, momenta: Any, alpha_s: Any, values: Any, names: Any,
     currents: Any, products: Any, members: Any, coefficients: Any, colour: Any, outline: Outline,
@@ -185,7 +185,7 @@ def external_waves(
     )
 
 
-@fw.kernel(static="kinds")
+@fw.kernel(static="kinds", checked=False)
 def off_shell_currents(
     x: fw.Site,
     row: fw.Scalar,
@@ -204,7 +204,7 @@ def _unit(momenta: Any, x: fw.Site) -> fw.Scalar:
     return momenta[0, x][0] ** (4 - momenta.indices[0])
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def flow_amplitudes(
     x: fw.Site,
     row: fw.Scalar,
@@ -233,7 +233,7 @@ def by_flow(amplitudes: Any, place: Any, flows: int, x: fw.Site) -> Callable[[fw
     return lambda flow: amplitudes[place[1], place[0] * flows + flow, x]
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def colour_sum(
     x: fw.Site, h: fw.Scalar, sums: Any, amplitudes: Any, places: Any, colour: Any
 ) -> None:

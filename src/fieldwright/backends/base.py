@@ -17,6 +17,7 @@ from fieldwright.errors import FieldwrightError
 from fieldwright.ir.graph import DType, Graph, Memory, Node
 from fieldwright.layout.layouts import Layout
 from fieldwright.layout.schedule import Schedule
+from fieldwright.ranks import world
 
 HOST_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
@@ -107,11 +108,43 @@ class Backend(ABC):
     _benchmark_extent = 16
     #: Bytes between the members of a batch, which would otherwise fall into the same cache sets.
     _member_gap = 0
+    _matches_other_ranks = False
 
     @property
     def concurrency(self) -> int:
         """About how many points it works on at once."""
         return 16 * self.threads
+
+    def _match_other_ranks(self) -> None:
+        """Ranks send each other memory as it lies, so they must lay out split fields alike."""
+        if self._matches_other_ranks:
+            return
+        kinds, widths = zip(
+            *world.gather(((self.name, self.is_gpu), self._width("f64"))), strict=True
+        )
+        if len(set(kinds)) > 1:
+            found = {f"{name} on a {'GPU' if is_gpu else 'CPU'}" for name, is_gpu in kinds}
+            raise FieldwrightError(
+                f"the ranks have different back ends: {', '.join(sorted(found))}"
+            )
+        self._limit_width(min(widths))
+        self._matches_other_ranks = True
+
+    def _limit_width(self, lanes: int) -> None:  # noqa: B027
+        """Use no more lanes than this in double precision, if that is a choice."""
+
+    @property
+    def _is_lost_to_fork(self) -> bool:
+        """Whether this process is a fork of the one that holds the device."""
+        return False
+
+    def _attach(self) -> None:
+        """Before any use of the device: make it this thread's, or refuse."""
+        if self._is_lost_to_fork:
+            raise FieldwrightError(
+                f"a forked process cannot use the {self.name} back end, which its parent has "
+                'opened; start workers with multiprocessing.get_context("spawn")'
+            )
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:

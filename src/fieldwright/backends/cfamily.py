@@ -109,10 +109,10 @@ class Renderer(ABC):
         partials: Mapping[Memory, tuple[int, int]],
         tasks: int,
         chunks: int,
-        threads: int = 1,
     ) -> np.ndarray:
         """The struct to launch with. `partials` holds each sum's address and number of slots."""
         sums = (number for memory in self.sums for number in partials[memory])
+        threads = 1
         return np.array(
             [(*map(values.__getitem__, self.names), *sums, tasks, chunks, threads)], self._block
         )
@@ -180,10 +180,12 @@ class Renderer(ABC):
                 self.write("return out;")
 
     def body(self, graph: Graph) -> None:
-        for memory in graph.memories:
-            if memory.kind == "local":
-                self.write(f"{self.type(memory.dtype, True)} {memory.name}[{memory.length}];")
+        self.local_arrays([memory for memory in graph.memories if memory.kind == "local"])
         self.block(graph.root)
+
+    def local_arrays(self, arrays: list[Memory]) -> None:
+        for memory in arrays:
+            self.write(f"{self.type(memory.dtype, True)} {memory.name}[{memory.length}];")
 
     def block(self, block: Block) -> None:
         for node in block.nodes:

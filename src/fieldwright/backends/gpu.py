@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+import threading
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -28,6 +30,8 @@ _TILES = ((2, 2, 2), (4, 4, 4), (4, 8, 8), (8, 8, 1024), (1024, 4, 1024), (1024,
 _MAX_CHUNKS = 32
 _MAX_ACCUMULATORS = 2**12
 _MAX_PENDING_TIMINGS = 256
+#: For each back end's name, the process that has opened its driver. No driver survives a fork.
+_opened_by: dict[str, int] = {}
 
 
 class GpuRenderer(Renderer):
@@ -108,6 +112,13 @@ class GpuBackend(Backend):
 
     def __init__(self) -> None:
         self._pending: deque[tuple[Any, Callable[[np.ndarray], None]]] = deque()
+        self._reporting = threading.RLock()
+        _opened_by.setdefault(self.name, os.getpid())
+        Backend._attach(self)
+
+    @property
+    def _is_lost_to_fork(self) -> bool:
+        return _opened_by[self.name] != os.getpid()
 
     @property
     def concurrency(self) -> int:
@@ -154,6 +165,7 @@ class GpuBackend(Backend):
         self._report_until(_MAX_PENDING_TIMINGS)
 
     def _report_until(self, left: int) -> None:
-        while len(self._pending) > left:
-            events, report = self._pending.popleft()
-            report(self._seconds(events))
+        with self._reporting:
+            while len(self._pending) > left:
+                events, report = self._pending.popleft()
+                report(self._seconds(events))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import resource
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,13 +14,22 @@ import numpy as np
 
 from fieldwright.backends.base import Backend, Executable, Launch, Mailbox, Replay, Round, Tally
 from fieldwright.backends.gpu import LANES, SUM_WORDS, GpuBackend, GpuRenderer
-from fieldwright.ir.graph import DType, Memory, Node
+from fieldwright.ir.graph import DType, Graph, Memory, Node, kernel_error, walk
 from fieldwright.layout.layouts import Layout
 from fieldwright.layout.schedule import Schedule
 
 SUMS = f"#define FW_WORDS {SUM_WORDS}\n" + files(__package__).joinpath("work_groups.h").read_text()
 #: Puts one kernel into the queue, and gives its event.
 Enqueue = Callable[[], Any]
+#: The stack of a new thread where the shell sets no limit.
+_DEFAULT_STACK_BYTES = 2**21
+
+
+def _local_bytes(graph: Graph) -> int:
+    """Those of one site's local arrays, with the functions that it calls."""
+    called = {node.attr for node in walk(graph.root) if node.op == "call"}
+    own = sum(m.length * int(m.dtype[1:]) // 8 for m in graph.memories if m.kind == "local")
+    return own + max(map(_local_bytes, called), default=0)
 
 
 class WorkGroupRenderer(GpuRenderer):
@@ -125,6 +135,20 @@ class QueueBackend(GpuBackend):
     def _allows(self, schedule: Schedule) -> bool:
         hints = schedule.registers or schedule.streaming or schedule.streaming_stores
         return LANES * schedule.warps <= self._max_group_size and not hints
+
+    def _within_the_stack(self, graph: Graph, schedule: Schedule) -> Schedule:
+        """On a CPU, the local arrays of a whole work-group lie on the stack of one thread."""
+        if self.is_gpu or not (needed := LANES * _local_bytes(graph)):
+            return schedule
+        limit = resource.getrlimit(resource.RLIMIT_STACK)[0]
+        room = (_DEFAULT_STACK_BYTES if limit == resource.RLIM_INFINITY else limit) * 3 // 4
+        if needed > room:
+            raise kernel_error(
+                f"on a CPU the {self.name} back end needs a larger stack for these local arrays; "
+                f"use the cpu back end, or `ulimit -s {2 * needed // 1024}`",
+                graph.location,
+            )
+        return replace(schedule, warps=min(schedule.warps, room // needed))
 
     def _zeros(self, count: int, dtype: Any) -> DeviceArray:
         dtype = np.dtype(dtype)

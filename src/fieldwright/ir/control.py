@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, TypeVar
 
-from fieldwright.ir.functions import clamp_index
+from fieldwright.ir.checks import checked_index, counting_type, declare_range, narrowed, sound_lanes
+from fieldwright.ir.environment import Environment
 from fieldwright.ir.graph import (
     LANE,
     LOOP,
@@ -17,9 +18,11 @@ from fieldwright.ir.graph import (
     current_graph,
     is_tracing,
     kernel_error,
+    walk,
+    wrapping,
 )
 from fieldwright.ir.packing import join, packing_of
-from fieldwright.ir.values import Scalar, Value, cast, common_type, dtype_of, emit, select
+from fieldwright.ir.values import Scalar, Value, cast, common_type, dtype_of, emit, select, wider
 
 State = TypeVar("State")
 
@@ -34,7 +37,9 @@ def where(condition: Scalar, a: Any, b: Any) -> Any:
 def pick(index: Scalar, options: Sequence[Any]) -> Any:
     """`options[index]` for a few options and an index that may be traced."""
     if not isinstance(index, Value):
-        return options[clamp_index(index, len(options))]
+        return options[checked_index(index, len(options), "fw.pick's options")]
+    if current_graph().integers:
+        index = checked_index(index, len(options), "fw.pick's options")
     return reduce(
         lambda chosen, k: where(index >= k, options[k], chosen), range(1, len(options)), options[0]
     )
@@ -51,11 +56,14 @@ def fold(
     count, item = _enumerate(items)
     if not is_tracing():
         return reduce(lambda state, i: step(item(i), state), range(count), state)
-    if _differs_between_points(count) and (count.varying or not current_graph().tasks_branch):
-        return while_loop(
-            lambda s: s[0] < count, lambda s: (s[0] + 1, step(item(s[0]), s[1])), (0, state)
-        )[1]
-    graph = current_graph()
+    step, graph = _as_body(step), current_graph()
+    if _differs_between_points(count) and (count.varying or not graph.tasks_branch):
+
+        def turn(counted: tuple[Scalar, State]) -> tuple[Scalar, State]:
+            index = declare_range(counted[0], 0, count)
+            return _following(index), step(item(index), counted[1])
+
+        return while_loop(lambda counted: counted[0] < count, turn, (0, state))[1]
     outer = graph.in_while_loop
     graph.in_while_loop = outer or _differs_between_points(count)  # The same limits hold.
     result = _loop(count, lambda index, state: step(item(index), state), state, turns)
@@ -66,19 +74,24 @@ def fold(
 def sum_over(items: Any, term: Callable[[Any], Any], *, turns: float = 0) -> Any:
     """The sum of `term(item)` as a run-time loop, with `items` and `turns` as in `fold`."""
     count, item = _enumerate(items)
+    if is_tracing():
+        term = _as_body(term)
     if not is_tracing() or _differs_between_points(count):
         return fold(items, lambda item, total: total + term(item), 0, turns=turns)
+    graph, faults = current_graph(), _LoopFaults([count])
     # The zero is made after the term, when its shape is known, so the term is traced only once.
-    with current_graph().nested_block() as body:
-        index = emit("index", "i32", depends=LOOP, key=None)
+    with graph.nested_block() as body:
+        index = declare_range(emit("index", "i32", depends=LOOP, key=None), 0, count)
         value = term(item(index))
         packing = packing_of(value)
         carries = []
         for part in packing.split(value):
-            zero = cast(0, common_type(part, 0))
+            zero = cast(0, wider(common_type(part, 0), counting_type()))
             variable = _variable(zero)
             carries.append(Carry(variable, zero, variable + part))
-    return packing.assemble(_close_loop(Loop(body, index, carries, turns), count))
+        loop = Loop(body, index, carries, turns)
+        faults.add_carry(loop)
+    return packing.assemble(faults.close(loop, count))
 
 
 def while_loop(
@@ -89,7 +102,7 @@ def while_loop(
         while condition(state):
             state = step(state)
         return state
-    graph = current_graph()
+    graph, condition, step = current_graph(), _as_body(condition), _as_body(step)
 
     def masked_step(_: None, masked: tuple[Scalar, State]) -> tuple[Scalar, State]:
         running, old = masked
@@ -105,27 +118,56 @@ def while_loop(
 
 
 def when(condition: Scalar, body: Callable[[], None]) -> None:
-    """`if condition: body()`, for a body that stores. A vector skips it if all its sites do."""
+    """`if condition: body()`, for a body that stores or sums.
+
+    A vector of sites skips a body that only stores if none of them needs it.
+    """
     if not is_tracing():
         return body() if condition else None
-    graph = current_graph()
-
-    def once(_: None, running: Scalar) -> bool:
-        outer = graph.active, graph.in_while_loop
-        graph.active, graph.in_while_loop = running, True
+    graph, body = current_graph(), _as_body(body)
+    outer, condition = graph.active, cast(condition, "bool")
+    start = cast(sound_lanes([condition]) & condition, "bool")
+    with graph.nested_block() as block:
+        graph.active = running = _variable(start)
         body()
-        graph.active, graph.in_while_loop = outer
-        return False
-
-    _loop(None, once, graph.active & cast(condition, "bool"))
+        graph.active = outer
+        loop = Loop(block, None, [Carry(running, start, cast(False, "bool"))])
+    if any(node.op == "sum" for node in walk(block)):
+        # The threads of a GPU add their terms together, so all must take the one turn.
+        loop.index = emit("index", "i32", depends=LOOP, key=None)
+    _close_loop(loop, None if loop.index is None else 1)
     return None
+
+
+def _as_body(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A body is traced once, however often it will run, so it must leave Python as it was."""
+
+    def body(*arguments: Any) -> Any:
+        before = Environment([function])
+        result = function(*arguments)
+        if name := before.overwritten():
+            raise kernel_error(
+                f"the body of a run-time loop or of fw.when changes `{name}` in Python, which "
+                "happens once and not at each site; use the loop's state, fw.where or an fw.Local"
+            )
+        return result
+
+    return body
+
+
+@wrapping
+def _following(index: Scalar) -> Scalar:
+    return index + 1
 
 
 def _enumerate(items: Any) -> tuple[Scalar, Callable[[Scalar], Any]]:
     if hasattr(items, "at_run_time"):
         return len(items), items.at_run_time
-    if isinstance(items, Value | int) or hasattr(items, "__index__"):
-        return items, lambda index: index
+    if hasattr(items, "__index__"):
+        count = getattr(items, "index", items)  # That of a direction.
+        if is_tracing() and (isinstance(count, Value) or abs(count) >= 2**31):
+            count = narrowed(count, "the length of a loop")
+        return count, lambda index: index
     raise kernel_error("a run-time loop runs over a count or over directions")
 
 
@@ -144,12 +186,12 @@ def _loop(
     while True:
         packing = packing_of(state)
         starts = [cast(part, dtype_of(part)) for part in packing.split(state)]
+        faults = _LoopFaults([count, *starts])
         with current_graph().nested_block() as body:
-            index = (
-                None
-                if count is None
-                else emit("index", "i32", depends=LOOP | getattr(count, "depends", 0), key=None)
-            )
+            index = None
+            if count is not None:
+                index = emit("index", "i32", depends=LOOP | getattr(count, "depends", 0), key=None)
+                declare_range(index, 0, count)
             variables = [_variable(start) for start in starts]
             new = step(index, packing.assemble(variables))
             joined = join(packing, packing_of(new))
@@ -157,9 +199,45 @@ def _loop(
             dtypes = list(map(common_type, originals, updates))
             if joined == packing and dtypes == [start.dtype for start in starts]:
                 carries = list(map(Carry, variables, starts, map(cast, updates, dtypes)))
+                loop = Loop(body, index, carries, turns)
+                faults.add_carry(loop)
                 break
         state = joined.assemble(list(map(cast, originals, dtypes)))
-    return packing.assemble(_close_loop(Loop(body, index, carries, turns), count))
+    return packing.assemble(faults.close(loop, count))
+
+
+class _LoopFaults:
+    """A fault in a loop's count or in any of its variables makes all its results faulty."""
+
+    def __init__(self, inputs: Sequence[Scalar]) -> None:
+        self._faults = current_graph().faults
+        self._at_start = self._faults.code(inputs) if self._faults else 0
+        self._carry: Carry | None = None
+
+    def add_carry(self, loop: Loop) -> None:
+        """At the end of the body: one more variable keeps the code of the first fault."""
+        code = self._faults.code(carry.update for carry in loop.carries) if self._faults else 0
+        if isinstance(code, Value) or isinstance(self._at_start, Value):
+            start = cast(self._at_start, "i32")
+            variable = _variable(start)
+            first: Scalar = self._faults.either(variable, code)
+            self._carry = Carry(variable, start, first)
+            loop.carries.append(self._carry)
+            if loop.index is None:  # With nonsense in its state it might never end.
+                running = loop.carries[0]
+                running.update = running.update & (first == 0)
+
+    def close(self, loop: Loop, count: Scalar | None) -> list[Scalar]:
+        """Record the loop, and give its results."""
+        if self._carry is None:
+            return _close_loop(loop, count)
+        if count is not None:
+            count = select(self._faults.code([count]) == 0, count, 0)
+        *results, code = _close_loop(loop, count)
+        self._faults.attach(results, code)
+        if any(node.op in ("store", "sum") for node in walk(loop.body)):
+            self._faults.report(code)
+        return results
 
 
 def _close_loop(parts: Loop, count: Scalar | None) -> list[Scalar]:

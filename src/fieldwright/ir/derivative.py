@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any
 
 from fieldwright.ir import functions as f
@@ -145,7 +144,10 @@ class Sweep:
     def _call(self, node: Node) -> None:
         wanted = tuple(k for k, arg in enumerate(node.args) if arg in self._varied)
         for mask, slopes in self._by_mask(node).items():
-            adjoint, used, found = _adjoint_of(node.attr, tuple(p.attr for p in slopes), wanted)
+            callee, key = node.attr, (tuple(part.attr for part in slopes), wanted)
+            if key not in callee.derived:
+                callee.derived[key] = _adjoint_of(callee, *key)
+            adjoint, used, found = callee.derived[key]
             given = [*node.args, *slopes.values()]
             args = (self._frame[given[k]] if k < len(node.args) else given[k] for k in used)
             call = emit("call", None, tuple(args), adjoint, depends=LANE)
@@ -231,7 +233,6 @@ def _is_carry_of(node: Node, loop: Node) -> bool:
     return node.op == "carry" and node.attr[0] is loop
 
 
-@cache
 def _adjoint_of(
     callee: Graph, seeded: tuple[int, ...], wanted: tuple[int, ...]
 ) -> tuple[Graph, list[int], list[int]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldwright.ir.graph import FLOATS, DType, kernel_error
+from fieldwright.ir.graph import FLOATS, DType, current_graph, kernel_error
 from fieldwright.ir.values import Scalar, Value, cast, common_type, emit, float_type, select
 
 #: The `math` operations, by their names in C, and what each one means.
@@ -65,26 +65,17 @@ def _is_nan(x: Scalar) -> Scalar:
 
 
 def integer(x: Scalar) -> Scalar:
-    """`x` rounded towards zero, as a 32-bit integer."""
-    return cast(x, "i32") if isinstance(x, Value) else int(x)
+    """`x` rounded towards zero, as Python's `int` does."""
+    if not isinstance(x, Value):
+        return int(x)
+    if x.dtype in FLOATS and (exact := current_graph().integers):
+        return exact.truncated(x)
+    return x if x.dtype == "i64" else cast(x, "i32")
 
 
 def widen(x: Scalar) -> Scalar:
     """An integer in 64 bits, for products that may pass 2^31."""
     return cast(x, "i64") if isinstance(x, Value) else x
-
-
-def clamp_index(index: Scalar, length: int | Scalar) -> Scalar:
-    """A run-time index forced into range: idle lanes and unselected branches read memory too."""
-    if isinstance(index, Value):
-        if index.dtype in FLOATS:
-            raise kernel_error("an index must be an integer; convert it with fw.integer")
-        return cast(select(index < 0, 0, select(index < length, index, length - 1)), "i32")
-    if not isinstance(index, int | np.integer):
-        raise kernel_error(f"an index must be an integer, not {type(index).__name__}")
-    if not 0 <= index < length:
-        raise kernel_error(f"index {index} is outside the range 0 to {length - 1}")
-    return int(index)
 
 
 def reinterpret(x: Value, dtype: DType) -> Value:

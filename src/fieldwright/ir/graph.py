@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import wraps
 from types import FrameType
-from typing import Any, Literal
+from typing import Any, Literal, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -122,8 +123,14 @@ class Access:
 class Graph:
     """A kernel or an outlined function. `real` is the type that Python floats take in it."""
 
-    def __init__(self, name: str, real: DType, location: Location) -> None:
+    def __init__(self, name: str, real: DType, location: Location, checks: Any = None) -> None:
         self.name = name
+        #: Its `Checks`, unless it vouches for its own indices and integers.
+        self.checks = checks
+        #: What follows faults from node to node, if its checks report them.
+        self.faults = checks and checks.faults
+        #: What does the arithmetic of integers exactly, while a checked formula is running.
+        self.integers: Any = None
         self.real = real
         self.location = location
         self.root = self.block = Block()
@@ -144,6 +151,8 @@ class Graph:
         self.origin: Location | None = None
         #: A function's declared derivative: slopes of arguments, from those and slopes of results.
         self.adjoint: Any = None
+        #: The functions derived from a function, by what they take and give.
+        self.derived: dict[Any, Any] = {}
         self._open_blocks = [self.root]
 
     @contextmanager
@@ -203,6 +212,27 @@ def current_graph() -> Graph:
     return graph
 
 
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def wrapping(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Marks a function of the core, whose integers are the machine's and may wrap around."""
+
+    @wraps(function)
+    def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        graph = _current.get()
+        if graph is None or graph.integers is None:
+            return function(*args, **kwargs)
+        exact, graph.integers = graph.integers, None
+        try:
+            return function(*args, **kwargs)
+        finally:
+            graph.integers = exact
+
+    return call
+
+
 def walk(block: Block) -> Iterator[Node]:
     """Every node of a block and of the loops in it."""
     for node in block.nodes:
@@ -229,6 +259,15 @@ def formula_location() -> Location:
             return code.co_filename, frame.f_lineno or 0
         frame = frame.f_back
     return "<unknown>", 0
+
+
+def refuse_as_key() -> None:
+    """For `__hash__`. A set or dictionary would silently hold no number equal to a traced one."""
+    if is_tracing() and not sys._getframe(2).f_code.co_filename.startswith(_MACHINERY):
+        raise kernel_error(
+            "a set or a dictionary needs this number now, but it is known only when the kernel "
+            "runs; use == and |, fw.pick, or name the argument in @fw.kernel(static=...)"
+        )
 
 
 def _call_formula(formula: Any, arguments: Any) -> Any:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+from fieldwright.ir.checks import counting_type, narrowed, safe_index, sound_lanes
 from fieldwright.ir.control import fold
-from fieldwright.ir.functions import clamp_index
-from fieldwright.ir.graph import LANE, Access, Memory, current_graph, kernel_error
+from fieldwright.ir.graph import LANE, Access, Memory, current_graph, kernel_error, wrapping
 from fieldwright.ir.packing import join, packing_of
 from fieldwright.ir.values import Scalar, Value, cast, dtype_of, emit, wider
 
@@ -33,8 +34,10 @@ def load(
 def store(access: Access, parts: Sequence[Scalar], offset: Scalar, stride: Scalar = 1) -> None:
     graph, memory = current_graph(), access.memory
     _check_owner(memory)
-    values = (cast(part, memory.dtype) for part in parts)
-    args = (cast(offset, "i64"), cast(stride, "i64"), cast(graph.active, "bool"), *values)
+    if memory.dtype == "i32":
+        parts = [narrowed(part, f"a number stored in `{memory.name}`") for part in parts]
+    values, active = (cast(part, memory.dtype) for part in parts), sound_lanes([offset, *parts])
+    args = (cast(offset, "i64"), cast(stride, "i64"), cast(active, "bool"), *values)
     emit("store", None, args, access, key=None)
     memory.written = True
     graph.epoch += 1
@@ -46,8 +49,8 @@ def accumulate(access: Access, parts: Sequence[Scalar], offset: Scalar) -> None:
     _check_owner(access.memory)
     if graph.in_while_loop:
         raise kernel_error("cannot add to a sum inside a while loop; add the loop's result")
-    values = (cast(part, "f64") for part in parts)
-    args = (cast(offset, "i64"), cast(graph.active, "bool"), *values)
+    values, active = (cast(part, "f64") for part in parts), sound_lanes([offset, *parts])
+    args = (cast(offset, "i64"), cast(active, "bool"), *values)
     emit("sum", None, args, access, key=None)
     access.memory.summed = True
 
@@ -64,7 +67,9 @@ class Local:
     """
 
     def __init__(self, values: Sequence[Any], length: int | None = None) -> None:
-        self._length = len(values) if length is None else length
+        self._length = len(values) if length is None else operator.index(length)
+        if not len(values) or self._length < 1:
+            raise kernel_error("a local array needs at least one value")
         self._packing = reduce(join, map(packing_of, values))
         size = self._packing.size
         if self._length % len(values):
@@ -73,7 +78,7 @@ class Local:
             raise kernel_error(f"a local array holds at most {MAX_LOCAL_NUMBERS} numbers")
         dtypes = (dtype_of(part) for value in values for part in self._packing.split(value))
         memories = current_graph().memories
-        name, dtype = f"local{len(memories)}", reduce(wider, dtypes, dtype_of(0))
+        name, dtype = f"local{len(memories)}", reduce(wider, dtypes, counting_type())
         self._access = Access(Memory(name, "local", dtype, size, length=self._length * size))
         memories.append(self._access.memory)
 
@@ -93,8 +98,9 @@ class Local:
     def __iter__(self) -> Any:
         return (self[k] for k in range(self._length))
 
+    @wrapping
     def _offset(self, index: Scalar) -> Scalar:
-        return clamp_index(index, self._length) * self._packing.size
+        return safe_index(index, self._length, "a local array") * self._packing.size
 
     def __getitem__(self, index: Scalar) -> Any:
         return self._packing.assemble(load(self._access, self._offset(index)))

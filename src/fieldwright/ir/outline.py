@@ -1,11 +1,14 @@
 """Functions that stay functions in the generated code."""
 
 import itertools
-from collections.abc import Callable
-from functools import cache, partial, wraps
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial, wraps
 from typing import Any, TypeVar, overload
 
+from fieldwright.ir.checks import Checks, Mode
+from fieldwright.ir.environment import Environment
 from fieldwright.ir.graph import (
+    FLOATS,
     LANE,
     DType,
     Graph,
@@ -15,11 +18,14 @@ from fieldwright.ir.graph import (
     is_tracing,
     kernel_error,
 )
+from fieldwright.ir.integers import in_formula
 from fieldwright.ir.packing import Packing, packing_of
 from fieldwright.ir.passes import finish
 from fieldwright.ir.values import Value, cast, dtype_of, emit
 
 Formula = TypeVar("Formula", bound=Callable[..., Any])
+#: A function's graph, the packing of its result, and the parts of that, traced or constant.
+_Trace = tuple[Graph, Packing, list[Any]]
 
 
 @overload
@@ -36,25 +42,33 @@ def function(formula: Any = None, /, *, adjoint: Callable[..., Any] | None = Non
     if formula is None:
         return partial(function, adjoint=adjoint)
 
-    @cache
-    def trace(
-        packing: Any, dtypes: tuple[DType, ...], real: DType
-    ) -> tuple[Graph, Packing, list[Any]]:
-        with Graph(formula.__name__, real, definition_location(formula)).tracing() as graph:
+    traces: dict[Hashable, tuple[Environment, _Trace]] = {}
+
+    def traced(*key: Any) -> _Trace:
+        environment, found = traces.get(key, (None, None))
+        if environment is None or found is None or environment.has_changed():
+            found = trace(*key)
+            traces[key] = Environment([formula, adjoint]), found
+        return found
+
+    def trace(packing: Any, dtypes: tuple[DType, ...], real: DType, mode: Mode | None) -> _Trace:
+        location, checks = definition_location(formula), Checks(mode) if mode else None
+        with Graph(formula.__name__, real, location, checks).tracing() as graph:
             graph.arguments = [
                 emit("argument", dtype, attr=k, depends=LANE) for k, dtype in enumerate(dtypes)
             ]
             graph.active = graph.arguments[-1]
-            result = call_formula(formula, *packing.assemble(graph.arguments))
+            with in_formula():
+                result = call_formula(formula, *packing.assemble(graph.arguments))
             result_packing = packing_of(result)
             parts = result_packing.split(result)
             graph.results = [part for part in parts if isinstance(part, Value)]
         finish(graph)
 
         def declared(arguments: list[Any], seeds: dict[int, Any]) -> Any:
-            traced = (seeds.get(k, 0.0) for k in itertools.count())
+            slopes = (seeds.get(k, 0.0) for k in itertools.count())
             G = result_packing.gradient(
-                [next(traced) if isinstance(x, Value) else 0.0 for x in parts]
+                [next(slopes) if isinstance(x, Value) else 0.0 for x in parts]
             )
             gradients = call_formula(adjoint, G, *packing.assemble(arguments))
             if not isinstance(gradients, tuple | list) or len(gradients) != len(packing.items):
@@ -73,11 +87,31 @@ def function(formula: Any = None, /, *, adjoint: Callable[..., Any] | None = Non
         packing: Any = packing_of(arguments)
         # The mask goes along so that a while loop in the function ignores idle lanes.
         args = tuple(cast(x, dtype_of(x)) for x in [*packing.split(arguments), caller.active])
-        graph, result_packing, parts = trace(packing, tuple(x.dtype for x in args), caller.real)
+        kinds, checks = (packing, tuple(x.dtype for x in args), caller.real), caller.checks
+        graph, result_packing, parts = traced(*kinds, Mode.PLAIN if caller.integers else None)
+        if caller.integers and _needs_guards(checks, graph, args):
+            if checks.faults:  # Only a kernel can report faults, so the body goes into it.
+                return formula(*packing.assemble(args))
+            graph, result_packing, parts = traced(*kinds, Mode.WIDE)
         node = emit("call", None, args, graph, depends=LANE)
         results = (emit("part", x.dtype, (node,), k) for k, x in enumerate(graph.results))
         return result_packing.assemble(
             [next(results) if isinstance(part, Value) else part for part in parts]
         )
 
+    call.declared_adjoint = adjoint  # type: ignore[attr-defined]
     return call
+
+
+def _needs_guards(checks: Checks, callee: Graph, args: Sequence[Value]) -> bool:
+    """Whether these arguments may be faulty, or fail a condition of the callee's plain trace."""
+    if checks.faults and checks.faults.may_have(args):
+        return True
+    integers = {
+        own.id: x for own, x in zip(callee.arguments, args, strict=True) if x.dtype not in FLOATS
+    }
+
+    def holds(*ranges: Any) -> bool:
+        return callee.checks.hold(dict(zip(integers, ranges, strict=True)))  # type: ignore[no-any-return]
+
+    return checks.needs_guard(holds, *integers.values())

@@ -21,6 +21,7 @@ from fieldwright.ir.graph import (
     current_graph,
     formula_location,
     kernel_error,
+    refuse_as_key,
 )
 
 #: A traced value, a Python or NumPy number, or a NumPy array of them.
@@ -28,6 +29,7 @@ Scalar = Any
 
 MAX_OPERATIONS = 2_000_000
 _RANK = {dtype: rank for rank, dtype in enumerate(NUMPY_TYPES)}
+_DISCRETE = frozenset({"bool", "i32", "i64"})
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 _COMPLEX = (complex, np.complexfloating)
 
@@ -55,7 +57,7 @@ def emit(
         twin = graph.shared.get(key)
         if isinstance(twin, Value) and twin.block.is_open:
             return twin
-    node = Value()
+    node = _Discrete() if op == "parameter" or dtype in _DISCRETE else Value()
     node.op, node.dtype, node.args, node.attr, node.depends = op, dtype, args, attr, depends
     node.id = graph.node_count = graph.node_count + 1
     if node.id > MAX_OPERATIONS:
@@ -68,6 +70,8 @@ def emit(
         graph.block.nodes.append(node)
     if key is not None:
         graph.shared[key] = node
+    if graph.faults:
+        graph.faults.follow(node)
     return node
 
 
@@ -116,14 +120,22 @@ def cast(x: Scalar, dtype: DType) -> Value:
             return x
         return x != 0 if dtype == "bool" else emit("cast", dtype, (x,))
     dtype_of(x)
-    number = NUMPY_TYPES[dtype](x).item()
+    try:
+        number = NUMPY_TYPES[dtype](x if dtype in (*FLOATS, "bool") else int(x)).item()
+    except OverflowError:
+        raise kernel_error(f"the integer {x} does not fit {dtype[1:]} bits") from None
     return emit("const", dtype, attr=number, key=repr(number))
 
 
 def _arithmetic_type(a: Scalar, b: Scalar) -> DType:
-    if type(a) is Value and type(b) is Value and a.dtype == b.dtype != "bool":
+    if isinstance(a, Value) and isinstance(b, Value) and a.dtype == b.dtype != "bool":
         return a.dtype  # type: ignore[no-any-return]
     return wider(common_type(a, b), "i32")
+
+
+def _exact(dtype: DType) -> Any:
+    """What takes over an operation in this type, if it is a checked formula's on integers."""
+    return current_graph().integers if dtype in ("i32", "i64") else None
 
 
 def _without_sign(x: Value) -> tuple[Value, bool]:
@@ -140,6 +152,8 @@ def _commutative(op: str, a: Value, b: Value) -> Value:
 
 def negate(x: Value) -> Value:
     x = cast(x, wider(x.dtype, "i32"))
+    if exact := _exact(x.dtype):
+        return exact.arithmetic("sub", 0, x, x.dtype)  # type: ignore[no-any-return]
     return x.args[0] if x.op == "neg" else emit("neg", x.dtype, (x,))  # type: ignore[return-value]
 
 
@@ -149,6 +163,8 @@ def add(a: Scalar, b: Scalar, subtract: bool = False) -> Value:
         return cast(a, dtype)
     if not isinstance(a, Value) and a == 0:
         return negate(cast(b, dtype)) if subtract else cast(b, dtype)
+    if exact := _exact(dtype):
+        return exact.arithmetic("sub" if subtract else "add", a, b, dtype)  # type: ignore[no-any-return]
     (a, minus_a), (b, minus_b) = _without_sign(cast(a, dtype)), _without_sign(cast(b, dtype))
     if minus_a == (minus_b != subtract):
         total = _commutative("add", a, b)
@@ -165,6 +181,8 @@ def multiply(a: Scalar, b: Scalar) -> Scalar:
             return 0.0 if dtype in FLOATS else 0
         if b in (1, -1):
             return cast(a, dtype) if b == 1 else negate(cast(a, dtype))
+    if exact := _exact(dtype):
+        return exact.arithmetic("mul", a, b, dtype)
     (a, minus_a), (b, minus_b) = _without_sign(cast(a, dtype)), _without_sign(cast(b, dtype))
     product = _commutative("mul", a, b)
     return negate(product) if minus_a != minus_b else product
@@ -176,6 +194,8 @@ def float_type(dtype: DType) -> DType:
 
 def divide(a: Scalar, b: Scalar) -> Scalar:
     dtype = float_type(common_type(a, b))
+    if exact := _exact(wider(wider(dtype_of(a), dtype_of(b)), "i32")):
+        b = exact.divisor(b)
     if not isinstance(a, Value) and a == 0:
         return 0.0
     if not isinstance(b, Value) and abs(math.frexp(b)[0]) == 0.5:
@@ -193,7 +213,10 @@ def _integer_type(a: Scalar, b: Scalar, what: str) -> DType:
 def floor_divmod(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
     """Python's divmod. A zero divisor counts as one, since an idle lane must not trap."""
     dtype = wider(_integer_type(a, b, "// or %"), "i32")
+    if exact := _exact(dtype):
+        return exact.divmod(a, b, dtype)  # type: ignore[no-any-return]
     if isinstance(b, int) and b > 0 and b & (b - 1) == 0:
+        a = cast(a, dtype)
         return a >> (b.bit_length() - 1), a & (b - 1)
     a, b = cast(a, dtype), cast(select(b == 0, 1, b), dtype)
     quotient = emit("div", dtype, (a, b))
@@ -208,6 +231,8 @@ def bitwise(op: str, a: Scalar, b: Scalar) -> Scalar:
         if not isinstance(b, Value) and b == 0:
             return a
         dtype = wider(dtype, "i32")
+        if exact := _exact(dtype):
+            return exact.shift(op, a, b, dtype)
         return emit(op, dtype, (cast(a, dtype), cast(b, dtype)))
     if not isinstance(a, Value):
         a, b = b, a
@@ -281,6 +306,14 @@ def _with_complex(value: Value, method: str, other: Any) -> Any:
     return NotImplemented
 
 
+def refuse_assignment(value: Any, *_: Any) -> NoReturn:
+    """Reading an array gives a value and no view, so an assignment to a part would be lost."""
+    raise kernel_error(
+        "a part of a number, vector or matrix cannot be assigned to; make a whole new one, as in "
+        "z[x] = fw.Complex(1.0, z[x].imag)"
+    )
+
+
 class Value(Node):
     """A number that is known only when the kernel runs."""
 
@@ -321,13 +354,8 @@ class Value(Node):
     def __invert__(self) -> Scalar:
         return self ^ {"bool": True, "u32": 2**32 - 1}.get(self.dtype, -1)
 
-    @property
-    def real(self) -> Value:
-        return self
-
-    @property
-    def imag(self) -> float:
-        return 0.0
+    real = property(lambda self: self, refuse_assignment)
+    imag = property(lambda self: 0.0 if self.dtype in FLOATS else 0, refuse_assignment)
 
     def conjugate(self) -> Value:
         return self
@@ -338,15 +366,27 @@ class Value(Node):
             "use fw.where(condition, a, b), fw.while_loop, & and |, or fw.minimum and fw.maximum"
         )
 
-    def __index__(self) -> NoReturn:
+    def __index__(self, *_: Any) -> NoReturn:
         raise kernel_error(
             "Python needs this number now, but it is known only when the kernel runs; use fw.fold "
             "for a loop, fw.pick or fw.Local for an index, fw.sqrt and the like for math's "
             "functions, or name the argument in @fw.kernel(static=...)"
         )
 
+    __round__ = __index__
+
     def __repr__(self) -> str:
         return f"<traced {self.dtype} from {self.location[0]}:{self.location[1]}>"
+
+
+class _Discrete(Value):
+    """An integer or a kernel's argument: the kinds of number that people look up in tables."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:
+        refuse_as_key()
+        return object.__hash__(self)
 
 
 _REAL_OPERANDS = (Value, *_NUMBERS)

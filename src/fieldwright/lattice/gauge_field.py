@@ -33,7 +33,7 @@ def project_links(x: fw.Site, mu: fw.Direction, U: Any) -> fw.Scalar:
     return fw.norm2(projected - link)
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def polar_projection(x: fw.Site, mu: fw.Direction, U: Any) -> tuple[fw.Scalar, fw.Scalar]:
     """Sums the squared changes, and counts the links that have no projection and so stay."""
     link = U[mu, x]

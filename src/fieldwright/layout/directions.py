@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from fieldwright.ir.checks import current_checks
+from fieldwright.ir.graph import refuse_as_key, wrapping
+from fieldwright.ir.ranges import Range
 from fieldwright.ir.values import Scalar, Value, select
 
 
@@ -60,7 +63,15 @@ class Direction:
     def __gt__(self, other: Any) -> Any:
         return self.index > getattr(other, "index", other)
 
+    def __le__(self, other: Any) -> Any:
+        return self.index <= getattr(other, "index", other)
+
+    def __ge__(self, other: Any) -> Any:
+        return self.index >= getattr(other, "index", other)
+
     def __hash__(self) -> int:
+        if isinstance(self.index, Value):
+            refuse_as_key()
         return hash(self._key)
 
     def __mul__(self, distance: Scalar) -> Step:
@@ -90,6 +101,19 @@ class Step:
     def __neg__(self) -> Step:
         return self * -1
 
+    def __eq__(self, other: Any) -> Any:
+        if not isinstance(other, Step | Direction):
+            return NotImplemented
+        other = other * 1
+        parallel = (self.direction == other.direction) | (self.distance == 0)
+        return parallel & (self.distance == other.distance)
+
+    def __ne__(self, other: Any) -> Any:
+        return (self == other) ^ True
+
+    def __hash__(self) -> int:
+        return hash((self.direction, self.distance))
+
 
 class Directions:
     """A Python `for` over these unrolls; `fw.fold` and `fw.sum_over` loop at run time."""
@@ -106,9 +130,17 @@ class Directions:
     def __getitem__(self, k: int) -> Direction:
         return self.at_run_time(range(len(self))[k])
 
+    @wrapping
     def at_run_time(self, k: Scalar) -> Direction:
         if self._after is None:
             return Direction(k, self._ndim)
-        index = self._after.index + (k + 1)
-        index = select(index < self._ndim, index, index - self._ndim)
+        onward = self._after.index + (k + 1)
+        index = select(onward < self._ndim, onward, onward - self._ndim)
+        if checks := current_checks():
+            checks.declare(index, self._wrapped_range, onward)
         return Direction(index, self._ndim, self._after, None if isinstance(k, Value) else k)
+
+    def _wrapped_range(self, onward: Range) -> Range:
+        if onward.low >= self._ndim:
+            return Range(onward.low - self._ndim, onward.high - self._ndim)
+        return Range(0, self._ndim - 1)

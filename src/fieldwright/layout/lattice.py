@@ -8,8 +8,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fieldwright.errors import FieldwrightError
-from fieldwright.ir.graph import kernel_error
-from fieldwright.ir.values import Scalar, cast
+from fieldwright.ir.checks import narrowed
+from fieldwright.ir.graph import kernel_error, wrapping
+from fieldwright.ir.values import Scalar, cast, dtype_of
 from fieldwright.layout.directions import Directions
 from fieldwright.layout.site import Site, extent
 from fieldwright.layout.split import Split, advice, grid_for, split_of
@@ -163,20 +164,25 @@ class Lattice(Domain):
         box = Window(tuple(start), tuple(b - a for a, b, _ in corners))
         return Domain(self.shape, _box=box, ranks=self.ranks, _has_edges=self._has_edges)
 
+    @wrapping
     def site(self, *coordinates: Scalar) -> Site:
         """In a kernel, the site at any coordinates, to be read. On a lattice they wrap around."""
         if len(coordinates) != len(self.shape):
             raise kernel_error(f"a site of {self} has {len(self.shape)} coordinates")
         if self._has_edges:
-            return Site(self.shape, tuple(cast(c, "i32") for c in coordinates), _has_edges=True)
-        wrapped = (cast(c, "i32") % extent(self.shape, axis) for axis, c in enumerate(coordinates))
+            place = tuple(narrowed(c, "a coordinate") for c in coordinates)
+            return Site(self.shape, place, _has_edges=True)
+        wrapped = []
+        for axis, c in enumerate(coordinates):
+            c = cast(c, "i64") if dtype_of(c) == "i64" else narrowed(c, "a coordinate")
+            wrapped.append(cast(c % extent(self.shape, axis), "i32"))
         return Site(self.shape, tuple(wrapped))
 
 
 class Grid(Lattice):
     """A lattice of up to three dimensions that ends at its edges, for wide stencils.
 
-    A read beyond an edge gives some other site's value. In an MPI job each rank computes a slab of
+    It is an error to use a value read beyond an edge. In an MPI job each rank computes a slab of
     the planes along the last axis, or with `ranks=1` all of them.
     """
 

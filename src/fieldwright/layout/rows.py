@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from fieldwright.ir.checks import declare_range
 from fieldwright.ir.graph import current_graph
 from fieldwright.ir.values import Scalar, Value, parameter, select
 from fieldwright.layout.lattice import Domain
@@ -114,7 +115,8 @@ class RowWalk(Walk):
                 active &= (at < stop) & (axis > 0 or at >= start)
             if size > 1 and not self._simd:
                 at = select(at < start, start, select(at < stop, at, stop - 1))
-            place[axis] = at
+            first = self.box.corner[axis]
+            place[axis] = declare_range(at, first, first + self.box.extents[axis])
         current_graph().active = active
         return place, 0
 

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
-from fieldwright.ir.graph import FLOATS, kernel_error
-from fieldwright.ir.values import Scalar, Value, dtype_of, parameter, select
+from fieldwright.ir.checks import declare_range, within
+from fieldwright.ir.graph import FLOATS, kernel_error, refuse_as_key, wrapping
+from fieldwright.ir.ranges import TYPE_RANGES, Range
+from fieldwright.ir.values import Scalar, Value, cast, dtype_of, parameter, select
 from fieldwright.layout.directions import Direction, Directions, Step
 
 #: The least and greatest value of a distance, or None if it is not known.
 Bounds = tuple[int, int] | None
+#: A few such steps from any site still fit 32 bits.
+MAX_STEP = 2**28
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +41,7 @@ class Site:
         return Directions(len(self.shape))
 
     @property
+    @wrapping
     def coordinates(self) -> tuple[Scalar, ...]:
         """The global coordinates, each from 0."""
         coordinates = []
@@ -43,10 +50,12 @@ class Site:
             moved = origin + distance
             if not self._has_edges:
                 moved = wrap(moved, extent(self.shape, axis), bounds)[0]
+                declare_range(moved, 0, self.shape[axis])
             coordinates.append(moved)
         return tuple(coordinates)
 
     @property
+    @wrapping
     def parity(self) -> Scalar:
         """0 on even sites and 1 on odd ones."""
         return sum(self.coordinates) & 1
@@ -68,15 +77,53 @@ class Site:
             step = step * 1
         if not isinstance(step, Step) or dtype_of(step.distance) in FLOATS:
             raise kernel_error("a site moves by a whole multiple of one of x.directions")
-        steps = {s.direction._key: s for s in self._steps}
-        if earlier := steps.get(step.direction._key):
-            step = Step(step.direction, earlier.distance + step.distance)
-        steps[step.direction._key] = step
+        step = self._within_dimensions(step)
+        steps, direction = {s.direction._key: s for s in self._steps}, step.direction
+        earlier = steps.get(direction._key)
+        distance = earlier.distance + step.distance if earlier else step.distance
+        steps[direction._key] = Step(direction, self._short(distance))
         moving = (s for s in steps.values() if isinstance(s.distance, Value) or s.distance)
         return replace(self, _steps=tuple(moving))
 
     def __sub__(self, step: Any) -> Site:
         return self.__add__(-step)
+
+    def __eq__(self, other: Any) -> Any:
+        """Whether the two are at one position, and in one member of the batch."""
+        if not isinstance(other, Site) or other.shape != self.shape:
+            raise kernel_error("a site can be compared only with another of the same lattice")
+        axes = sorted({*self._members, *other._members})
+        mine, theirs = ([*x.coordinates, *map(x.member, axes)] for x in (self, other))
+        return reduce(operator.and_, map(operator.eq, mine, theirs))
+
+    def __ne__(self, other: Any) -> Any:
+        return (self == other) ^ True
+
+    def __hash__(self) -> int:
+        refuse_as_key()
+        return id(self)
+
+    def _within_dimensions(self, step: Step) -> Step:
+        """A direction of a lattice with more dimensions may have no meaning here."""
+        ndim, axis = len(self.shape), step.direction.index
+        message = f"a site with {ndim} coordinates moves along a direction that it lacks"
+        if not isinstance(axis, Value) and axis >= ndim:
+            raise kernel_error(message)
+        if step.direction._ndim <= ndim:
+            return step
+        checked = within(axis, Range(0, ndim - 1), message)
+        # The distance takes over any fault, since in one dimension the axis is never looked at.
+        distance = step.distance if checked is axis else select(checked >= 0, step.distance, 0)
+        return Step(Direction(axis, ndim), distance)
+
+    def _short(self, distance: Scalar) -> Scalar:
+        longest = min(MAX_STEP, TYPE_RANGES["i32"].high - max(self.shape))
+        message = f"a site moves by more than {longest:,} steps; give coordinates to .site()"
+        if isinstance(distance, Value):
+            return cast(within(distance, Range(-longest, longest), message), "i32")
+        if abs(distance) > longest:
+            raise kernel_error(message)
+        return int(distance)
 
     def _steps_along(self, axis: int) -> list[Step]:
         """Those that may be."""

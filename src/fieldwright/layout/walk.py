@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fieldwright.errors import FieldwrightError
+from fieldwright.ir.checks import declare_range
 from fieldwright.ir.control import pick
 from fieldwright.ir.graph import LANE, TASK, current_graph, kernel_error
 from fieldwright.ir.values import Scalar, Value, emit, parameter, select
@@ -70,15 +71,16 @@ class Walk:
             plain = count == 4 and domain._has_links
             split = divmod if plain else lambda n, d: Divisor("directions", d).divmod(n)
             self._vector, index = split(self._vector, count)
-            self.index = Direction(index, count)
+            self.index = Direction(declare_range(index, 0, count), count)
         # An axis has one member until the formula turns out to depend on it.
         self.used_batch: dict[str, int] = {}
-        self._axes = {axis: Divisor(f"batch_{axis}", 1) for axis in batch}
+        self._axes = {axis: Divisor(f"batch_{axis}", 1, owner=("axis", axis)) for axis in batch}
         self._members = {}
         for axis, size in self._axes.items():
             self._vector, group = size.divmod(self._vector)
             copies = self._copies[axis]
             self._members[axis] = group if copies == 1 else group * copies + self.copy
+            declare_range(self._members[axis], 0, batch[axis])
 
         self._place, self._number = self._locate_in_window() if self._windowed else self._locate()
         pieces = zip(self._order.lane_strides, self._order.cuts, strict=True)
@@ -93,6 +95,8 @@ class Walk:
         ]
         origin = tuple(map(operator.add, self._local, self._corner))
         self.site = Site(domain.shape, origin, self.member)
+        for coordinate, limit in zip(origin, domain.shape, strict=True):
+            declare_range(coordinate, 0, limit)
 
     def _task(self) -> Scalar:
         return emit("task", "i32", depends=TASK)
@@ -155,9 +159,12 @@ class Walk:
             place[0] += self._second(place)
         return place, encode(place, extents)
 
-    def member(self, axis: str) -> Scalar:
+    def check_axis(self, axis: str) -> None:
         if axis not in self.batch:
             raise kernel_error(f"no argument of this kernel has a batch axis named {axis!r}")
+
+    def member(self, axis: str) -> Scalar:
+        self.check_axis(axis)
         self.used_batch[axis] = self.batch[axis]
         self._axes[axis].set(self.batch[axis] // self._copies[axis])
         return self._members[axis]

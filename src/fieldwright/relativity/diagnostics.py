@@ -29,7 +29,7 @@ _COMMON_WITHIN = 1.25
 _LEAST_POINTS_PER_WAVE = 6
 
 
-@fw.kernel(static="order")
+@fw.kernel(static="order", checked=False)
 def constraints(
     x: fw.Site, variables: Any, corners: Any, finer: tuple[Any, Frame], h: fw.Scalar, order: int
 ) -> fw.Vector:

@@ -14,7 +14,7 @@ from fieldwright.relativity.variables import Variables, parities, slots
 JET = ((), *((axis,) for axis in AXES), *PAIRS)
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def interpolate(
     x: fw.Site, slot: fw.Scalar, jets: Any, variables: Any, cells: Any, stencils: Any, signs: Any
 ) -> None:
@@ -37,7 +37,7 @@ def interpolate(
         jets[slot, n, x] = sign * value
 
 
-@fw.kernel(static="order")
+@fw.kernel(static="order", checked=False)
 def stencils_of_points(
     x: fw.Site, cells: Any, stencils: Any, places: Any, h: fw.Scalar, order: int
 ) -> None:
@@ -84,7 +84,7 @@ def at_point(jets: Any, x: fw.Site) -> Variables:
     return Variables(lambda slot, *axes: jets[slot, JET.index(axes), x], jets.indices[0])
 
 
-@fw.kernel(static="order")
+@fw.kernel(static="order", checked=False)
 def move_punctures(
     x: fw.Site,
     positions: Any,

@@ -20,7 +20,7 @@ _MERGE_CELLS = 2
 _JUMP_CELLS = 4
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def initial_data(
     x: fw.Site, state: Any, corners: Any, lower: Triple, h: Any, formula: Any, arguments: Any
 ) -> None:

@@ -91,7 +91,7 @@ def advect_and_step(x: fw.Site, stage: Stage, h: fw.Scalar, c: Coefficients, ord
     _step(x, stage, lambda n: advection(n) + (gauge()[n] if n in GAUGE else stored(n)))
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def sommerfeld_step(
     x: fw.Site, stage: Stage, frame: Frame, corners: Any, lower: Triple, h: fw.Scalar
 ) -> None:
@@ -120,7 +120,7 @@ def hold_ghosts(x: fw.Site, stages: tuple[Any, ...], start: Any, frame: Frame) -
     fw.when(frame.depth(x.coordinates) < -frame.buffers, partial(copy, stages, x, start, x))
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def mark_failures(
     x: fw.Site, marks: Any, variables: Any, corners: Any, lower: Triple, h: fw.Scalar, turn: Any
 ) -> None:

@@ -52,7 +52,7 @@ def restrict_along(x: fw.Site, target: Any, fine: Any, frame: Frame, axis: int, 
     _write_all(target, x, _along(fine, place, axis, weights(around(order), 0.5)))
 
 
-@fw.kernel(static="order")
+@fw.kernel(static="order", checked=False)
 def restrict(
     x: fw.Site,
     coarse: Any,
@@ -92,7 +92,7 @@ def _prolonged(
     return _along(source, list(map(operator.sub, place, starts)), axis, stencil)
 
 
-@fw.kernel(static="order")
+@fw.kernel(static="order", checked=False)
 def prolong_x(
     x: fw.Site, target: Any, coarse: Any, coarse_corners: Any, corners: Any, order: int
 ) -> None:
@@ -107,12 +107,12 @@ def _prolonged_again(x: fw.Site, source: Any, corners: Any, axis: int, order: in
     return _prolonged(x, source, starts, list(x.coordinates), corners, axis, order)
 
 
-@fw.kernel(static="order")
+@fw.kernel(static="order", checked=False)
 def prolong_y(x: fw.Site, target: Any, source: Any, corners: Any, order: int) -> None:
     _write_all(target, x, _prolonged_again(x, source, corners, 1, order))
 
 
-@fw.kernel(static="order")
+@fw.kernel(static="order", checked=False)
 def prolong_and_move(
     x: fw.Site,
     state: Any,
@@ -133,7 +133,7 @@ def prolong_and_move(
     )
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def follow_punctures(
     x: fw.Site, corners: Any, old_corners: Any, positions: Any, frame: Frame, lower: Triple, h: Any
 ) -> None:

@@ -20,7 +20,7 @@ def check_races(graph: Graph, walk: Walk) -> None:
     accesses = [
         node
         for node in all_nodes(graph.root)
-        if node.op in ("load", "store", "sum") and node.attr.memory.kind != "local"
+        if node.op in ("load", "store", "sum") and node.attr.place is not None
     ]
     # What tells apart the points that share a site.
     spread = {

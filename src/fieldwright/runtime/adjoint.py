@@ -131,7 +131,7 @@ class Adjoint:
     def _kernel(self, suffix: str, formula: Any) -> Kernel:
         formula.__name__ = f"{self.trace.graph.name}_{suffix}"
         formula.location = self.trace.graph.location
-        return Kernel(formula)
+        return Kernel(formula, checked=False)
 
     def _reach(self, node: Node) -> Domain:
         site, domain = node.attr.place.site, self.trace.walk.domain

@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from fieldwright.algebra.element import Element
 from fieldwright.backends.base import Backend
 from fieldwright.backends.registry import current_backend
 from fieldwright.errors import FieldwrightError
-from fieldwright.ir.functions import clamp_index, widen
+from fieldwright.ir.checks import safe_index
+from fieldwright.ir.functions import widen
 from fieldwright.ir.graph import FLOATS, DType, Memory, current_graph, kernel_error
-from fieldwright.ir.values import Scalar, cast, parameter
+from fieldwright.ir.values import Scalar, Value, cast, parameter
 from fieldwright.layout.directions import Direction
 from fieldwright.layout.site import Site
 from fieldwright.layout.walk import Walk
@@ -36,6 +38,13 @@ def checked_sizes(sizes: int | Sequence[int], what: str) -> tuple[int, ...]:
     if not all(isinstance(n, int | np.integer) and n >= 1 for n in checked):
         raise FieldwrightError(f"{what} must be positive integers, not {sizes}")
     return tuple(map(int, checked))
+
+
+def as_array(source: Any, dtype: Any, copy: bool | None) -> np.ndarray:
+    """NumPy's protocol for a field or a buffer, whose layout is that of no array."""
+    if copy is False:
+        raise ValueError(f"{source} becomes an array only as a copy")
+    return np.asarray(source.to_numpy(), dtype)
 
 
 class Storage:
@@ -71,6 +80,7 @@ class KernelArgument(ABC):
     ) -> None:
         """Make room for `each` numbers for every member of the batch, the last axis fastest."""
         self.backend, self.batch = backend or current_backend(), dict(batch or {})
+        self.backend._attach()
         sizes = checked_sizes(list(self.batch.values()), "the sizes of a batch")
         self._strides = {
             axis: each * math.prod(sizes[k + 1 :]) for k, axis in enumerate(self.batch)
@@ -78,7 +88,9 @@ class KernelArgument(ABC):
         self._array = self.backend._zeros(lead + each * math.prod(sizes), dtype)[lead:]
         # A view names its whole array and the members that it has picked from it.
         self._whole, self._whole_batch, self._picked = Storage(), self.batch, dict[str, int]()
-        state.backends.add(self.backend)
+        state.backends[self.backend] = None
+        if state.recording is not None:
+            state.recording._note_new(self)
 
     @property
     def nbytes(self) -> int:
@@ -129,22 +141,25 @@ class Handle:
         self._real: DType = source._real or current_graph().real
         current_graph().memories.append(memory)
 
-    def _place(self, site: Site | None, indices: Sequence[Any]) -> Place:
+    def _place(self, site: Site | None, indices: Sequence[Any], from_end: bool = True) -> Place:
         if len(indices) != len(self.indices):
             raise kernel_error(
                 f"`{self._memory.name}` takes {len(self.indices)} indices"
                 f"{' before the site' if site else ''}, not {len(indices)}"
             )
-        chosen = site._members if site else {}
+        chosen, name = site._members if site else {}, f"`{self._memory.name}`"
+        for axis in chosen if self.batch else ():
+            self._walk.check_axis(axis)
         members = [
-            _checked(chosen[axis], size)
+            _as_key(chosen[axis], size, f"the batch axis {axis!r} of {name}", from_end=False)
             if axis in chosen
             else Direction(self._walk.member(axis), size)
             for axis, size in self.batch.items()
         ]
         if (own := self._walk.index) and self._walk.domain._times:  # It is known to be in range.
             indices = [own if index is own.index else index for index in indices]
-        return Place(self, site, tuple(map(_checked, indices, self.indices)), tuple(members))
+        keys = [_as_key(k, n, name, from_end) for k, n in zip(indices, self.indices, strict=True)]
+        return Place(self, site, tuple(keys), tuple(members))
 
     def _address(self, place: Place) -> tuple[Any, ...]:
         """The arguments of `load`."""
@@ -165,12 +180,17 @@ class Handle:
     def __iter__(self) -> Any:
         raise kernel_error(f"`{self._memory.name}` is an array: index it to get a value")
 
+    def __eq__(self, other: object) -> Any:
+        return iter(self) if isinstance(other, Value | Number) else self is other
 
-def _checked(index: Any, size: int) -> Direction:
+    __hash__ = object.__hash__
+
+
+def _as_key(index: Any, size: int, name: str, from_end: bool) -> Direction:
     """Indices are kept as directions, which can tell when two of them must differ."""
     if isinstance(index, Direction) and index._ndim <= size:
         return index
     given = index.index if isinstance(index, Direction) else index
-    key = Direction(clamp_index(given, size), size)
+    key = Direction(safe_index(given, size, name, from_end), size)
     key._given = given
     return key

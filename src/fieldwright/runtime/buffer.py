@@ -12,12 +12,12 @@ from fieldwright.algebra.element import REAL, Element
 from fieldwright.backends.base import Backend
 from fieldwright.errors import FieldwrightError
 from fieldwright.ir.functions import widen
-from fieldwright.ir.graph import NUMPY_TYPES, Access, DType, Memory, kernel_error
+from fieldwright.ir.graph import NUMPY_TYPES, Access, DType, Memory, kernel_error, wrapping
 from fieldwright.ir.memory import accumulate, check_storable, load, store
 from fieldwright.ir.values import Scalar, parameter
 from fieldwright.layout.order import encode
 from fieldwright.layout.walk import Walk
-from fieldwright.runtime.argument import Handle, KernelArgument, Place, checked_sizes
+from fieldwright.runtime.argument import Handle, KernelArgument, Place, as_array, checked_sizes
 from fieldwright.runtime.timing import state
 
 MAX_SUM_SLOTS = 2**18
@@ -51,6 +51,7 @@ class Buffer(KernelArgument):
     def assign(self, values: Any) -> Buffer:
         """Fill it from a number or an array of shape (*batch, *shape, *element.shape)."""
         state.refuse_while_recording("fill a buffer from the host")
+        self.backend._attach()
         xp, array = self.backend._xp, self.backend._from_anywhere(values)
         shape = (*self.batch.values(), *self.shape, *self.element.shape)
         if array.shape not in ((), shape):
@@ -63,8 +64,12 @@ class Buffer(KernelArgument):
 
     def to_numpy(self) -> np.ndarray:
         state.refuse_while_recording("read a result")
+        self.backend._attach()
         stored = self.backend._to_host(self._array).copy()
         return self.element._expand(stored.reshape(*self.batch.values(), *self.shape, -1), np)  # type: ignore[no-any-return]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return as_array(self, dtype, copy)
 
     def __repr__(self) -> str:
         return f"Buffer({self.shape}, {self.element})"
@@ -78,9 +83,9 @@ class Buffer(KernelArgument):
 
 
 class BufferHandle(Handle):
-    def _locate(self, key: Any) -> tuple[Access, Scalar]:
+    def _locate(self, key: Any, from_end: bool = True) -> tuple[Access, Scalar]:
         indices = () if key is ... else key if isinstance(key, tuple) else (key,)
-        return self._address(self._place(None, indices))
+        return self._address(self._place(None, indices, from_end))
 
     def _address(self, place: Place) -> tuple[Access, Scalar]:
         memory = self._memory
@@ -91,9 +96,11 @@ class BufferHandle(Handle):
         position = encode([index.index for index in place.indices][::-1], sizes[::-1])
         return Access(memory, place), self._batch_offset(place) + widen(position) * memory.size
 
+    @wrapping
     def __getitem__(self, key: Any) -> Any:
         return self._assemble(load(*self._locate(key)))
 
+    @wrapping
     def __setitem__(self, key: Any, value: Any) -> None:
         if self._walk.domain.volume != 1 or max(self._walk.domain.ranks) > 1:
             raise kernel_error(
@@ -105,11 +112,12 @@ class BufferHandle(Handle):
         access, offset = self._locate(key)
         store(access, parts, offset)
 
+    @wrapping
     def add(self, value: Any, *index: Scalar) -> None:
         """Add `value` to the sum at `index`, which may differ from site to site."""
         if self._memory.dtype != "f64":
             raise kernel_error("sums go into real or complex buffers, which count exactly too")
         if self._memory.length > MAX_SUM_SLOTS:
             raise kernel_error(f"a buffer of sums holds at most {MAX_SUM_SLOTS:,} numbers")
-        access, offset = self._locate(index)
+        access, offset = self._locate(index, from_end=False)  # Underflow is not the last bin.
         accumulate(access, self.element._packing.split(value), offset)

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from fieldwright.backends.registry import current_backend, use
@@ -19,11 +20,12 @@ class Choices:
     offered: dict[str, Sequence[str]] = field(default_factory=dict, compare=False)
 
 
-_active = [Choices()]
+_UNTUNED = Choices()
+_active = ContextVar("choices", default=_UNTUNED)
 
 
 def active() -> Choices:
-    return _active[-1]
+    return _active.get()
 
 
 def choice(name: str, options: Sequence[str]) -> str:
@@ -35,7 +37,7 @@ def choice(name: str, options: Sequence[str]) -> str:
 
 @contextmanager
 def following(choices: Choices) -> Iterator[None]:
-    _active.append(choices)
+    token = _active.set(choices)
     try:
         backend = current_backend()
         if backend._narrower and choice("vector width", ["full", "half"]) == "half":
@@ -43,7 +45,7 @@ def following(choices: Choices) -> Iterator[None]:
         with use(backend):
             yield
     finally:
-        _active.pop()
+        _active.reset(token)
 
 
 def variant(signature: Hashable) -> str:

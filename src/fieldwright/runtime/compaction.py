@@ -17,7 +17,7 @@ _STEPS = 4
 _CHILDREN = 2**_STEPS
 
 
-@kernel
+@kernel(checked=False)
 def count_kept(x: Any, before: Any, finer: Any, lattice: Lattice) -> None:
     """A node of a tree: how many are kept below the children before each, and below all."""
     total = before[0, x] = 0
@@ -28,12 +28,12 @@ def count_kept(x: Any, before: Any, finer: Any, lattice: Lattice) -> None:
         total = before[k + 1, x] = total + where(child < lattice.volume, below, 0)
 
 
-@kernel
+@kernel(checked=False)
 def total_kept(x: Any, count: Any, root: Any) -> None:
     count[...] = root[_CHILDREN, x]
 
 
-@kernel
+@kernel(checked=False)
 def gather_kept(x: Any, kept: Any, values: Any, count: Any, levels: Any, lattice: Lattice) -> None:
     rank, node = x.coordinates[0], 0
     for before, nodes in levels:

@@ -23,7 +23,13 @@ from fieldwright.layout.rows import RowOrder
 from fieldwright.layout.walk import Walk
 from fieldwright.ranks import world
 from fieldwright.runtime import half
-from fieldwright.runtime.argument import Handle, KernelArgument, checked_sizes, precision_type
+from fieldwright.runtime.argument import (
+    Handle,
+    KernelArgument,
+    as_array,
+    checked_sizes,
+    precision_type,
+)
 from fieldwright.runtime.choices import choice
 from fieldwright.runtime.field_handle import FieldHandle
 from fieldwright.runtime.grid_handle import GridHandle
@@ -69,6 +75,8 @@ class Field(KernelArgument):
                 f"a field lives on a lattice, its links or a parity, not {domain}"
             )
         backend = backend or current_backend()
+        if max(domain.ranks) > 1:
+            backend._match_other_ranks()
         self.domain, self.element, self._ghosts = domain, element, operator.index(ghosts)
         self.precision, self.storage, self.layout = precision, storage or precision, layout
         #: The ranges of the indices before the site, starting with the direction on links.
@@ -150,6 +158,8 @@ class Field(KernelArgument):
                 raise FieldwrightError(f"cannot copy {source} into {self}")
             if source.backend is self.backend:
                 copy_field(self.domain.sites, self, source)
+            elif list(source.batch) != list(self.batch):  # Axes go by name, as in a kernel.
+                self.assign(source.like(backend=self.backend).assign(source))
             else:
                 for start, stop in self.pieces():
                     self.write_sites(start, source.read_sites(start, stop))
@@ -174,6 +184,9 @@ class Field(KernelArgument):
         In an MPI job all ranks must ask, and each gets the whole lattice.
         """
         return self.backend._to_host(self._to_array())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return as_array(self, dtype, copy)
 
     def to_cupy(self) -> Any:
         """As `to_numpy`. On the cuda back end the numbers never leave the device."""
@@ -273,6 +286,7 @@ class Field(KernelArgument):
     def _slots(self, start: int, stop: int, write: bool = False) -> Iterator[tuple[Any, ...]]:
         """For each member: its memory by blocks, which sites of the range it has, and where."""
         state.refuse_while_recording("move a field to or from an array")
+        self.backend._attach()
         (coordinates, present), parity = self._block_coordinates(start, stop), self.domain.parity
         if parity is not None:
             present = present & (sum(coordinates, sum(self.domain._split.origin)) % 2 == parity)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from fieldwright.ir.graph import Access, Memory, current_graph, kernel_error
+from fieldwright.ir.graph import Access, Memory, current_graph, kernel_error, wrapping
 from fieldwright.ir.memory import check_storable, load, store
 from fieldwright.ir.values import Scalar, cast, parameter, select
 from fieldwright.layout.halo import HaloOrder
@@ -35,6 +35,7 @@ class FieldHandle(Handle):
             )
             current_graph().memories.append(self._halo)
 
+    @wrapping
     def __getitem__(self, key: Any) -> Any:
         parts = load(*self._locate(key))
         if self._is_half:
@@ -42,6 +43,7 @@ class FieldHandle(Handle):
             return self.element._packing.assemble([cast(x, self._real) for x in numbers])
         return self._assemble(parts)
 
+    @wrapping
     def __setitem__(self, key: Any, value: Any) -> None:
         access, offset, stride, _ = self._locate(key)
         if not access.place.site._is_own:

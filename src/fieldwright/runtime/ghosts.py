@@ -11,13 +11,13 @@ from fieldwright.runtime.field import Field
 from fieldwright.runtime.kernel import kernel
 
 
-@kernel(static=("axis", "depth", "signs"))
+@kernel(static=("axis", "depth", "signs"), checked=False)
 def reflect_ghosts(x: Site, field: Any, axis: int, depth: int, signs: tuple[int, ...]) -> None:
     image = x + (2 * (depth - x.coordinates[axis]) - 1) * x.directions[axis]
     _copy(x, field, replace(image, _outside_within=2 * depth - 1), signs)
 
 
-@kernel(static=("axis", "distance"))
+@kernel(static=("axis", "distance"), checked=False)
 def wrap_ghosts(x: Site, field: Any, axis: int, distance: int) -> None:
     image = x + distance * x.directions[axis]
     _copy(x, field, replace(image, _outside_within=abs(distance)), [1])

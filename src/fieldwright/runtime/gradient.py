@@ -11,6 +11,8 @@ import numpy as np
 
 from fieldwright.algebra.element import REAL
 from fieldwright.errors import FieldwrightError
+from fieldwright.ir.checks import Mode
+from fieldwright.ir.environment import Environment
 from fieldwright.ir.graph import Memory
 from fieldwright.layout.lattice import ONCE, Domain
 from fieldwright.layout.schedule import Schedule
@@ -20,7 +22,8 @@ from fieldwright.runtime.buffer import Buffer
 from fieldwright.runtime.field import Field
 from fieldwright.runtime.kernel import BoundKernel, kernel
 from fieldwright.runtime.places import for_each_place, read, write
-from fieldwright.runtime.sequence import Recording, record, recording_into, unrecorded
+from fieldwright.runtime.sequence import Recording, record, recording_into
+from fieldwright.runtime.timing import unrecorded
 from fieldwright.runtime.tracing import Trace
 
 
@@ -110,14 +113,16 @@ class _Tape(Recording):
 
     def _finish(self) -> None:
         """It is read, and never replayed."""
+        self._clear_scratch()
 
 
 class Gradient:
     """The derivative of `function(*arrays)` with respect to those fields or buffers.
 
     The function launches kernels. It returns a real sum: what kernels return, added and scaled, or
-    buffers of sums, whose entries all count. It runs once, to be recorded. Each call of the
-    gradient replays what it needs of that, and gives G with d(sum) = sum Re tr(G^H d(array)).
+    buffers of sums, whose entries all count. It runs once, to be recorded, and again if a Python
+    variable that it reads has changed. Each call of the gradient replays what it needs of that, and
+    gives G with d(sum) = sum Re tr(G^H d(array)).
     """
 
     def __init__(self, function: Callable[..., Any], *arrays: Field | Buffer) -> None:
@@ -125,17 +130,28 @@ class Gradient:
             raise FieldwrightError(
                 "a gradient is with respect to real or complex fields or buffers"
             )
+        self._function, self._arrays = function, arrays
+        self._results: tuple[Any, ...] = ()
+        self._record()
+
+    def _record(self) -> None:
         with unrecorded():
             with recording_into(_Tape()) as tape:
-                terms = _terms(function(*arrays))
-            chain = _Chain([step for _, step in tape._steps], arrays)
-            with record() as self._backward:
-                self._results = chain.backward(terms)
-            with record() as self._forward:
-                chain.forward(self._forward)
+                terms = _terms(self._function(*self._arrays))
+            chain = _Chain([step for _, step in tape._steps], self._arrays)
+            with record() as backward:
+                results = chain.backward(terms)
+                for given, new in zip(self._results, results, strict=False):
+                    copy_numbers(_everywhere(given), given, new)  # The caller may hold on to it.
+            with record() as forward:
+                chain.forward(forward)
+        self._forward, self._backward, self._results = forward, backward, self._results or results
+        self._environment = Environment([self._function])
 
     def __call__(self) -> Any:
         """A field or buffer, or a tuple of several. The next call overwrites them."""
+        if self._environment.has_changed():
+            self._record()
         self._forward()
         self._backward()
         return self._results if len(self._results) > 1 else self._results[0]
@@ -156,8 +172,9 @@ def _adjoint_of(bound: BoundKernel) -> Adjoint:
     compiled = bound._compiled
     if (domain := bound._domain) not in compiled.adjoints:
         # Traced again, since a schedule may have merged the members of a batch.
+        mode = Mode.WIDE if compiled.mode is Mode.GUARDED else None
         compiled.adjoints[domain] = Adjoint(
-            Trace(compiled.formula, domain, bound._arguments, compiled.backend, Schedule())
+            Trace(compiled.formula, domain, bound._arguments, compiled.backend, Schedule(), mode)
         )
     return compiled.adjoints[domain]  # type: ignore[no-any-return]
 
@@ -202,11 +219,18 @@ class _Chain:
         return tuple(map(self._gradient, self._sources))
 
     def forward(self, recording: Recording) -> None:
-        """Leaves out the kernels whose results neither the way back nor a host step can need."""
+        """Leaves out the kernels whose results neither the way back nor a host step can need.
+
+        Those that may report a fault stay, since their adjoints report none.
+        """
         kept, everything = set(), False
         for step in reversed(self._steps):
             everything = everything or not isinstance(step, _Step)
-            if everything or any(a._whole in self._needed for a in step.writes.values()):
+            if (
+                everything
+                or step.bound._fault
+                or any(a._whole in self._needed for a in step.writes.values())
+            ):
                 kept.add(id(step))
                 self._needed |= {a._whole for a in getattr(step, "reads", {}).values()}
         for step in self._steps:
@@ -271,17 +295,16 @@ class _Chain:
             if any(other._whole is array._whole for other in later.writes.values()):
                 saved = self._saved[later]
                 if array._identity() not in saved:
-                    saved[array._identity()] = array.like(), array
+                    with unrecorded():
+                        saved[array._identity()] = array.like(), array
                 return saved[array._identity()][0]
         return array
 
     def _new(self, array: Any) -> Any:
         """Room for the slopes of a whole array. It holds anything."""
-        new = (
-            array.like(batch=array._whole_batch, storage=None)
-            if isinstance(array, Field)
-            else array.like()
-        )
+        with unrecorded():
+            is_field = isinstance(array, Field)
+            new = array.like(batch=array._whole_batch, storage=None) if is_field else array.like()
         spare = self._spare[new._signature()]
         return spare.pop() if spare else new
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from fieldwright.ir.checks import clamp_index, current_checks
 from fieldwright.ir.control import pick
-from fieldwright.ir.functions import clamp_index, widen
-from fieldwright.ir.graph import Access, Memory, current_graph, kernel_error
+from fieldwright.ir.functions import widen
+from fieldwright.ir.graph import Access, Memory, current_graph, kernel_error, wrapping
 from fieldwright.ir.memory import check_storable, load, store
+from fieldwright.ir.ranges import Range
 from fieldwright.ir.values import Scalar, Value, cast, parameter
 from fieldwright.layout.directions import Direction
 from fieldwright.layout.order import encode
@@ -22,6 +25,10 @@ from fieldwright.runtime.argument import Handle, Place
 _MOST_VECTORS = 2
 #: Just beyond the reach of the usual stencils.
 _ROWS_AHEAD = 4
+
+
+def _is_below(limit: int, coordinate: Range) -> bool:
+    return coordinate.lies_in(Range(0, limit - 1))
 
 
 class GridHandle(Handle):
@@ -37,6 +44,7 @@ class GridHandle(Handle):
         self._streams: set[Any] = set()
         self._foremost: dict[Any, tuple[Any, Access]] = {}
 
+    @wrapping
     def __getitem__(self, key: Any) -> Any:
         place = self._place_of(key)
         site, walk, access = place.site, self._walk, self._access(place)
@@ -47,7 +55,7 @@ class GridHandle(Handle):
             return self._assemble(load(access, self._near(place, distances), self._pitch))
         x, *rest = site.coordinates
         row = self._row_start(place, [self._clamped(c, axis) for axis, c in enumerate(rest, 1)])
-        index = self._index(place)
+        row, index = self._faulty_beyond_edges(row, (x, *rest)), self._index(place)
         lanes = walk._simd and not getattr(row + index, "varying", False) and spread(x, walk.width)
         if not lanes or lanes.span >= _MOST_VECTORS * walk.width:
             each = self._clamped(x, 0) + (walk._lane >> walk.width if walk._simd else 0)
@@ -60,6 +68,7 @@ class GridHandle(Handle):
             vectors.append(self._assemble(load(access, row + start + index, self._pitch, turn)))
         return pick(lane // walk.width, vectors)
 
+    @wrapping
     def __setitem__(self, key: Any, value: Any) -> None:
         place, name = self._place_of(key), self._memory.name
         assert place.site is not None
@@ -74,6 +83,19 @@ class GridHandle(Handle):
         check_storable(parts, self._memory, "")
         offset = self._near(place, [0] * len(place.site.shape))
         store(self._access(place), parts, offset, self._pitch)
+
+    def _faulty_beyond_edges(self, offset: Scalar, coordinates: Sequence[Scalar]) -> Scalar:
+        checks, shape, beyond = current_checks(), self.domain.shape, False
+        for axis, c in enumerate(coordinates):
+            if checks and checks.needs_guard(partial(_is_below, shape[axis]), c):
+                beyond = beyond | (c < 0) | (c >= extent(shape, axis))
+        if checks is None or beyond is False:
+            return offset
+        message = (
+            f"`{self._memory.name}` is read beyond the edge of its grid; run the kernel on a box "
+            "that leaves room, or guard the read with fw.where"
+        )
+        return checks.mark(offset, beyond, message)
 
     def _place_of(self, key: Any) -> Place:
         *indices, site = key if isinstance(key, tuple) else (key,)

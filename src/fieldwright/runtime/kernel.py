@@ -8,18 +8,22 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial, update_wrapper
 from typing import Any, overload
 
-from fieldwright.backends.base import Launch
-from fieldwright.errors import FieldwrightError
+from fieldwright.backends.base import Backend, Launch
+from fieldwright.errors import FieldwrightError, KernelError
 from fieldwright.ir.graph import is_tracing, kernel_error, walk
 from fieldwright.layout.lattice import Domain
+from fieldwright.ranks import world
 from fieldwright.runtime.buffer import Buffer
 from fieldwright.runtime.choices import active, variant
 from fieldwright.runtime.plan import Plan
 from fieldwright.runtime.slabs import SlabWork, is_in_slabs
 from fieldwright.runtime.teamwork import Teamwork
-from fieldwright.runtime.timing import KernelFacts, state, timed
-from fieldwright.runtime.tracing import Arguments, Specialisation
-from fieldwright.runtime.tuning import tuned
+from fieldwright.runtime.timing import KernelFacts, state
+from fieldwright.runtime.tracing import Arguments
+from fieldwright.runtime.variants import Variants
+
+#: How many kinds of arguments a kernel stays compiled for. Each new lambda or static number is one.
+MAX_KINDS = 256
 
 
 class Kernel:
@@ -30,13 +34,17 @@ class Kernel:
     """
 
     def __init__(
-        self, formula: Callable[..., Any], static: Sequence[str] = (), tune: bool = False
+        self,
+        formula: Callable[..., Any],
+        static: Sequence[str] = (),
+        tune: bool = False,
+        checked: bool = True,
     ) -> None:
-        self.formula, self._tune = formula, tune
+        self.formula, self._options = formula, {"tune": tune, "checked": checked}
         update_wrapper(self, formula)
         self._signature = inspect.signature(formula)
         self._static = tuple(static)
-        self._compiled: dict[Hashable, Specialisation] = {}
+        self._compiled: dict[Hashable, Variants] = {}
         parameters = self._signature.parameters
         if any(
             p.kind not in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters.values()
@@ -46,7 +54,7 @@ class Kernel:
             raise kernel_error(f"kernel {formula.__name__} has no argument `{min(unknown)}`")
 
     def __call__(self, domain: Domain, /, *args: Any, **kwargs: Any) -> Any:
-        return self.bind(domain, *args, **kwargs)()
+        return self.bind(domain, *args, **kwargs)._run_or_record()
 
     def bind(self, domain: Domain, /, *args: Any, **kwargs: Any) -> BoundKernel:
         """Compile if need be and fix the arguments, for launches with almost no overhead."""
@@ -59,19 +67,26 @@ class Kernel:
                 f"not a {type(domain).__name__}"
             )
         arguments = Arguments(name, self._named(domain, args, kwargs), self._static)
-        backend = arguments.backend()
+        return self._bound(domain, arguments, arguments.backend())
+
+    def _bound(self, domain: Domain, arguments: Arguments, backend: Backend) -> BoundKernel:
+        name = self.formula.__name__
+        backend._attach()
         signature, chosen = arguments.signature_on(domain), active().schedules.get(name)
         key = backend, chosen, signature
-        if (compiled := self._compiled.get(key)) is None:
-            with timed(state.region.children["compile"]):
-                build = partial(Specialisation, self.formula, domain, arguments, backend)
-                if chosen and (schedule := dict(chosen).get(variant(signature))):
-                    compiled = build(schedule)
-                else:
-                    plain = build(backend._schedule(sum(a.nbytes for _, a in arguments.arrays)))
-                    compiled = tuned(plain, domain, arguments, build) if self._tune else plain
-            self._compiled[key] = compiled
-        bound = BoundKernel(compiled, domain, arguments)
+        try:
+            variants = self._compiled.get(key)
+        except TypeError as error:
+            raise FieldwrightError(
+                f"{name}: a constant argument must be hashable, as a tuple is; found {error}"
+            ) from None
+        if variants is None or variants.is_stale(arguments):
+            schedule = dict(chosen).get(variant(signature)) if chosen else None
+            variants = Variants(self.formula, domain, arguments, backend, schedule, **self._options)
+            self._compiled[key] = variants
+            for oldest in list(self._compiled)[:-MAX_KINDS]:
+                self._compiled.pop(oldest, None)
+        bound = BoundKernel(self, variants, domain, arguments)
         state.region.kernels[bound._facts]  # So that a profile knows of it even if it never runs.
         return bound
 
@@ -97,7 +112,10 @@ class Kernel:
 class BoundKernel:
     """A kernel with its domain and arguments. Calling it launches it."""
 
-    def __init__(self, compiled: Specialisation, domain: Domain, arguments: Arguments) -> None:
+    def __init__(
+        self, kernel: Kernel, variants: Variants, domain: Domain, arguments: Arguments
+    ) -> None:
+        compiled = variants.for_call(domain, arguments)
         named = list(zip(arguments.arrays, compiled.memories, strict=False))
         for ((name, array), memory), ((other_name, other), _) in itertools.permutations(named, 2):
             if memory.written and array._overlaps(other):
@@ -106,8 +124,12 @@ class BoundKernel:
                     f"and shares memory with `{other_name}`"
                 )
         self._compiled, self._domain, self._arguments = compiled, domain, arguments
+        self._kernel, self._environment = kernel, variants.environment
+        #: What runs in its place since a Python variable that the formula reads has changed.
+        self._successor: BoundKernel | None = None
         self._results: list[Buffer] = compiled.result_buffers()
         plan = Plan(compiled, domain, arguments, self._results)
+        self._fault = self._results.pop() if compiled.reports_faults else None
         self._facts = plan.facts
         #: If ranks must work together, this runs in place of a first step.
         self._teamwork: Callable[[], None] | None = None
@@ -147,23 +169,47 @@ class BoundKernel:
         return self._facts.bytes
 
     def __call__(self) -> Any:
+        latest = self._successor or self
+        if latest._environment.has_changed():
+            # A recording that holds this one keeps the values with which it was made.
+            backend = self._compiled.backend
+            latest = self._successor = self._kernel._bound(self._domain, self._arguments, backend)
+        return latest._run_or_record()
+
+    def _run_or_record(self) -> Any:
         if state.recording is not None:
             results = state.recording._results_of(self) if self._results else []
             state.recording._append(self)
         else:
-            if self._teamwork:
-                self._teamwork()
-            for storage in self._changes:
-                storage.changed()
-            for facts, launch in self._steps:
-                tally = state.region.kernels[facts]
-                tally.calls += 1
-                launch.run(tally)
+            self._run()
             sums = (buffer.to_numpy() for buffer in self._results)
             results = [total if total.ndim else total.item() for total in sums]
         if not results:
             return None
         return tuple(results) if self._compiled.returns_tuple else results[0]
+
+    def _run(self) -> None:
+        self._compiled.backend._attach()
+        if self._teamwork:
+            self._teamwork()
+        for storage in self._changes:
+            storage.changed()
+        tallies = state.region.kernels
+        for facts, launch in self._steps:
+            tally = tallies[facts]
+            tally.calls += 1
+            launch.run(tally)
+        if self._fault and (error := self._error()):
+            raise error
+
+    def _error(self) -> KernelError | None:
+        """That of a fault reported since this was last asked. It waits for the device."""
+        assert self._fault
+        if code := int(self._compiled.backend._to_host(self._fault._array)[0]):
+            self._fault.assign(0)
+        if max(self._domain.ranks) > 1:
+            code = max(world.gather(code))
+        return kernel_error(*self._compiled.graph.faults.meanings[code]) if code else None
 
     def _read(self) -> list[Any]:
         """The arguments that it loads from."""
@@ -176,7 +222,7 @@ class BoundKernel:
 def kernel(formula: Callable[..., Any], /) -> Kernel: ...
 @overload
 def kernel(
-    *, static: str | Sequence[str] = (), tune: bool = False
+    *, static: str | Sequence[str] = (), tune: bool = False, checked: bool = True
 ) -> Callable[[Callable[..., Any]], Kernel]: ...
 def kernel(
     formula: Callable[..., Any] | None = None,
@@ -184,10 +230,14 @@ def kernel(
     *,
     static: str | Sequence[str] = (),
     tune: bool = False,
+    checked: bool = True,
 ) -> Any:
     """Make a formula a kernel. Numbers are run-time arguments, except those named in `static`.
 
     With `tune`, schedules are tried when it first runs on a large domain, and the best is kept.
+    With `checked=False` the formula vouches that its indices are in range, its divisors not zero
+    and its integers within 32 bits, so that it never gets guards. FIELDWRIGHT_CHECK=all tests that.
     """
     names = [static] if isinstance(static, str) else static
-    return Kernel(formula, names, tune) if formula else partial(Kernel, static=names, tune=tune)
+    decorate = partial(Kernel, static=names, tune=tune, checked=checked)
+    return decorate(formula) if formula else decorate

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fieldwright.ir.control import fold
+from fieldwright.ir.graph import wrapping
 from fieldwright.ir.memory import load, store
 from fieldwright.ir.values import Scalar
 from fieldwright.layout.directions import Direction
@@ -30,10 +31,12 @@ def for_each_place(array: Any, x: Site, body: Callable[[Place], Any]) -> None:
     for_each(sizes, visit)
 
 
+@wrapping
 def read(place: Place) -> list[Any]:
     return load(*place.handle._address(place))
 
 
+@wrapping
 def write(place: Place, numbers: Sequence[Scalar]) -> None:
     access, *address = place.handle._address(place)
     store(access, numbers, *address[:2])

@@ -11,10 +11,12 @@ import numpy as np
 from fieldwright.algebra.element import INTEGER
 from fieldwright.backends.base import Backend
 from fieldwright.errors import FieldwrightError
+from fieldwright.ir.checks import within
 from fieldwright.ir.functions import widen
-from fieldwright.ir.graph import current_graph, kernel_error
+from fieldwright.ir.graph import FLOATS, current_graph, kernel_error, wrapping
 from fieldwright.ir.memory import Local
-from fieldwright.ir.values import Scalar, cast, parameter, select
+from fieldwright.ir.ranges import TYPE_RANGES
+from fieldwright.ir.values import Scalar, cast, dtype_of, parameter, select
 from fieldwright.layout.lattice import ONCE
 from fieldwright.layout.order import encode
 from fieldwright.layout.site import extent
@@ -27,7 +29,7 @@ from fieldwright.runtime.philox import box_muller, philox, to_uniform
 _MEMBER_BITS = 24
 
 
-@kernel
+@kernel(checked=False)
 def advance_random(x: Any, state: Any) -> None:
     state[2] += 1
 
@@ -67,6 +69,14 @@ class Random(KernelArgument):
         return [advance_random.bind(ONCE, self._state)]
 
 
+def _word(n: Scalar) -> Scalar:
+    """A larger number would repeat the draws of a smaller."""
+    message = "the number and series of an event are integers from 0 to below 2^32"
+    if dtype_of(n) in FLOATS:
+        raise kernel_error(message)
+    return cast(within(n, TYPE_RANGES["u32"], message), "u32")
+
+
 class RandomHandle:
     """The numbers of one site, direction and batch member."""
 
@@ -76,10 +86,11 @@ class RandomHandle:
         self._draws = Local([0])
         self._event: tuple[Scalar, Scalar] | None = None
 
+    @wrapping
     def of_event(self, number: Scalar, series: Scalar = 0) -> RandomHandle:
         """The numbers of one event of a series, which are the same at any site and launch."""
         handle = RandomHandle(self._state, self._walk)
-        handle._event = cast(number, "u32"), cast(series, "u32")
+        handle._event = _word(number), _word(series)
         return handle
 
     def uniform(self, count: int | None = None) -> Any:
@@ -94,6 +105,7 @@ class RandomHandle:
         numbers = self._draw(count, box_muller)
         return numbers[0] if count is None else numbers
 
+    @wrapping
     def _draw(self, count: int | None, transform: Any) -> list[Scalar]:
         count = 1 if count is None else count
         key0, key1, launch = (cast(self._state[k], "u32") for k in range(3))
@@ -117,7 +129,8 @@ class RandomHandle:
         site = encode(coordinates, [extent(shape, axis) for axis in range(len(shape))])
         member = 0
         for axis, size in sorted(walk.batch.items()):
-            member = member * parameter(f"batch_{axis}_members", "i32", size) + walk.member(axis)
+            members = parameter(f"batch_{axis}_members", "i32", size, owner=axis)
+            member = member * members + walk.member(axis)
         if walk.index is not None:
             member = member * walk.index._ndim + walk.index.index
         if walk.repeats > 2**_MEMBER_BITS:

@@ -52,7 +52,9 @@ class Outcome:
 class _Contest:
     def __init__(self, compiled: Specialisation, domain: Domain, arguments: Arguments) -> None:
         self._best, self._backend = compiled, compiled.backend
-        self._build = partial(Specialisation, compiled.formula, domain, arguments, self._backend)
+        self._build = partial(
+            Specialisation, compiled.formula, domain, arguments, self._backend, mode=compiled.mode
+        )
         self._can_tile = len(domain.shape) == 4
         self._trials = Trials(compiled, domain, arguments)
         self._launch = self._trials.launch(compiled)

@@ -15,6 +15,7 @@ import numpy as np
 from fieldwright.backends.base import Backend
 from fieldwright.errors import FieldwrightError
 from fieldwright.runtime.kernel import BoundKernel
+from fieldwright.runtime.scratch import clearing
 from fieldwright.runtime.timing import Region, state
 
 _Path = tuple[str, ...]
@@ -40,14 +41,19 @@ class _Segment:
         rows = {key: row for row, key in enumerate(self._calls)}
         self._row_of_step = np.array([rows[step[:2]] for step in steps], dtype=int)
         self._changes = {storage for _, bound in kernels for storage in bound._changes}
+        self._guarded = [bound for _, bound in kernels if bound._fault]
         backend, launches = backends.pop(), [launch for _, _, launch in steps]
+        self._backend = backend
         # The tuner's launches run Python, so they go one by one.
         self._replay = (Backend if state.watcher else type(backend))._sequence(backend, launches)
 
     def __call__(self, root: Region) -> None:
+        self._backend._attach()
         self._replay(partial(self._account, root))
         for storage in self._changes:
             storage.changed()
+        if errors := [error for bound in self._guarded if (error := bound._error())]:
+            raise errors[0]
 
     def _account(self, root: Region, seconds: np.ndarray) -> None:
         totals = np.bincount(self._row_of_step, seconds).tolist()
@@ -81,12 +87,25 @@ class Recording:
 
     def __init__(self) -> None:
         self._steps: list[tuple[_Path, Any]] = []
+        #: The arrays made while recording, each with the number of steps before it.
+        self._new_arrays: list[tuple[int, _Path, Any]] = []
         self._path: _Path = ()
         self._visits: Counter[_Path] = Counter()
         self._parts: list[Callable[[Region], None]] | None = None
 
     def _append(self, step: Callable[[], Any]) -> None:
         self._steps.append((self._path, step))
+
+    def _note_new(self, array: Any) -> None:
+        self._new_arrays.append((len(self._steps), self._path, array))
+
+    def _clear_scratch(self) -> None:
+        """Let each replay zero an array at the place where it was made, if it is scratch."""
+        steps = [step for _, step in self._steps]
+        while self._new_arrays:
+            position, path, array = self._new_arrays.pop()
+            if bound := clearing(array, steps[position:]):
+                self._steps.insert(position, (path, bound))
 
     def _results_of(self, bound: BoundKernel) -> Any:
         state.refuse_while_recording(f"take the result of {bound._facts.name}")
@@ -100,17 +119,24 @@ class Recording:
 
     def _finish(self) -> None:
         self._parts = []
+        if self._new_arrays:  # What is scratch shows only at the first replay.
+            return
         for launched, run in itertools.groupby(
             self._steps, lambda s: isinstance(s[1], BoundKernel) and not s[1]._teamwork
         ):
-            steps = list(run)
-            self._parts += (
-                [_Segment(steps)] if launched else [partial(_run_on_host, *s) for s in steps]
-            )
+            if launched:
+                self._parts.append(_Segment(list(run)))
+                continue
+            for path, step in run:
+                function = step._run if isinstance(step, BoundKernel) else step
+                self._parts.append(partial(_run_on_host, path, function))
 
     def __call__(self) -> None:
         if self._parts is None:
             raise FieldwrightError("a sequence can be replayed only after its recording has ended")
+        if self._new_arrays:
+            self._clear_scratch()
+            self._finish()
         if (outer := state.recording) is not None:
             outer._steps += [(outer._path + path, step) for path, step in self._steps]
             outer._visits.update({outer._path + path: n for path, n in self._visits.items()})
@@ -124,7 +150,9 @@ class Recording:
 def record() -> AbstractContextManager[Recording]:
     """Record the kernels called in this block, without running them.
 
-    Python numbers among their arguments are fixed now. Buffers and random streams stay live.
+    Python numbers are fixed now, those that a formula reads from variables too. Buffers and random
+    streams stay live. A field or buffer that is made and written in the block starts each replay
+    at zero, unless it is filled before the first.
     """
     return recording_into(Recording())
 
@@ -149,13 +177,3 @@ def host_step(function: Callable[[], Any]) -> None:
         function()
     else:
         state.recording._append(partial(function))
-
-
-@contextmanager
-def unrecorded() -> Iterator[None]:
-    """Run this block now even if a sequence is being recorded: for set-up that is done once."""
-    recording, state.recording = state.recording, None
-    try:
-        yield
-    finally:
-        state.recording = recording

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from fieldwright.backends.base import Backend, Executable, Tally
 from fieldwright.errors import FieldwrightError
@@ -49,17 +50,39 @@ class Region(Tally):
             yield from inner.descendants()
 
 
-class _State:
+class _Forgetful(defaultdict[Any, Any]):
+    """It gives a new value for each key, and keeps none."""
+
+    def __missing__(self, key: Any) -> Any:
+        return self.default_factory()  # type: ignore[misc]
+
+
+class _Unwatched(Region):
+    """Outside any profile nothing is kept, so that dropped kernels are freed."""
+
     def __init__(self) -> None:
-        self.region = Region()
+        super().__init__()
+        self.children, self.kernels = _Forgetful(lambda: self), _Forgetful(Tally)
+
+
+class _State(threading.local):
+    """Each thread has its own."""
+
+    #: Those on which any thread has made an array.
+    backends: ClassVar[dict[Backend, None]] = {}
+
+    def __init__(self) -> None:
+        self.region: Region = _Unwatched()
         #: The sequence being recorded, if any. Kernels are then listed and not launched.
         self.recording: Any = None
         #: While `fieldwright tune` searches: what each launch is handed to.
         self.watcher: Any = None
-        self.backends: set[Backend] = set()
+
+    def usable_backends(self) -> list[Backend]:
+        return [backend for backend in list(self.backends) if not backend._is_lost_to_fork]
 
     def synchronise(self) -> None:
-        for backend in self.backends:
+        for backend in self.usable_backends():
             backend.synchronise()
 
     def refuse_while_recording(self, what: str) -> None:
@@ -88,6 +111,23 @@ def timed(inner: Region) -> Iterator[None]:
 
 
 @contextmanager
+def unrecorded() -> Iterator[None]:
+    """Run this block now even if a sequence is being recorded: for set-up that is done once."""
+    recording, state.recording = state.recording, None
+    try:
+        yield
+    finally:
+        state.recording = recording
+
+
+@contextmanager
+def set_up(name: str) -> Iterator[None]:
+    """A region of the profile that is no part of any recording."""
+    with unrecorded(), timed(state.region.children[name]):
+        yield
+
+
+@contextmanager
 def waiting(name: str) -> Iterator[None]:
     """For other ranks. The device goes on working."""
     inner, begin = state.region.children[name], time.perf_counter()
@@ -108,7 +148,7 @@ def region(name: str) -> Iterator[None]:
             yield
         return
     with ExitStack() as ranges:
-        for backend in state.backends:
+        for backend in state.usable_backends():
             ranges.enter_context(backend._range(name))
         with timed(state.region.children[name]):
             yield

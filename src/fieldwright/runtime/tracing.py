@@ -5,18 +5,22 @@ from __future__ import annotations
 import dataclasses
 import enum
 import types
+import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fieldwright.algebra.complex import Complex
-from fieldwright.algebra.element import REAL, Element
-from fieldwright.backends.base import Backend
+from fieldwright.algebra.element import INTEGER, REAL, Element
+from fieldwright.backends.base import Backend, Executable
 from fieldwright.backends.registry import current_backend
 from fieldwright.errors import FieldwrightError
+from fieldwright.ir.checks import Checks, Mode, declare_range
 from fieldwright.ir.counts import count_flops
 from fieldwright.ir.graph import DType, Graph, Memory, Node, call_formula, definition_location
+from fieldwright.ir.integers import in_formula
 from fieldwright.ir.jam import jam
 from fieldwright.ir.packing import packing_of
 from fieldwright.ir.passes import finish
@@ -30,11 +34,14 @@ from fieldwright.runtime.accesses import check_races, compulsory_bytes
 from fieldwright.runtime.argument import KernelArgument
 from fieldwright.runtime.buffer import Buffer
 from fieldwright.runtime.reaches import Reaches
-from fieldwright.runtime.timing import KernelFacts
+from fieldwright.runtime.timing import KernelFacts, unrecorded
 
-_CONSTANTS = (str, bool, type(None), Element, Domain, enum.Enum, types.FunctionType)
+_CONSTANTS = (str, bool, np.bool_, type(None), Element, Domain, enum.Enum, types.FunctionType)
 #: Builds an argument's traced form from the handles of the arrays and the nodes of the numbers.
 _Rebuild = Callable[[Sequence[Any], Sequence[Any]], Any]
+_MAX_FACTS = 64
+#: Kernels that are made again and again share their facts, so a profile does not grow with them.
+_known_facts: weakref.WeakValueDictionary[Hashable, KernelFacts] = weakref.WeakValueDictionary()
 
 
 class Arguments:
@@ -45,6 +52,7 @@ class Arguments:
         self.arrays: list[tuple[str, KernelArgument]] = []
         self._positions: dict[Hashable, int] = {}
         self.numbers: list[tuple[str, Any]] = []
+        self.constants: list[Any] = []
         self.signature: list[Any] = []
         self.rebuilds = [
             self._constant(value) if name in static else self._sort(name, value)
@@ -52,6 +60,7 @@ class Arguments:
         ]
 
     def _constant(self, value: Any) -> _Rebuild:
+        self.constants.append(value)
         self.signature.append((type(value), value))
         return lambda handles, nodes: value
 
@@ -67,15 +76,21 @@ class Arguments:
         if isinstance(value, _CONSTANTS) or frozen:
             return self._constant(value)
         if isinstance(value, int | float | np.integer | np.floating):
-            n = len(self.numbers)
+            n, dtype = len(self.numbers), _number_type(value, "f64")
+            if dtype == "i64" and not -(2**63) <= int(value) < 2**63:
+                raise FieldwrightError(
+                    f"{self._kernel}: the integer `{name}` does not fit 64 bits; give it as a float"
+                )
             self.numbers.append((name, value))
-            self.signature.append(_number_type(value, "f64"))
+            self.signature.append(dtype)
             return lambda handles, nodes: nodes[n]
         if isinstance(value, Direction):
             ndim = value._ndim
-            return self._composite(
-                name, (Direction, ndim), [value.index], lambda p: Direction(p[0], ndim)
-            )
+
+            def direction(parts: list[Any]) -> Direction:
+                return Direction(declare_range(parts[0], 0, ndim), ndim)
+
+            return self._composite(name, (Direction, ndim), [value.index], direction)
         if isinstance(value, complex | np.complexfloating):
             return self._composite(name, complex, [value.real, value.imag], lambda p: Complex(*p))
         if isinstance(value, tuple | list):
@@ -121,6 +136,16 @@ class Arguments:
                     )
         return batch
 
+    def order_of_axes(self) -> list[str]:
+        """All batch axes, in the order that each argument has them. If two differ, the first."""
+        order: list[str] = []
+        for axes in (list(array.batch) for _, array in self.arrays):
+            for k, axis in enumerate(axes):
+                following = [order.index(later) for later in axes[k + 1 :] if later in order]
+                if axis not in order:
+                    order.insert(min(following, default=len(order)), axis)
+        return order
+
 
 def _number_type(number: Any, real: DType) -> DType:
     if isinstance(number, float | np.floating):
@@ -129,7 +154,10 @@ def _number_type(number: Any, real: DType) -> DType:
 
 
 class Trace:
-    """The checked graph of a formula for one domain and one signature. It holds on to no field."""
+    """The graph of a formula for one domain and one signature. It holds on to no field.
+
+    `mode` says how it is checked, and None that the formula vouches for its indices and integers.
+    """
 
     #: A derivative needs the same kinds of loop on all back ends.
     _tasks_branch = False
@@ -141,10 +169,11 @@ class Trace:
         arguments: Arguments,
         backend: Backend,
         schedule: Schedule,
+        mode: Mode | None = None,
     ) -> None:
         reals = {array._real for _, array in arguments.arrays}
         real: DType = "f32" if "f32" in reals and "f64" not in reals else "f64"
-        self.formula, self.backend, self.schedule = formula, backend, schedule
+        self.formula, self.backend, self.schedule, self.mode = formula, backend, schedule, mode
         try:
             self._trace(domain, arguments, real, windowed=False)
         except NeedsWindow:
@@ -152,7 +181,8 @@ class Trace:
 
     def _trace(self, domain: Domain, arguments: Arguments, real: DType, windowed: bool) -> None:
         formula, backend = self.formula, self.backend
-        self.graph = Graph(formula.__name__, real, definition_location(formula))
+        checks = Checks(self.mode) if self.mode else None
+        self.graph = Graph(formula.__name__, real, definition_location(formula), checks)
         #: The element and batch of each sum that the formula returns.
         self.results: list[tuple[Element, dict[str, int]]] = []
         self.graph.tasks_branch = self._tasks_branch and backend._width(real) > 1
@@ -160,36 +190,54 @@ class Trace:
             launch = domain, backend._width(real), backend._simd, arguments.batch(), self.schedule
             walk = RowWalk(*launch) if domain._has_edges else Walk(*launch, windowed)
             handles = [array._handle(name, walk) for name, array in arguments.arrays]
-            self.numbers = [parameter(n, _number_type(x, real)) for n, x in arguments.numbers]
+            # Each has an owner of its own, so its name may be that of any other parameter.
+            self.numbers = [
+                parameter(name, _number_type(x, real), owner=("argument", k))
+                for k, (name, x) in enumerate(arguments.numbers)
+            ]
             point: list[Any] = [walk.site]
             if walk.index is not None:
                 point.append(walk.index if domain._has_links else walk.index.index)
             rest = [rebuild(handles, self.numbers) for rebuild in arguments.rebuilds]
-            returned = call_formula(formula, *point, *rest)
+            with in_formula():
+                returned = call_formula(formula, *point, *rest)
             self.returns_tuple = isinstance(returned, tuple)
             if returned is not None:
-                handles += self._sum(returned if self.returns_tuple else (returned,), walk)
+                values = returned if self.returns_tuple else (returned,)
+                handles += self._sum(values, walk, arguments.order_of_axes())
         self.memories: list[Memory] = [handle._memory for handle in handles]
+        #: Whether its last memory is one in which it reports a fault.
+        self.reports_faults = bool(self.graph.faults and self.graph.faults.memory.written)
+        if self.reports_faults:
+            self.memories.append(self.graph.faults.memory)
+            self.graph.memories.append(self.graph.faults.memory)
         finish(self.graph)
         check_races(self.graph, walk)
         self.walk, self.handles = walk, handles
 
-    def _sum(self, values: tuple[Any, ...], walk: Walk) -> list[Any]:
-        self.results = [(_element_of(value), dict(walk.used_batch)) for value in values]
-        handles = [buffer._handle("result", walk) for buffer in self.result_buffers()]
+    def _sum(self, values: tuple[Any, ...], walk: Walk, axes: list[str]) -> list[Any]:
+        batch = {axis: walk.used_batch[axis] for axis in axes if axis in walk.used_batch}
+        self.results = [(_element_of(value), batch) for value in values]
+        handles = [buffer._handle("result", walk) for buffer in self._buffers(self.results)]
         for handle, value in zip(handles, values, strict=True):
             handle.add(value)
         return handles
 
     def result_buffers(self) -> list[Buffer]:
-        return [
-            Buffer((), element, batch=batch, backend=self.backend)
-            for element, batch in self.results
-        ]
+        """New ones for its sums, and then one for the code of a fault if it reports any."""
+        return self._buffers(
+            [*self.results, (INTEGER, {})] if self.reports_faults else self.results
+        )
+
+    def _buffers(self, kinds: Sequence[tuple[Element, dict[str, int]]]) -> list[Buffer]:
+        if not kinds:
+            return []
+        with unrecorded():
+            return [Buffer((), kind, batch=batch, backend=self.backend) for kind, batch in kinds]
 
 
 class Specialisation(Trace):
-    """A trace, counted and compiled."""
+    """A trace that is counted, and compiled when it is first needed."""
 
     _tasks_branch = True
 
@@ -200,8 +248,9 @@ class Specialisation(Trace):
         arguments: Arguments,
         backend: Backend,
         schedule: Schedule,
+        mode: Mode | None = None,
     ) -> None:
-        super().__init__(formula, domain, arguments, backend, schedule)
+        super().__init__(formula, domain, arguments, backend, schedule, mode)
         walk = self.walk
         self.points = domain._sites_per_rank * walk.repeats
         self.first_batch_size = walk.used_batch.get(next(iter(walk.batch), ""), 1)
@@ -212,7 +261,10 @@ class Specialisation(Trace):
         self.reaches = Reaches(self.graph, walk, self.numbers)
         if schedule.members > 1:
             jam(self.graph, walk.copy, schedule.members)
-        self.executable = backend._build(self.graph, schedule)
+
+    @cached_property
+    def executable(self) -> Executable:
+        return self.backend._build(self.graph, self.schedule)
 
     def inputs(
         self, arguments: Arguments, results: list[Buffer]
@@ -225,8 +277,10 @@ class Specialisation(Trace):
     def facts(self, parameters: Mapping[Node, Any]) -> KernelFacts:
         flops = self.points * int(self._flops.total(parameters))
         if flops not in self._facts:
+            if len(self._facts) >= _MAX_FACTS:  # A loop's length may be new in each call.
+                self._facts = {}
             graph, executable = self.graph, self.executable
-            self._facts[flops] = KernelFacts(
+            facts = KernelFacts(
                 graph.name,
                 graph.location,
                 self.backend,
@@ -239,6 +293,9 @@ class Specialisation(Trace):
                 self._flops.by_line(parameters),
                 executable,
             )
+            sizes = flops, self._bytes, self.points
+            key = graph.location, self.backend, self.schedule, executable.source, sizes
+            self._facts[flops] = _known_facts.setdefault(key, facts)
         return self._facts[flops]
 
 

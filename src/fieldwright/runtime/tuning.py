@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
-import sys
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -13,6 +12,7 @@ from functools import partial
 from fieldwright.backends.base import Tally
 from fieldwright.backends.cache import cached
 from fieldwright.backends.registry import current_backend
+from fieldwright.files import log
 from fieldwright.ir.jam import can_jam
 from fieldwright.layout.lattice import Domain
 from fieldwright.layout.schedule import Schedule
@@ -46,7 +46,7 @@ def _best_schedule(
         return plain.schedule
 
     def search() -> bytes:
-        print(f"tuning {plain.graph.name} for this size, once", file=sys.stderr)
+        log(f"tuning {plain.graph.name} for this size, once")
         best = plain
 
         def best_so_far() -> Schedule:
@@ -95,7 +95,7 @@ def fastest(name: str, rivals: Mapping[str, Callable[[], tuple[Callable[[], obje
         return min(times[1:]) / items
 
     def search() -> bytes:
-        print(f"tuning {name}, once", file=sys.stderr)
+        log(f"tuning {name}, once")
         return min(rivals, key=seconds_for_an_item).encode()
 
     key = json.dumps([name, list(rivals), backend.describe(), __version__])

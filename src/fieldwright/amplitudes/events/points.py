@@ -56,13 +56,13 @@ class Couplings(NamedTuple):
     beyond: Any
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def number_trials(x: fw.Site, number: Any, span: Any) -> None:
     own = span[0] + x.coordinates[0]
     number[x] = fw.where(own < span[1], own, -1)
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def make_points(
     x: fw.Site, out: Points, random: Any, series: Any, collision: Collision, slots: Any, space: Any
 ) -> None:
@@ -92,7 +92,7 @@ def make_points(
     out.log_x[0, x], out.log_x[1, x] = fw.log(s / S) / 2 + y, fw.log(s / S) / 2 - y
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def queue_points(x: fw.Site, queue: Any, trials: Any, kept: Any, places: Any, lattice: Any) -> None:
     """The first `places[0]` events stay, and those kept follow, from number `places[1]` on."""
     stays, rank = x.coordinates[0] < places[0], x.coordinates[0] - places[0] + places[1]
@@ -106,7 +106,7 @@ def queue_points(x: fw.Site, queue: Any, trials: Any, kept: Any, places: Any, la
             target[*k, x] = fw.where(stays, target[*k, x], new)
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def phase_space_weight(
     x: fw.Site, factor: Any, points: Points, collision: Collision, slots: Any, space: Any
 ) -> None:
@@ -136,7 +136,7 @@ def _luminosity(partons: Any, members: Any, r: fw.Scalar) -> tuple[fw.Scalar, fw
     return fw.where(term(member) < 0, -total, total), member
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def scales_and_partons(
     x: fw.Site, out: Couplings, alpha_s: Any, points: Points, random: Any, series: Any,
     scales: Any, factor: fw.Scalar, coupling: Any, densities: Any, flavours: Any, members: Any,

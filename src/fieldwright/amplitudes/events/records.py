@@ -28,7 +28,7 @@ def _by_share(count: int, share: Callable[[fw.Scalar], fw.Scalar], r: fw.Scalar)
     return fw.fold(count, step, (0.0, 0))[1]
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def complete_events(
     x: fw.Site, labels: Any, numbers: Any, points: Any, couplings: Any, alpha_s: Any,
     details: Any, is_leading: Any, members: Any, random: Any, series: Any,

@@ -39,7 +39,7 @@ def event_weights(
     sums.add(fw.Vector(Sums(w, w * w, abs(w), *counts, abs(w) * couplings.beyond[x])))
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def weights_by_slot(x: fw.Site, sums: Any, weights: Any, slots: Any) -> None:
     moments = fw.Vector([abs(weights[x]), weights[x] ** 2])
     for k in range(slots.indices[0]):
@@ -66,7 +66,7 @@ def weight_at_poles(
     total.add(fw.where(distance < _AT_POLE, abs(weights[x]), 0))
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def weight_spectrum(x: fw.Site, sums: Any, weights: Any, mean: Any) -> None:
     """The count and the sum in each bin. The first and the last also have all beyond them."""
     octaves = fw.log(fw.maximum(2 * abs(weights[x]) / mean[...], 1)) / math.log(2)
@@ -74,7 +74,7 @@ def weight_spectrum(x: fw.Site, sums: Any, weights: Any, mean: Any) -> None:
     sums.add(fw.Vector([1.0, abs(weights[x])]), fw.integer(place))
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def fill_histograms(
     x: fw.Site, sums: Any, weights: Any, points: Any, member: Any, members: Any, random: Any,
     series: Any, histograms: Any,
@@ -91,7 +91,7 @@ def fill_histograms(
         sums.add(fw.Vector([weights[x], weights[x] ** 2]), slot)
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def hit_or_miss(
     x: fw.Site,
     hits: Any,

@@ -4,7 +4,7 @@ from collections import Counter
 from importlib.resources import files
 
 from fieldwright.backends.cfamily import FUSED, OPERATORS, TYPEDEFS, Renderer
-from fieldwright.ir.graph import Block, Graph, Node
+from fieldwright.ir.graph import Block, Graph, Memory, Node
 from fieldwright.ir.pressure import repeated_reads, with_few_values
 from fieldwright.layout.schedule import Schedule
 
@@ -12,6 +12,8 @@ _PRELUDE = files(__package__).joinpath("prelude.h").read_text()
 _COMPARISONS = ("lt", "le", "eq", "ne")
 #: A field that is read as one stream is prefetched 4 KiB ahead. More would leave the first cache.
 _MAX_AHEAD_BITS = 8 * 4096
+#: A worker thread's stack may have as little as 2 MiB, whatever the shell's limit is.
+_MAX_STACK_BITS = 8 * 2**18
 
 
 class CpuRenderer(Renderer):
@@ -59,6 +61,16 @@ class CpuRenderer(Renderer):
             for name in (self.names[memory] for memory in self.sums):
                 partial = f"(f64v *)p->{name}_partial, p->{name}_slots"
                 self.write(f"fw_total(p->{name}, {partial}, p->chunks);")
+
+    def local_arrays(self, arrays: list[Memory]) -> None:
+        if self.lanes * sum(m.length * int(m.dtype[1:]) for m in arrays) <= _MAX_STACK_BITS:
+            return super().local_arrays(arrays)
+        for memory in arrays:
+            ctype, name = self.type(memory.dtype, True), memory.name
+            self.write(f"static __thread {ctype} {name}_storage[{memory.length}];")
+            # The address is looked up once, and not at each use.
+            self.write(f'{ctype} *restrict {name} = {name}_storage; __asm__("" : "+r"({name}));')
+        return None
 
     def block(self, block: Block) -> None:
         order = with_few_values(block.nodes)

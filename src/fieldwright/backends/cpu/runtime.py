@@ -6,6 +6,7 @@ import ctypes
 import os
 import platform
 import re
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -57,6 +58,30 @@ void fw_replay(int count, void (**kernels)(void *), void **parameters, double *s
 """
 
 
+class _Team:
+    """OpenMP's threads do not survive a fork, and a child would wait for them for ever."""
+
+    def __init__(self) -> None:
+        self._is_used = self._is_lost = False
+        self._launches: weakref.WeakSet[_CpuLaunch] = weakref.WeakSet()
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    def join(self, launch: _CpuLaunch, threads: int) -> None:
+        """Let a launch run on several threads, unless this process has lost them."""
+        if not self._is_lost:
+            self._is_used, launch.block["threads"] = True, threads
+            self._launches.add(launch)
+
+    def _after_fork(self) -> None:
+        self._is_lost = self._is_used
+        for launch in self._launches:
+            launch.block["threads"] = 1
+
+
+_team = _Team()
+_unload = ctypes.CDLL(None).dlclose
+
+
 class CpuBackend(Backend):
     name = "cpu"
     _simd = True
@@ -106,6 +131,9 @@ class CpuBackend(Backend):
     def _width(self, real: DType) -> int:
         return self._vector_bytes // (8 if real == "f64" else 4)
 
+    def _limit_width(self, lanes: int) -> None:
+        self._vector_bytes = 8 * lanes
+
     def _build(self, graph: Graph, schedule: Schedule) -> Executable:
         renderer = CpuRenderer(
             graph, self._width(graph.real), schedule, self._compiler.vector_registers
@@ -148,7 +176,7 @@ class CpuBackend(Backend):
         seconds = np.zeros(len(launches))
         arguments = len(launches), kernels, parameters, ctypes.c_void_p(seconds.ctypes.data)
 
-        def replay(report: Callable[[np.ndarray], None]) -> None:
+        def replay(report: Callable[[np.ndarray], None], keep_alive: Any = launches) -> None:
             self._library.fw_replay(*arguments)
             report(seconds)
 
@@ -160,7 +188,9 @@ class _CpuExecutable(Executable):
         self, backend: CpuBackend, renderer: CpuRenderer, source: str, library: ctypes.CDLL
     ) -> None:
         self._backend, self._renderer, self.source = backend, renderer, source
-        self._function = library.fw_launch
+        self._library, self._function = library, library.fw_launch
+        # A process may map only some thousand libraries, so that of a dropped kernel must go.
+        weakref.finalize(library, _unload, ctypes.c_void_p(library._handle)).atexit = False
         self._function.restype = None
 
     def guided(self, train: Callable[[Executable], None]) -> Executable:
@@ -179,7 +209,6 @@ class _CpuExecutable(Executable):
             memory: self._backend._zeros(chunks * arrays[memory].size * renderer.lanes, np.float64)
             for memory in renderer.sums
         }
-        threaded = chunks > 1 and tasks * renderer.graph.node_count >= _MIN_THREADED_WORK
         block = renderer.parameter_block(
             {**parameters, **{memory: array.ctypes.data for memory, array in arrays.items()}},
             {
@@ -188,15 +217,18 @@ class _CpuExecutable(Executable):
             },
             tasks=tasks,
             chunks=chunks,
-            threads=self._backend.threads if threaded else 1,
         )
-        return _CpuLaunch(self._function, block, keep_alive=(arrays, partials))
+        launch = _CpuLaunch(self._function, block, keep_alive=(arrays, partials, self))
+        is_long = chunks > 1 and tasks * renderer.graph.node_count >= _MIN_THREADED_WORK
+        if is_long and self._backend.threads > 1:
+            _team.join(launch, self._backend.threads)
+        return launch
 
 
 class _CpuLaunch(Launch):
     def __init__(self, function: Any, block: np.ndarray, keep_alive: Any) -> None:
         self.function, self.parameters = function, ctypes.c_void_p(block.ctypes.data)
-        self._keep_alive = block, keep_alive
+        self.block, self._keep_alive = block, keep_alive
 
     def start(self) -> None:
         self.function(self.parameters)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -52,7 +53,12 @@ class CudaBackend(GpuBackend):
         except RuntimeError as error:
             raise BackendUnavailable(f"the cuda back end found no usable GPU: {error}") from error
         super().__init__()
-        self._xp = cupy
+        self._xp, self._device = cupy, cupy.cuda.Device()
+
+    def _attach(self) -> None:
+        super()._attach()
+        if threading.current_thread() is not threading.main_thread():
+            self._device.use()  # Each new thread starts on the first GPU.
 
     def describe(self) -> dict[str, Any]:
         cuda = self._xp.cuda

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class _Interpreted(Executable):
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
 
-    @property
+    @cached_property
     def source(self) -> str:  # type: ignore[override]
         return "\n".join([f"kernel {self._graph.name}:", *_listing(self._graph.root, "  ")])
 

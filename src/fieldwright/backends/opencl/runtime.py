@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import threading
 import uuid
 import warnings
 from dataclasses import replace
@@ -61,6 +62,8 @@ class OpenClBackend(QueueBackend):
         self._context = cl.Context([device])
         timed = cl.command_queue_properties.PROFILING_ENABLE
         self._queue = cl.CommandQueue(self._context, properties=timed)
+        #: A kernel object holds its arguments, and all threads share it.
+        self._launching = threading.Lock()
         self._is_nvidia = "cl_nv_compiler_options" in device.extensions
         self.threads = 1 if self.is_gpu else device.max_compute_units
 
@@ -101,16 +104,19 @@ class OpenClBackend(QueueBackend):
         return float(event.profile.end - event.profile.start) * 1e-9
 
     def _enqueue(self, kernel: Any, groups: int, size: int, *arguments: Any) -> Any:
-        for position, argument in enumerate(arguments):
-            kernel.set_arg(position, argument)
-        event = self._cl.enqueue_nd_range_kernel(self._queue, kernel, (groups * size,), (size,))
+        with self._launching:
+            for position, argument in enumerate(arguments):
+                kernel.set_arg(position, argument)
+            event = self._cl.enqueue_nd_range_kernel(self._queue, kernel, (groups * size,), (size,))
         self._queue.flush()
         return event
 
     def _build(self, graph: Graph, schedule: Schedule) -> Executable:
         if not self._is_nvidia:
             schedule = replace(schedule, streaming=False, streaming_stores=False)
-        return _OpenClExecutable(self, OpenClRenderer(graph, schedule))
+        return _OpenClExecutable(
+            self, OpenClRenderer(graph, self._within_the_stack(graph, schedule))
+        )
 
     def _program(self, name: str, source: str, registers: int) -> tuple[Any, str]:
         """And the compiler's log."""

@@ -104,7 +104,7 @@ class SyclBackend(QueueBackend):
         return self._call(self._library.fw_seconds, event, gives=ctypes.c_double)  # type: ignore[no-any-return]
 
     def _build(self, graph: Graph, schedule: Schedule) -> Executable:
-        return _SyclExecutable(self, SyclRenderer(graph, schedule))
+        return _SyclExecutable(self, SyclRenderer(graph, self._within_the_stack(graph, schedule)))
 
 
 def _address(array: DeviceArray) -> int:

@@ -37,7 +37,7 @@ def bicgstab_direction(x: fw.Site, p: Any, r: Any, Ap: Any, beta: Any, omega: An
     p[x] = r[x] + beta[...] * (p[x] - omega[...] * Ap[x])
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def bicgstab_alpha(x: fw.Site, minus: Any, count: Any, overlap: Any, sums: Any, goal: Any) -> None:
     running = sums[0] > goal[...]
     minus[...] = -ratio(fw.Complex(sums[1], sums[2]), overlap[...], running)

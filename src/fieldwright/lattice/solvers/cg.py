@@ -24,7 +24,7 @@ def cg_direction(x: fw.Site, p: Any, r: Any, sums: Any, previous: Any) -> None:
     p[x] = r[x] + cg_beta(sums, previous) * p[x]
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def cg_step_length(
     x: fw.Site, step: Any, previous: Any, count: Any, sums: Any, energy: Any, goal: Any
 ) -> None:

@@ -10,7 +10,7 @@ import fieldwright as fw
 _MAX_STEPS = 20_000
 
 
-@fw.kernel
+@fw.kernel(checked=False)
 def keep_cg_step(x: fw.Site, steps: Any, step: Any, count: Any) -> None:
     place = fw.where(step[0] != 0, fw.minimum(count[...], _MAX_STEPS + 1), 0)
     steps[place, 0], steps[place, 1] = step[0], step[1]

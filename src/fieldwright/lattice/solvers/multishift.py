@@ -57,18 +57,19 @@ class _ShiftedIteration(CGIteration):
     ) -> None:
         self._lanczos = lanczos
         self.solutions = r.like(batch={"shift": len(shifts), **r.batch})
+        self._directions, self._steps = self.solutions.like(), scalars(self.solutions, shape=3)
         self._state = scalars(self.solutions, shape=3).assign(1.0)
         self._excess = per_member(shifts - shifts.min(), {"shift": len(shifts)}, r.backend)
         super().__init__(A.shifted(shifts.min()) if shifts.min() else A, r.like(), r, goal)
 
     def _take_step(self) -> None:
-        steps = scalars(self.solutions, shape=3)
+        steps = self._steps
         shifted_steps(
             fw.ONCE, steps, self._state, self.step, self._excess, self.previous, self.goal
         )
         if self._lanczos:
             self._lanczos.follow(self.step, self.count)
-        shifted_update(self.A.domain, self.solutions, self.solutions.like(), self.r, steps)
+        shifted_update(self.A.domain, self.solutions, self._directions, self.r, steps)
         super()._take_step()
 
 

@@ -102,7 +102,8 @@ class Operator(ABC):
         """A temporary field, which is kept until one with another batch is asked for."""
         key = domain, number
         if key not in self._scratches or self._scratches[key].batch != like.batch:
-            self._scratches[key] = like.like(domain=domain, **self._format.options)
+            with fw.unrecorded():  # Its users overwrite it, so no replay needs to clear it.
+                self._scratches[key] = like.like(domain=domain, **self._format.options)
         return self._scratches[key]
 
 
