@@ -7,9 +7,9 @@ SYCL ?= $(CURDIR)/.sycl
 
 .PHONY: run test test-portable test-sycl validate lint
 
-# An Sp(4) HMC with its profile, in a new folder each time.
+# An Sp(4) HMC with its profile, in a new folder each time. It needs no extra, so it takes the CPU.
 run: $(VENV)/.package
-	$(BIN)/fieldwright run examples/sp4_hmc.toml --out out/sp4-$$(date +%Y%m%d-%H%M%S)
+	FIELDWRIGHT_BACKEND=$${FIELDWRIGHT_BACKEND:-cpu} $(BIN)/fieldwright run examples/sp4_hmc.toml --out out/sp4-$$(date +%Y%m%d-%H%M%S)
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto --maxprocesses 8 -k "not ($(PORTABLE))"
