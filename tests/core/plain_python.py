@@ -30,7 +30,7 @@ class Run:
         self.values = {name: array.copy() for name, array in values.items()}
         #: The largest integer so far, and the largest real number, which sets the rounding errors.
         self.largest_integer, self.scale = 0, 1.0
-        self.members, self.has_summed = {}, False
+        self.members = {}
 
     def failed(self, what):
         if self.stand_in is None:
@@ -218,14 +218,20 @@ class Array:
 
     def __getitem__(self, key):
         try:
-            return self.values[self._place(key)].item()
+            value = self.values[self._place(key)].item()
         except (IndexError, OverflowError) as error:
             return self.values.dtype.type(self.run.failed(error)).item()
+        if not isinstance(value, int):  # `+=` rounds to the size of what was there.
+            self.run.scale = max(self.run.scale, abs(value))
+        return value
 
     def __setitem__(self, key, value):
         if self.values.dtype.kind == "i" and not -(2**31) <= value < 2**31:
             raise Fault(f"{value} is stored in 32 bits")
-        self.values[self._place(key)] = value
+        try:
+            self.values[self._place(key)] = value
+        except (IndexError, OverflowError) as error:
+            raise Fault(error) from None
 
     def add(self, value, index):
         if not 0 <= index < self.kind.indices[0]:

@@ -105,6 +105,7 @@ def _add_arrays(case, rng, data):
     add("out", "real", case.batch, own)
     add("count", "integer", case.batch, own)
     add("wave", "complex", case.batch, own)
+    add("slots", "real", case.batch, (*own, LENGTH))
     add("f", "real", dict(axes[::-1]))
     add("g", "real", {}, (LENGTH,))
     add("n", "integer", dict(axes[:1]))
@@ -384,9 +385,10 @@ class _Writer:
                     f"count[{self.own}] += {self.integer(depth)}{' % 1000003' * (not self.dares())}"
                 ),
                 lambda: f"wave[{self.own}] = {self.complex(depth)}",
+                lambda: f"slots[{self.own[:-1]}{self.index(1)}, x] += {self.real(1)}",
                 lambda: f"{rng.choice(self.names['local'])}[{self.index(1)}] = {self.real(1)}",
             ]
-            return [self.choose(*targets[: 3 + bool(self.names["local"])])]
+            return [self.choose(*targets[: 4 + bool(self.names["local"])])]
 
         def summed():
             return [f"bins.add({self.real(1)}, {self.index(depth, BINS, 0)})"]

@@ -16,7 +16,7 @@ import fieldwright as fw
 
 ELEMENTS = {"i": fw.INTEGER, "f": fw.REAL, "c": fw.COMPLEX}
 TOLERANCES = {"double": 1e-13, "single": 1e-4}
-OUTPUTS = "out", "count", "wave", "bins"
+OUTPUTS = "out", "count", "wave", "slots", "bins"
 LONG_RUN, BLOCK = int(os.environ.get("FIELDWRIGHT_TEST_FORMULAS", 10_000)), 50
 
 
@@ -45,7 +45,8 @@ def assert_as_in_python(case, run, totals, found_totals, found):
     rounding = TOLERANCES[case.precision] * run.scale
     terms = run.values["out"].size
     assert np.array_equal(found["count"], run.values["count"])
-    for name, allowed in ("out", rounding), ("wave", rounding), ("bins", rounding * terms):
+    for name in "out", "wave", "slots", "bins":
+        allowed = rounding * terms if name == "bins" else rounding
         assert np.abs(found[name] - run.values[name]).max() <= allowed, name
     assert np.shape(found_totals) == totals.shape
     assert np.abs(found_totals - totals).max() <= rounding * terms
