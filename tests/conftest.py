@@ -8,6 +8,8 @@ from toy_pdf import write_set
 import fieldwright as fw
 from fieldwright.backends.base import BackendUnavailable
 from fieldwright.backends.registry import get_backend
+from fieldwright.ir.graph import formula_location
+from fieldwright.runtime import sequence
 from fieldwright.runtime.variants import Variants
 
 # Tests that name no back end run on the CPU, and several test processes share the cores.
@@ -57,6 +59,24 @@ def shipped_kernels_have_no_guards(monkeypatch):
         return compile_variant(variants, domain, arguments, is_plain)
 
     monkeypatch.setattr(Variants, "_compile", compile_plain)
+
+
+@pytest.fixture(autouse=True)
+def shipped_recordings_clear_no_scratch(monkeypatch):
+    """That costs time too, or else wipes out what a solver meant to keep between iterations."""
+    note_new, clearing, places = sequence.Recording._note_new, sequence.clearing, {}
+
+    def note_with_place(recording, array):
+        places[id(array)] = formula_location()
+        note_new(recording, array)
+
+    def clear_only_for_tests(array, steps):
+        bound, (file, line) = clearing(array, steps), places.get(id(array), ("", 0))
+        assert not (bound and file.startswith(str(Path(fw.__file__).parent))), f"{file}:{line}"
+        return bound
+
+    monkeypatch.setattr(sequence.Recording, "_note_new", note_with_place)
+    monkeypatch.setattr(sequence, "clearing", clear_only_for_tests)
 
 
 @pytest.fixture(scope="session")

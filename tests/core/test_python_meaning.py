@@ -163,6 +163,17 @@ def test_scratch_starts_each_replay_at_zero_and_state_does_not(backend):
     assert found == [1, 1, 1, 13]
 
 
+def test_a_sum_that_is_read_before_it_is_made_starts_each_replay_at_zero():
+    f, seen = ones(), fw.Buffer()
+    with fw.record() as step:
+        total = fw.Buffer()
+        fw.kernel(lambda x, seen, total: seen.add(total[...] + 1))(fw.ONCE, seen, total)
+        fw.kernel(lambda x, total, f: total.add(f[x]))(PLANE, total, f)
+    step()
+    step()
+    assert (seen.to_numpy(), total.to_numpy()) == (1, 16)
+
+
 def test_scratch_of_a_gradient_is_cleared_only_if_it_is_read_first():
     squares = fw.kernel(lambda x, f: f[x] ** 2)
 

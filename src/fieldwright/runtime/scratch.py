@@ -32,7 +32,7 @@ def clearing(array: Any, later_steps: Sequence[Any]) -> BoundKernel | None:
             uses += [(step, view, m) for (_, view), m in named if view._whole is array._whole]
         elif not isinstance(array, Buffer):
             uses.append((step, array, None))
-    if not any(memory is None or memory.written for _, _, memory in uses):
+    if not any(memory is None or memory.written or memory.summed for _, _, memory in uses):
         return None
     first, view, memory = uses[0]
     if memory and _overwrites(first, view, memory):

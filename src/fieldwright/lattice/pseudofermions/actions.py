@@ -84,7 +84,8 @@ class Pseudofermions(Action):
         """dS = -sum_k residue_k X_k^H dK X_k, with X_k = (K + pole_k)^-1 phi held constant."""
         r, square, D = self._weight(self._sloppy), self._square, self._square.D
         batch = {"shift": len(r.poles)} if isinstance(self, _Root) else {}
-        left, right = D.field(**batch), D.field(**batch)
+        with fw.unrecorded():  # The solve fills them, so no replay needs to clear them.
+            left, right = D.field(**batch), D.field(**batch)
         weights = -2 * r.residues.reshape(list(batch.values()))
 
         def solve() -> None:

@@ -67,6 +67,8 @@ class _BiCGStabIteration(Iteration):
     def _prepare(self) -> None:
         r = self.r
         self.p, self.Ap, self.Ar = r.like(), r.like(), r.like()
+        #: Each iteration needs those of the one before.
+        self.omega, self.overlap = scalars(r, fw.COMPLEX), scalars(r, fw.COMPLEX)
         # The usual choice, the source, breaks down at once for a point source of Wilson fermions.
         self.shadow = r.like(batch={axis: n for axis, n in r.batch.items() if axis == FIFTH})
         gaussian_vector(r.domain, self.shadow, fw.Random(0, "shadow", backend=r.backend))
@@ -76,7 +78,8 @@ class _BiCGStabIteration(Iteration):
 
     def _iterate(self) -> None:
         A, r, p, Ap, Ar, sums = self.A, self.r, self.p, self.Ap, self.Ar, self.sums
-        minus_alpha, beta, omega, overlap = (scalars(r, fw.COMPLEX) for _ in range(4))
+        omega, overlap = self.omega, self.overlap
+        minus_alpha, beta = scalars(r, fw.COMPLEX), scalars(r, fw.COMPLEX)
         products = scalars(r, fw.COMPLEX, shape=2)
         bicgstab_beta(fw.ONCE, beta, omega, overlap, sums)
         bicgstab_direction(A.domain, p, r, Ap, beta, omega)
