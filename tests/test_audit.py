@@ -4,29 +4,81 @@ FIELDWRIGHT_CHECK=all makes them report an index out of range, a read beyond an 
 that wraps. Any test can be run so; these are the ones that always are.
 """
 
+import gc
+import math
+
+import numpy as np
 import pytest
-from helpers import DATA, json_of
+from helpers import CONFIGURATIONS, DATA
 
-AUDIT = {"FIELDWRIGHT_CHECK": "all", "FIELDWRIGHT_BACKEND": "numpy"}
-
-
-def test_black_holes_that_move(tmp_path):
-    shortened = ["--set", "end_time=1"]
-    results = json_of("run", DATA / "small_binary.toml", *shortened, "--out", tmp_path, env=AUDIT)
-    assert results["simulation"] == "black_holes"
+import fieldwright as fw
+from fieldwright import commands
+from fieldwright.amplitudes import MatrixElement
+from fieldwright.lattice import HISQ, BiCGStab, point_source, propagator, read_configuration
+from fieldwright.relativity import transfers
 
 
-@pytest.mark.parametrize("phase_space", ["branchings", "rambo"])
-def test_events_with_cuts_and_histograms(tmp_path, toy, phase_space):
-    (tmp_path / "in.toml").write_text(f"""
-        simulation = "events"
-        process = "p p > e+ e- j"
-        phase_space = "{phase_space}"
-        accuracy = 0.2
-        events = 5
-        beams = {{ energies = [200, 200], pdf = "{toy}" }}
-        cuts = {{ ptj = 20, mmll = 50 }}
-        histograms = [{{ observable = "pt", particles = ["e-"], range = [20, 40], bins = 2 }}]
-    """)
-    results = json_of("run", tmp_path / "in.toml", "--out", tmp_path / "out", env=AUDIT)
+@pytest.fixture(autouse=True)
+def audited(monkeypatch):
+    """Gives a function that lists the kernels which have run with guards."""
+    monkeypatch.setenv("FIELDWRIGHT_CHECK", "all")
+    kernels = [k for k in gc.get_objects() if type(k) is fw.Kernel and not k._options["checked"]]
+    for kernel in kernels:
+        monkeypatch.setattr(kernel, "_compiled", {})
+    return lambda: {
+        kernel.__name__
+        for kernel in kernels
+        if any(variants._plain.reports_faults for variants in kernel._compiled.values())
+    }
+
+
+@pytest.mark.filterwarnings("ignore:detectors from")
+def test_black_holes_that_move(tmp_path, monkeypatch, audited):
+    along = transfers._along
+
+    def nan_in_rows_beyond_the_edge(source, place, axis, stencil):
+        """`prolong_x` reads such rows into its scratch. A NaN would end the run if one mattered."""
+        value = along(source, place, axis, stencil)
+        if axis or source._memory.name != "coarse":
+            return value
+        return lambda slot: fw.where(place[2] >= 0, value(slot), math.nan)
+
+    monkeypatch.setattr(transfers, "_along", nan_in_rows_beyond_the_edge)
+    commands.run(DATA / "small_binary.toml", tmp_path, overrides=["end_time=3"])
+    assert np.isfinite(np.loadtxt(tmp_path / "constraints.csv", delimiter=",", skiprows=1)).all()
+    assert {"prolong_x", "prolong_and_move", "restrict", "move_punctures"} <= audited()
+
+
+@pytest.mark.parametrize(
+    "phase_space", ["branchings", pytest.param("rambo", marks=pytest.mark.validation)]
+)
+def test_events_with_cuts_and_histograms(uncompiled, tmp_path, toy, audited, phase_space):
+    job = {
+        "simulation": "events",
+        "process": "u u~ > e+ e- g",
+        "phase_space": phase_space,
+        "accuracy": 0.2,
+        "events": 5,
+        "beams": {"energies": [200, 200], "pdf": str(toy)},
+        "cuts": {"ptj": 20, "mmll": 50},
+        "histograms": [{"observable": "pt", "particles": ["e-"], "range": [20, 40], "bins": 2}],
+    }
+    results = commands.run(job, tmp_path)
     assert 0 < sum(results["histograms"][0]["cross_section_pb"]) < results["cross_section_pb"]
+    assert {"make_points", "fill_histograms", "complete_events", "gather_kept"} <= audited()
+
+
+@pytest.mark.parametrize("schedule", ["tables", "stages"])
+def test_matrix_elements(uncompiled, audited, schedule):
+    momenta = np.array([[[5, 0, 0, 5], [5, 0, 0, -5], [5, 3, 0, 4], [5, -3, 0, -4]]], float)
+    s, t, u = 100, -10, -90
+    expected = 4.5 * (4 * math.pi * 0.118) ** 2 * (3 - t * u / s**2 - s * u / t**2 - s * t / u**2)
+    found = MatrixElement("g g > g g", schedule=schedule)(momenta)
+    assert found == pytest.approx([expected / 2], rel=1e-12)  # The two gluons are identical.
+    assert audited()
+
+
+def test_a_solve(uncompiled, audited):
+    D = HISQ(read_configuration(CONFIGURATIONS / "su2_4x4x4x8.nersc"), mass=3.0)
+    assert propagator(D, BiCGStab(1e-3), point_source(D, colour=0)).true_residual.max() < 1e-3
+    assert {"unitarise", "bicgstab_alpha"} <= audited()

@@ -149,7 +149,7 @@ def store_integer(x, n, a, b):
         (lambda x, n, a, b: n[x.at(S=a)], 0, 0, "batch axis named 'S'"),
         (lambda x, n, a, b: n[LINE.site(a)], 0.5, 0, "must be an integer"),
         (lambda x, n, a, b: n[x + a], fw.Lattice((2, 2)).directions[1], 0, "direction"),
-        (lambda x, n, a, b: a.of_event(b).uniform(), None, 2**32, r"2\^32"),
+        (lambda x, n, a, b: a.of_event(b).uniform(), None, 2**32, "at most 32 bits"),
         (store_integer, 2**20, 2**20, "stored in `n` is beyond"),
     ],
 )

@@ -96,6 +96,7 @@ def _prolonged(
 def prolong_x(
     x: fw.Site, target: Any, coarse: Any, coarse_corners: Any, corners: Any, order: int
 ) -> None:
+    """Behind a mirror the first rows lie beyond the coarse grid. No fine cell is made of them."""
     box = x.member("box") if coarse.batch else 0
     place = [x.coordinates[axis] + _coarse_start(x, corners, axis, order) for axis in AXES]
     starts = [coarse_corners[box, axis] for axis in AXES]

@@ -15,7 +15,7 @@ from fieldwright.ir.checks import within
 from fieldwright.ir.functions import widen
 from fieldwright.ir.graph import FLOATS, current_graph, kernel_error, wrapping
 from fieldwright.ir.memory import Local
-from fieldwright.ir.ranges import TYPE_RANGES
+from fieldwright.ir.ranges import Range
 from fieldwright.ir.values import Scalar, cast, dtype_of, parameter, select
 from fieldwright.layout.lattice import ONCE
 from fieldwright.layout.order import encode
@@ -71,10 +71,10 @@ class Random(KernelArgument):
 
 def _word(n: Scalar) -> Scalar:
     """A larger number would repeat the draws of a smaller."""
-    message = "the number and series of an event are integers from 0 to below 2^32"
+    message = "the number and series of an event are integers of at most 32 bits"
     if dtype_of(n) in FLOATS:
         raise kernel_error(message)
-    return cast(within(n, TYPE_RANGES["u32"], message), "u32")
+    return cast(within(n, Range(-(2**31), 2**32 - 1), message), "u32")
 
 
 class RandomHandle:
