@@ -138,13 +138,8 @@ class Backend(ABC):
         """Whether this process is a fork of the one that holds the device."""
         return False
 
-    def _attach(self) -> None:
+    def _attach(self) -> None:  # noqa: B027
         """Before any use of the device: make it this thread's, or refuse."""
-        if self._is_lost_to_fork:
-            raise FieldwrightError(
-                f"a forked process cannot use the {self.name} back end, which its parent has "
-                'opened; start workers with multiprocessing.get_context("spawn")'
-            )
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:

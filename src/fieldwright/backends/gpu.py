@@ -15,6 +15,7 @@ import numpy as np
 
 from fieldwright.backends.base import Backend, Round
 from fieldwright.backends.cfamily import Renderer
+from fieldwright.errors import FieldwrightError
 from fieldwright.ir.graph import DType, Graph, Memory, Node
 from fieldwright.layout.layouts import Layout
 from fieldwright.layout.schedule import Schedule
@@ -114,11 +115,18 @@ class GpuBackend(Backend):
         self._pending: deque[tuple[Any, Callable[[np.ndarray], None]]] = deque()
         self._reporting = threading.RLock()
         _opened_by.setdefault(self.name, os.getpid())
-        Backend._attach(self)
+        GpuBackend._attach(self)
 
     @property
     def _is_lost_to_fork(self) -> bool:
         return _opened_by[self.name] != os.getpid()
+
+    def _attach(self) -> None:
+        if self._is_lost_to_fork:
+            raise FieldwrightError(
+                f"a forked process cannot use the {self.name} back end, which its parent has "
+                'opened; start workers with multiprocessing.get_context("spawn")'
+            )
 
     @property
     def concurrency(self) -> int:

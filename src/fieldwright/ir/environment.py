@@ -153,7 +153,10 @@ class Environment:
         for _, read, value in self._variables:
             if (now := read()) is not value and not _is_same_value(now, value):
                 return True
-        return any(not _are_same_values(read(), content) for _, read, content in self._contents)
+        for _, read, content in self._contents:  # noqa: SIM110  Each launch asks, so no generator.
+            if not _are_same_values(read(), content):
+                return True
+        return False
 
     def overwritten(self) -> str | None:
         """The name of a variable that has lost its value. Filling a cache does not count."""

@@ -177,13 +177,12 @@ class BoundKernel:
         return latest._run_or_record()
 
     def _run_or_record(self) -> Any:
-        if state.recording is not None:
-            results = state.recording._results_of(self) if self._results else []
-            state.recording._append(self)
+        if (recording := state.recording) is not None:
+            results = recording._results_of(self) if self._results else []
+            recording._append(self)
         else:
             self._run()
-            sums = (buffer.to_numpy() for buffer in self._results)
-            results = [total if total.ndim else total.item() for total in sums]
+            results = self._results and [_as_result(total) for total in self._results]
         if not results:
             return None
         return tuple(results) if self._compiled.returns_tuple else results[0]
@@ -216,6 +215,12 @@ class BoundKernel:
         loaded = {n.attr.memory for n in walk(self._compiled.graph.root) if n.op == "load"}
         named = zip(self._arguments.arrays, self._compiled.memories, strict=False)
         return [array for (_, array), memory in named if memory in loaded]
+
+
+def _as_result(total: Buffer) -> Any:
+    """A plain number, unless it has a batch or is a vector or matrix."""
+    array = total.to_numpy()
+    return array if array.ndim else array.item()
 
 
 @overload

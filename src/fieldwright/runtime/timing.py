@@ -51,10 +51,13 @@ class Region(Tally):
 
 
 class _Forgetful(defaultdict[Any, Any]):
-    """It gives a new value for each key, and keeps none."""
+    """It gives one value for all keys, and keeps no key."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
 
     def __missing__(self, key: Any) -> Any:
-        return self.default_factory()  # type: ignore[misc]
+        return self._value
 
 
 class _Unwatched(Region):
@@ -62,7 +65,7 @@ class _Unwatched(Region):
 
     def __init__(self) -> None:
         super().__init__()
-        self.children, self.kernels = _Forgetful(lambda: self), _Forgetful(Tally)
+        self.children, self.kernels = _Forgetful(self), _Forgetful(Tally())
 
 
 class _State(threading.local):

@@ -66,7 +66,8 @@ class Variants:
         return not same_constants or self.environment.has_changed()
 
     def for_call(self, domain: Domain, arguments: Arguments) -> Specialisation:
-        is_plain = self._is_plain_right(*[arguments.numbers[k][1] for k in self._integers])
+        integers = self._integers and [arguments.numbers[k][1] for k in self._integers]
+        is_plain = self._is_plain_right(*integers)
         if is_plain not in self._ready:
             with set_up("compile"):
                 self._ready[is_plain] = self._compile(domain, arguments, is_plain)
