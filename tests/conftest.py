@@ -8,9 +8,9 @@ from toy_pdf import write_set
 import fieldwright as fw
 from fieldwright.backends.base import BackendUnavailable
 from fieldwright.backends.registry import get_backend
+from fieldwright.compiler.variants import Variants
 from fieldwright.ir.graph import formula_location
-from fieldwright.runtime import sequence
-from fieldwright.runtime.variants import Variants
+from fieldwright.launch import recording as sequence
 
 # Tests that name no back end run on the CPU, and several test processes share the cores.
 os.environ.setdefault("FIELDWRIGHT_BACKEND", "cpu")

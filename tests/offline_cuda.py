@@ -28,7 +28,7 @@ class Compiled(Executable, Launch):
 
 class OfflineCuda(Backend):
     name, is_gpu = "cuda", True
-    _width, _native_layout = CudaBackend._width, CudaBackend._native_layout
+    width, _native_layout = CudaBackend.width, CudaBackend._native_layout
     _schedule = CudaBackend._schedule
 
     def __init__(self):

@@ -8,8 +8,18 @@ from fieldwright.algebra.element import COMPLEX, INTEGER, REAL, Element
 from fieldwright.algebra.matrix import Matrix, Vector
 from fieldwright.backends.base import Backend
 from fieldwright.backends.registry import current_backend, use
+from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError, KernelError
+from fieldwright.fields.buffer import Buffer
+from fieldwright.fields.compaction import Compaction
+from fieldwright.fields.field import Field
+from fieldwright.fields.ghosts import reflect, wrap
+from fieldwright.fields.gradient import Gradient
+from fieldwright.fields.random import Random
 from fieldwright.files import atomic_write
+from fieldwright.geometry.directions import Direction
+from fieldwright.geometry.lattice import ONCE, Domain, Grid, Lattice
+from fieldwright.geometry.site import Site
 from fieldwright.ir.control import fold, pick, sum_over, when, where, while_loop
 from fieldwright.ir.functions import (
     acos,
@@ -35,22 +45,12 @@ from fieldwright.ir.functions import (
 from fieldwright.ir.memory import Local
 from fieldwright.ir.outline import function
 from fieldwright.ir.values import Scalar
-from fieldwright.layout.directions import Direction
-from fieldwright.layout.lattice import ONCE, Domain, Grid, Lattice
-from fieldwright.layout.site import Site
+from fieldwright.launch.choices import choice
+from fieldwright.launch.kernel import BoundKernel, Kernel, kernel
+from fieldwright.launch.recording import Recording, host_step, record
+from fieldwright.launch.timing import region, unrecorded
 from fieldwright.profiling.profile import Profile, profile
-from fieldwright.ranks import world
-from fieldwright.runtime.buffer import Buffer
-from fieldwright.runtime.choices import choice
-from fieldwright.runtime.compaction import Compaction
-from fieldwright.runtime.field import Field
-from fieldwright.runtime.ghosts import reflect, wrap
-from fieldwright.runtime.gradient import Gradient
-from fieldwright.runtime.kernel import BoundKernel, Kernel, kernel
-from fieldwright.runtime.random import Random
-from fieldwright.runtime.sequence import Recording, host_step, record
-from fieldwright.runtime.timing import region, unrecorded
-from fieldwright.runtime.tuning import fastest
+from fieldwright.tuning.automatic import fastest
 from fieldwright.version import __version__
 
 __all__ = [

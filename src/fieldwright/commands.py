@@ -239,7 +239,7 @@ def bench(
                 f"no benchmark {name!r}; choose from {', '.join(_BENCHMARKS)}"
             )
     backend = fw.current_backend()
-    extents = parse_shape(shape or [backend._benchmark_extent] * 4)
+    extents = parse_shape(shape or [backend.benchmark_extent] * 4)
 
     def timed(name: str) -> dict[str, Any]:
         domain = fw.Lattice(timing.FIXED_SHAPES.get(name, extents))

@@ -5,8 +5,8 @@ import pytest
 from helpers import assert_close
 
 import fieldwright as fw
+from fieldwright.compiler.philox import box_muller, philox
 from fieldwright.ir.values import cast
-from fieldwright.runtime.philox import box_muller, philox
 
 # Counter, key and result, from the known-answer tests of Random123 (D. E. Shaw Research).
 PHILOX_ANSWERS = [

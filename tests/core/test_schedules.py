@@ -4,7 +4,7 @@ import pytest
 from helpers import assert_close, noisy_field
 
 import fieldwright as fw
-from fieldwright.layout.schedule import Schedule
+from fieldwright.geometry.schedule import Schedule
 
 
 def formula(x, out, U, f, mass, unread):

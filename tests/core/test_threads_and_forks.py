@@ -124,7 +124,7 @@ def test_dropped_kernels_are_freed_and_unloaded():
 
 
 def test_a_profile_does_not_grow_with_kernels_that_are_made_anew(uncompiled, monkeypatch):
-    monkeypatch.setattr("fieldwright.runtime.kernel.MAX_KINDS", 5)
+    monkeypatch.setattr("fieldwright.launch.kernel.MAX_KINDS", 5)
     apply, f = fw.kernel(lambda x, f, rule: rule(f[x])), fw.Field(PLANE)
     with fw.profile() as profile:
         for _ in range(20):

@@ -25,7 +25,7 @@ def machine(tmp_path, monkeypatch):
     backend = get_backend("cpu")
     own.bandwidth = lambda *work, **options: ceilings(backend, work, **options)["bandwidth_gb_s"]
     monkeypatch.setenv("FIELDWRIGHT_CACHE", str(tmp_path))
-    monkeypatch.setattr(backend, "_caches", lambda: [Cache("L3", 10**6, False)])
+    monkeypatch.setattr(backend, "caches", lambda: [Cache("L3", 10**6, False)])
     monkeypatch.setattr(roofline, "_measure", measure)
     monkeypatch.setattr(best_rates, "_other_tasks", lambda: own.other_tasks)
     monkeypatch.setattr(best_rates, "time", SimpleNamespace(time=lambda: own.clock))

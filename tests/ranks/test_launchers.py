@@ -8,7 +8,7 @@ import pytest
 from test_ranks import job
 
 import fieldwright as fw
-from fieldwright import ranks
+from fieldwright.comm import ranks
 
 SLURM = "SLURM_STEP_NUM_TASKS"
 VARIABLES = *ranks._JOB_SIZES, *ranks._RANKS, *ranks._NODE_SIZES, *ranks._STEP_SIZES

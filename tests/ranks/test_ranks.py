@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from helpers import COMMAND, CONFIGURATIONS, DATA, assert_close, command, json_of
 
-from fieldwright.layout.split import best_grid
+from fieldwright.geometry.split import best_grid
 from fieldwright.runs.crc import SharedCrc
 
 slow = pytest.mark.validation

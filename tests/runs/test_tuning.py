@@ -11,10 +11,10 @@ from helpers import DATA, noisy_field
 import fieldwright as fw
 from fieldwright import commands, runs
 from fieldwright.backends.cpu.runtime import CpuBackend
-from fieldwright.layout.schedule import Schedule
+from fieldwright.geometry.schedule import Schedule
+from fieldwright.launch.choices import active
 from fieldwright.runs import rehearsal, tuner, tunings
-from fieldwright.runtime import search
-from fieldwright.runtime.choices import active
+from fieldwright.tuning import search
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

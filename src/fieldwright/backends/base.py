@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
+from fieldwright.geometry.layouts import Layout
+from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import DType, Graph, Memory, Node
-from fieldwright.layout.layouts import Layout
-from fieldwright.layout.schedule import Schedule
-from fieldwright.ranks import world
 
 HOST_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
@@ -103,9 +103,9 @@ class Backend(ABC):
     #: Whether lanes are the elements of explicit vectors, so that loads should be whole vectors.
     _simd = False
     #: A field of this size does not fit any cache.
-    _streaming_bytes = 160 * 2**20
+    streaming_bytes = 160 * 2**20
     #: That of the lattice on which benchmarks run by default.
-    _benchmark_extent = 16
+    benchmark_extent = 16
     #: Bytes between the members of a batch, which would otherwise fall into the same cache sets.
     _member_gap = 0
     _matches_other_ranks = False
@@ -120,7 +120,7 @@ class Backend(ABC):
         if self._matches_other_ranks:
             return
         kinds, widths = zip(
-            *world.gather(((self.name, self.is_gpu), self._width("f64"))), strict=True
+            *world.gather(((self.name, self.is_gpu), self.width("f64"))), strict=True
         )
         if len(set(kinds)) > 1:
             found = {f"{name} on a {'GPU' if is_gpu else 'CPU'}" for name, is_gpu in kinds}
@@ -146,7 +146,7 @@ class Backend(ABC):
         """The device and the compiler."""
 
     @abstractmethod
-    def _width(self, real: DType) -> int:
+    def width(self, real: DType) -> int:
         """The number of lanes of a task."""
 
     @abstractmethod
@@ -169,7 +169,7 @@ class Backend(ABC):
         """The same with vectors of half the width."""
         return None
 
-    def _identity(self) -> str:
+    def identity(self) -> str:
         """All that its speed depends on."""
         return json.dumps([self.name, self.describe()])
 
@@ -178,7 +178,7 @@ class Backend(ABC):
 
     def _native_layout(self, real: DType, itemsize: int, size: int) -> Layout:
         """The fastest layout for elements of `size` numbers of `itemsize` bytes."""
-        return Layout(self._width(real))
+        return Layout(self.width(real))
 
     def _zeros(self, count: int, dtype: Any) -> Any:
         size = count * np.dtype(dtype).itemsize
@@ -218,7 +218,7 @@ class Backend(ABC):
         """Shows a region to the device's own profiler."""
         return nullcontext()
 
-    def _caches(self) -> list[Cache]:
+    def caches(self) -> list[Cache]:
         return []
 
     def synchronise(self) -> None:  # noqa: B027

@@ -16,9 +16,9 @@ import numpy as np
 from fieldwright.backends.base import Backend, Round
 from fieldwright.backends.cfamily import Renderer
 from fieldwright.errors import FieldwrightError
+from fieldwright.geometry.layouts import Layout
+from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import DType, Graph, Memory, Node
-from fieldwright.layout.layouts import Layout
-from fieldwright.layout.schedule import Schedule
 
 LANES = 32
 #: The 64-bit words of one exact accumulator, in whole tasks.
@@ -107,8 +107,8 @@ class GpuRenderer(Renderer):
 
 
 class GpuBackend(Backend):
-    _streaming_bytes = 2**30
-    _benchmark_extent = 32
+    streaming_bytes = 2**30
+    benchmark_extent = 32
     is_gpu = True
 
     def __init__(self) -> None:
@@ -132,7 +132,7 @@ class GpuBackend(Backend):
     def concurrency(self) -> int:
         return 2**18 if self.is_gpu else super().concurrency
 
-    def _width(self, real: DType) -> int:
+    def width(self, real: DType) -> int:
         return LANES
 
     def _native_layout(self, real: DType, itemsize: int, size: int) -> Layout:

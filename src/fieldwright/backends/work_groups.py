@@ -14,9 +14,9 @@ import numpy as np
 
 from fieldwright.backends.base import Backend, Executable, Launch, Mailbox, Replay, Round, Tally
 from fieldwright.backends.gpu import LANES, SUM_WORDS, GpuBackend, GpuRenderer
+from fieldwright.geometry.layouts import Layout
+from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import DType, Graph, Memory, Node, kernel_error, walk
-from fieldwright.layout.layouts import Layout
-from fieldwright.layout.schedule import Schedule
 
 SUMS = f"#define FW_WORDS {SUM_WORDS}\n" + files(__package__).joinpath("work_groups.h").read_text()
 #: Puts one kernel into the queue, and gives its event.
@@ -110,8 +110,8 @@ class QueueBackend(GpuBackend):
         super().__init__()
         self.is_gpu, self._max_group_size = is_gpu, max_group_size
         if not is_gpu:
-            self._streaming_bytes = Backend._streaming_bytes
-            self._benchmark_extent = Backend._benchmark_extent
+            self.streaming_bytes = Backend.streaming_bytes
+            self.benchmark_extent = Backend.benchmark_extent
 
     @abstractmethod
     def _allocate(self, size: int) -> Any:

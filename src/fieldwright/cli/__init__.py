@@ -5,8 +5,8 @@ import sys
 import warnings
 
 from fieldwright.cli.app import app
+from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
-from fieldwright.ranks import world
 from fieldwright.runs import Interrupted
 
 

@@ -11,9 +11,9 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
 from fieldwright.files.claims import Taken, claim, lock_byte
-from fieldwright.ranks import world
 
 #: Called with a finished file and the name that it is about to get. A run protects its folder so.
 before_renaming: ContextVar[Callable[[Path, Path], None]] = ContextVar("before_renaming")

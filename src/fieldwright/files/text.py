@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
+from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
-from fieldwright.ranks import world
 
 
 def read_text(path: str | Path, limit: int, errors: str = "strict") -> str:

@@ -242,8 +242,9 @@ def walk(block: Block) -> Iterator[Node]:
 
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_CORE = "ir", "algebra", "geometry", "storage", "compiler", "launch", "fields", "tuning"
 _MACHINERY = (
-    *(os.path.join(_PACKAGE, layer, "") for layer in ("ir", "algebra", "layout", "runtime")),
+    *(os.path.join(_PACKAGE, layer, "") for layer in _CORE),
     contextmanager.__code__.co_filename,
 )
 

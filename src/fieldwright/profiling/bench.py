@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from fieldwright.backends.registry import current_backend
+from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
-from fieldwright.layout.lattice import Lattice
+from fieldwright.fields.field import Field
+from fieldwright.fields.random import Random
+from fieldwright.geometry.lattice import Lattice
+from fieldwright.launch.kernel import kernel
+from fieldwright.launch.timing import Region, timed
 from fieldwright.profiling.best_rates import Work
 from fieldwright.profiling.roofline import ceilings, fill_with_noise, rates
-from fieldwright.ranks import world
-from fieldwright.runtime.field import Field
-from fieldwright.runtime.kernel import kernel
-from fieldwright.runtime.random import Random
-from fieldwright.runtime.timing import Region, timed
 
 #: Given a lattice and a precision: the work, and its relative error after a number of calls. A
 #: third item is how many units, such as right-hand sides, the work does; the time is then for one.

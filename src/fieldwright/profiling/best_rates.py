@@ -61,7 +61,7 @@ def _highest(old: Any, new: Any) -> Any:
 
 def _fastest(backend: Backend, work: Iterable[Work]) -> dict[str, float]:
     """The highest rates of these kernels, for "memory" and for each precision."""
-    largest_cache = max((cache.bytes for cache in backend._caches()), default=0)
+    largest_cache = max((cache.bytes for cache in backend.caches()), default=0)
     fastest = {"memory": 0.0, "double": 0.0, "single": 0.0}
     for own in work:
         nanoseconds = max(own.seconds * 1e9, 1.0)
@@ -88,7 +88,7 @@ def best_rates(
 
     `work` is what kernels have just done, and may show that it is time to measure again.
     """
-    fastest, key = _fastest(backend, work), ["3", backend._identity()]
+    fastest, key = _fastest(backend, work), ["3", backend.identity()]
     is_new = False
 
     def first() -> bytes:

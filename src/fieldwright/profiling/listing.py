@@ -8,8 +8,8 @@ import zlib
 from contextlib import suppress
 from functools import lru_cache
 
+from fieldwright.launch.timing import KernelFacts
 from fieldwright.profiling.costs import Excerpt, Listing
-from fieldwright.runtime.timing import KernelFacts
 
 
 def _indent(line: str) -> int:

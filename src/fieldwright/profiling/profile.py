@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from fieldwright.comm import world
 from fieldwright.files import atomic_write
+from fieldwright.launch.timing import KernelFacts, Region, state, timed
 from fieldwright.profiling.analysis import Analysis
 from fieldwright.profiling.best_rates import Work
 from fieldwright.profiling.listing import listing
@@ -20,8 +22,6 @@ from fieldwright.profiling.roofline import ceilings, rates
 from fieldwright.profiling.sections import brief
 from fieldwright.profiling.stored import OWN, VERSION, own_costs
 from fieldwright.profiling.table import as_text
-from fieldwright.ranks import world
-from fieldwright.runtime.timing import KernelFacts, Region, state, timed
 from fieldwright.version import __version__
 
 

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from fieldwright.backends.base import Backend, Cache
+from fieldwright.fields.field import Field
+from fieldwright.fields.random import Random
+from fieldwright.geometry.lattice import Lattice
 from fieldwright.ir.control import fold
-from fieldwright.layout.lattice import Lattice
+from fieldwright.launch.kernel import kernel
+from fieldwright.launch.recording import record
+from fieldwright.launch.timing import Region, timed
 from fieldwright.profiling.best_rates import Work, best_rates
-from fieldwright.runtime.field import Field
-from fieldwright.runtime.kernel import kernel
-from fieldwright.runtime.random import Random
-from fieldwright.runtime.sequence import record
-from fieldwright.runtime.timing import Region, timed
 
 #: Enough independent chains to hide the latency of a multiply-add, and few enough for AVX2.
 _CHAINS = 12
@@ -61,7 +61,7 @@ def kernel_seconds(launch: Callable[[], Any]) -> float:
 
 def _cache_bandwidth(backend: Backend, cache: Cache) -> float:
     """With a quarter of it in use. What each core has of its own is measured on one of them."""
-    lanes, size = backend._width("f64"), min(cache.bytes, backend._streaming_bytes) // 4
+    lanes, size = backend.width("f64"), min(cache.bytes, backend.streaming_bytes) // 4
     # One task sweeps a private cache again and again, and many launches share a common one.
     sites, repeats = (lanes, 2**24 // size) if cache.is_private else (size // 8192 * 64, 1)
     field = Field(Lattice([sites], ranks=1), indices=(size // (128 * sites), 16), backend=backend)
@@ -82,12 +82,12 @@ def _measure(backend: Backend, stream_bytes: int) -> dict[str, Any]:
         bound = work.bind(field.lattice, field, *args)
         return float(getattr(bound, amount) / min(kernel_seconds(bound) for _ in range(6)) / 1e9)
 
-    sites = backend._streaming_bytes // 1024
+    sites = backend.streaming_bytes // 1024
     return {
         "bandwidth_gb_s": rate(
             stream_memory, "bytes", stream_bytes // 2048 * 64, 4, "double", -1.0
         ),
-        "cache_gb_s": {cache.name: _cache_bandwidth(backend, cache) for cache in backend._caches()},
+        "cache_gb_s": {cache.name: _cache_bandwidth(backend, cache) for cache in backend.caches()},
         "peak_gflops": {
             precision: rate(multiply_add, "flops", sites, _CHAINS, precision, 0.5, 64)
             for precision in ("double", "single")
@@ -103,7 +103,7 @@ def ceilings(
     def measure() -> dict[str, Any]:
         # A run keeps to a small field for the sake of its memory; asked outright, we go larger.
         with timed(Region()):
-            return _measure(backend, backend._streaming_bytes * (4 if measure_again else 1))
+            return _measure(backend, backend.streaming_bytes * (4 if measure_again else 1))
 
     return best_rates(backend, measure, work, forget=measure_again)
 

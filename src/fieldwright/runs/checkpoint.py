@@ -18,12 +18,12 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
+from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
+from fieldwright.fields.field import Field
 from fieldwright.files import atomic_write, one_line
 from fieldwright.files.tables import check_limits
-from fieldwright.ranks import world
 from fieldwright.runs.crc import SharedCrc
-from fieldwright.runtime.field import Field
 
 FORMAT, VERSION = "fieldwright-checkpoint", 2
 _MAX_STATE_BYTES, _CHUNK_BYTES = 2**24, 2**22

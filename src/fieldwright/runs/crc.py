@@ -9,7 +9,7 @@ from functools import lru_cache, reduce
 from operator import xor
 from typing import Any
 
-from fieldwright.ranks import world
+from fieldwright.comm import world
 
 _POLYNOMIAL, _ONES = 0xEDB88320, 0xFFFFFFFF
 

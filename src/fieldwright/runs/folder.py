@@ -11,11 +11,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
 from fieldwright.files import claims
 from fieldwright.files.output import before_renaming
 from fieldwright.profiling.profile import Profile, profile
-from fieldwright.ranks import world
 from fieldwright.runs.inputs import Input
 from fieldwright.runs.run import Interrupted, Run
 

@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
 from fieldwright.files import atomic_write, log, one_line
-from fieldwright.ranks import world
 from fieldwright.runs.manifest import unused
 
 

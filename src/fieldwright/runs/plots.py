@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from fieldwright.comm import world
 from fieldwright.files import atomic_write
-from fieldwright.ranks import world
 
 
 def plot_curves(

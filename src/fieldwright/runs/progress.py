@@ -5,8 +5,8 @@ import time
 from datetime import timedelta
 from typing import Any, Self
 
+from fieldwright.comm import world
 from fieldwright.files import log
-from fieldwright.ranks import world
 
 
 class Progress:

@@ -14,13 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fieldwright.launch.choices import Choices, following
 from fieldwright.profiling.analysis import Analysis
 from fieldwright.profiling.comparison import SHIFT, balance
 from fieldwright.profiling.costs import ROOT, Costs
 from fieldwright.profiling.profile import Profile
 from fieldwright.runs.folder import rehearsing
 from fieldwright.runs.inputs import Input
-from fieldwright.runtime.choices import Choices, following
 
 Simulation = Callable[[Any, Path], Any]
 _RESULTS = ("results.json", "checkpoint.zip", "*.csv", "*.lhe")

@@ -12,18 +12,18 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
+from fieldwright.fields.field import Field
 from fieldwright.files import atomic_write, log
 from fieldwright.files.output import open_shared
+from fieldwright.launch.timing import region
 from fieldwright.profiling.profile import Profile
-from fieldwright.ranks import world
 from fieldwright.runs import checkpoint, stored_input
 from fieldwright.runs.history import History, last_row
 from fieldwright.runs.inputs import Input, read_input, value_at
 from fieldwright.runs.manifest import Manifest, fingerprint, unused
 from fieldwright.runs.migrations import is_leftover_of_version_1, migrate
-from fieldwright.runtime.field import Field
-from fieldwright.runtime.timing import region
 
 RESULTS_FORMAT, RESULTS_VERSION = "fieldwright-results", 1
 

@@ -12,13 +12,15 @@ from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
+from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
 from fieldwright.files import atomic_write, log, toml_text
-from fieldwright.layout.schedule import Schedule
+from fieldwright.geometry.schedule import Schedule
+from fieldwright.launch.choices import Choices
+from fieldwright.launch.timing import state
 from fieldwright.profiling.importers import read_profile
 from fieldwright.profiling.stored import own_costs
 from fieldwright.profiling.table import duration
-from fieldwright.ranks import world
 from fieldwright.runs import tunings
 from fieldwright.runs.inputs import Input
 from fieldwright.runs.rehearsal import (
@@ -29,9 +31,7 @@ from fieldwright.runs.rehearsal import (
     rehearse,
     shares_by_name,
 )
-from fieldwright.runtime.choices import Choices
-from fieldwright.runtime.search import Outcome, Search, identity
-from fieldwright.runtime.timing import state
+from fieldwright.tuning.search import Outcome, Search, identity
 
 #: A reduced run is made long enough that its kernels take about this long.
 _LEAST_SECONDS = 2.0

@@ -13,12 +13,12 @@ from typing import Any
 
 from fieldwright.backends.cache import cache_folder
 from fieldwright.backends.registry import current_backend
+from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
 from fieldwright.files import atomic_write, log, one_line, parse_json, read_text
-from fieldwright.layout.schedule import Schedule
-from fieldwright.ranks import world
+from fieldwright.geometry.schedule import Schedule
+from fieldwright.launch.choices import Choices, following
 from fieldwright.runs.inputs import Input
-from fieldwright.runtime.choices import Choices, following
 
 FORMAT, VERSION = "fieldwright-tuning", 1
 _MAX_BYTES = 2**24
@@ -49,7 +49,7 @@ def _kind(settings: Input) -> str:
 
 
 def _hardware() -> str:
-    return _digest(f"{current_backend()._identity()} {world.size}".encode())
+    return _digest(f"{current_backend().identity()} {world.size}".encode())
 
 
 def _path(settings: Input) -> Path:

@@ -4,9 +4,9 @@ from collections import Counter
 from importlib.resources import files
 
 from fieldwright.backends.cfamily import FUSED, OPERATORS, TYPEDEFS, Renderer
+from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import Block, Graph, Memory, Node
 from fieldwright.ir.pressure import repeated_reads, with_few_values
-from fieldwright.layout.schedule import Schedule
 
 _PRELUDE = files(__package__).joinpath("prelude.h").read_text()
 _COMPARISONS = ("lt", "le", "eq", "ne")

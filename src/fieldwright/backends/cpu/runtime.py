@@ -18,10 +18,10 @@ import numpy as np
 from fieldwright.backends.base import HOST_MEMORY, Backend, Cache, Executable, Launch, Replay, Round
 from fieldwright.backends.cpu.compiler import system_compiler
 from fieldwright.backends.cpu.renderer import CpuRenderer
+from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
+from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import DType, Graph, Memory, Node
-from fieldwright.layout.schedule import Schedule
-from fieldwright.ranks import world
 
 # Tasks are dealt to threads in chunks that depend only on the domain. Each chunk has its own
 # partial sums, so no total depends on the number of threads.
@@ -119,7 +119,7 @@ class CpuBackend(Backend):
             "flags": " ".join(self._compiler.flags),
         }
 
-    def _caches(self) -> list[Cache]:
+    def caches(self) -> list[Cache]:
         found = {}
         for folder in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
             with suppress(OSError):  # Some machines do not tell a size.
@@ -128,7 +128,7 @@ class CpuBackend(Backend):
                     found[f"L{int(level)}"] = 1024 * int(size.rstrip("K\n"))
         return [Cache(name, size, name != max(found)) for name, size in found.items()]
 
-    def _width(self, real: DType) -> int:
+    def width(self, real: DType) -> int:
         return self._vector_bytes // (8 if real == "f64" else 4)
 
     def _limit_width(self, lanes: int) -> None:
@@ -136,7 +136,7 @@ class CpuBackend(Backend):
 
     def _build(self, graph: Graph, schedule: Schedule) -> Executable:
         renderer = CpuRenderer(
-            graph, self._width(graph.real), schedule, self._compiler.vector_registers
+            graph, self.width(graph.real), schedule, self._compiler.vector_registers
         )
         source = renderer.render()
         library = self._compiler.load(renderer.symbol, source, self._openmp, schedule.guided)
@@ -166,8 +166,8 @@ class CpuBackend(Backend):
         narrower._vector_bytes = self._vector_bytes // 2
         return narrower
 
-    def _identity(self) -> str:
-        return super()._identity() + self._compiler.macros
+    def identity(self) -> str:
+        return super().identity() + self._compiler.macros
 
     def _sequence(self, launches: Sequence[Any]) -> Replay:
         pointers = ctypes.c_void_p * len(launches)

@@ -4,8 +4,8 @@ from importlib.resources import files
 
 from fieldwright.backends.cfamily import TYPEDEFS
 from fieldwright.backends.gpu import SUM_WORDS, GpuRenderer
+from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import LEAVES, Block, Graph, Memory, Node
-from fieldwright.layout.schedule import Schedule
 
 _PRELUDE = files(__package__).joinpath("prelude.h").read_text()
 

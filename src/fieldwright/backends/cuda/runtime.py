@@ -23,10 +23,10 @@ from fieldwright.backends.base import (
 from fieldwright.backends.cuda import compiler
 from fieldwright.backends.cuda.renderer import CudaRenderer
 from fieldwright.backends.gpu import SUM_WORDS, GpuBackend
+from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
+from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import Graph, Memory, Node
-from fieldwright.layout.schedule import Schedule
-from fieldwright.ranks import world
 
 #: One replay in this many runs kernel by kernel, to learn how the time of the graph divides.
 _SAMPLE_EVERY = 64
@@ -117,7 +117,7 @@ class CudaBackend(GpuBackend):
         finally:
             nvtx.RangePop()
 
-    def _caches(self) -> list[Cache]:
+    def caches(self) -> list[Cache]:
         return [Cache("L2", self._xp.cuda.Device().attributes["L2CacheSize"], is_private=False)]
 
     def _sequence(self, launches: Sequence[Launch]) -> Replay:

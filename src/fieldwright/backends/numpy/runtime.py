@@ -9,9 +9,9 @@ import numpy as np
 
 from fieldwright.backends.base import Backend, Executable, Launch
 from fieldwright.backends.numpy.interpreter import Interpreter
+from fieldwright.geometry.layouts import Layout
+from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import LEAVES, Block, DType, Graph, Memory, Node, walk
-from fieldwright.layout.layouts import Layout
-from fieldwright.layout.schedule import Schedule
 
 #: The interpreter keeps every intermediate value; this bounds how many it holds at once.
 _NUMBERS_IN_FLIGHT = 10_000_000
@@ -19,8 +19,8 @@ _NUMBERS_IN_FLIGHT = 10_000_000
 
 class NumpyBackend(Backend):
     name = "numpy"
-    _streaming_bytes = 16 * 2**20
-    _benchmark_extent = 4
+    streaming_bytes = 16 * 2**20
+    benchmark_extent = 4
 
     def __init__(self, threads: int | None) -> None:
         """It has one thread, whatever is asked for."""
@@ -28,7 +28,7 @@ class NumpyBackend(Backend):
     def describe(self) -> dict[str, Any]:
         return {"device": "interpreter", "compiler": f"NumPy {np.__version__}"}
 
-    def _width(self, real: DType) -> int:
+    def width(self, real: DType) -> int:
         return 1
 
     def _native_layout(self, real: DType, itemsize: int, size: int) -> Layout:

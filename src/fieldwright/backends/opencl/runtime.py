@@ -18,10 +18,10 @@ from fieldwright.backends.cache import cached
 from fieldwright.backends.gpu import SUM_WORDS, GpuBackend
 from fieldwright.backends.opencl.renderer import OpenClRenderer
 from fieldwright.backends.work_groups import DeviceArray, Enqueue, QueueBackend, QueueExecutable
+from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
+from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import Graph
-from fieldwright.layout.schedule import Schedule
-from fieldwright.ranks import world
 
 _NEEDED = ("cl_khr_fp64", "cl_khr_int64_base_atomics")
 

@@ -17,10 +17,10 @@ from fieldwright.backends.base import BackendUnavailable, Executable
 from fieldwright.backends.sycl.renderer import SyclRenderer
 from fieldwright.backends.toolchain import load_library, run_compiler
 from fieldwright.backends.work_groups import DeviceArray, Enqueue, QueueBackend, QueueExecutable
+from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
+from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import Graph
-from fieldwright.layout.schedule import Schedule
-from fieldwright.ranks import world
 
 _COMPILERS = {"icpx": "icpx -fsycl", "acpp": "acpp"}
 # icpx relaxes arithmetic unless it is told not to.

@@ -1,0 +1,1 @@
+"""From a formula and the kinds of its arguments to a `CompiledKernel`."""

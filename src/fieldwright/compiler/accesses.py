@@ -1,0 +1,112 @@
+"""What a kernel's loads and stores imply: whether it races, and how many bytes it must move."""
+
+import itertools
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from fieldwright.geometry.directions import Direction
+from fieldwright.geometry.walk import Walk
+from fieldwright.ir.graph import NUMPY_TYPES, Graph, Node, kernel_error
+from fieldwright.ir.graph import walk as all_nodes
+from fieldwright.ir.values import Value
+from fieldwright.storage.argument import Place
+
+
+def check_races(graph: Graph, walk: Walk) -> None:
+    """Refuse a kernel whose result would depend on the order in which its points are done."""
+    accesses = [
+        node
+        for node in all_nodes(graph.root)
+        if node.op in ("load", "store", "sum") and node.attr.place is not None
+    ]
+    # What tells apart the points that share a site.
+    spread = {
+        f"batch axis {axis!r}": walk._members[axis]
+        for axis, size in walk.used_batch.items()
+        if size > 1
+    }
+    if walk.index is not None:
+        spread["direction" if walk.domain._has_links else "index"] = walk.index.index
+    for node in accesses:
+        name = node.attr.memory.name
+        if node.attr.memory.summed and node.op != "sum":
+            raise kernel_error(
+                f"`{name}` is a sum that is not complete until the kernel ends", node.location
+            )
+        if node.op != "store":
+            continue
+        written = node.attr.place
+        for what, variable in spread.items():
+            if not any(key.index is variable for key in written.keys):
+                message = f"all points along the {what} write the same element of `{name}`"
+                raise kernel_error(message, node.location)
+        for other in accesses:
+            if other.attr.memory is node.attr.memory and not _safe(
+                written, other.attr.place, spread, walk
+            ):
+                raise kernel_error(
+                    f"race: this uses an element of `{name}` that another site, direction or batch "
+                    f"member may be writing (line {node.location[1]}); write to a second field, or "
+                    "update one parity or one direction at a time",
+                    other.location,
+                )
+
+
+def _is_constant(key: Direction) -> bool:
+    return not isinstance(key.index, Value) or not key.index.depends
+
+
+def _safe(written: Place, used: Place, spread: dict[str, Any], walk: Walk) -> bool:
+    pairs = list(zip(written.keys, used.keys, strict=True))
+    if any(_is_constant(w) and w._differs_from(u) for w, u in pairs):
+        return True
+    if used.site is not None and not used.site._is_own:
+        if used.site._outside_within is not None:
+            return True
+        # Even and odd sites exist only on even extents, where they do alternate.
+        return walk.domain.parity is not None and used.site._parity_change == 1
+    return all(u.index is w.index for w, u in pairs if any(w.index is v for v in spread.values()))
+
+
+def compulsory_bytes(graph: Graph, walk: Walk) -> int:
+    """The traffic if each number that is needed is read once and each result is written once."""
+    touched: defaultdict[tuple[Any, ...], set[Any]] = defaultdict(set)
+    for node in all_nodes(graph.root):
+        access = node.args[0] if node.op == "part" else node
+        if (
+            node.op not in ("part", "store")
+            or access.op == "call"
+            or access.attr.memory.kind != "field"
+        ):
+            continue
+        place = access.attr.place
+        numbers = [node.attr] if node.op == "part" else range(access.attr.memory.size)
+        for number, sites in itertools.product(numbers, _site_sets(place, walk)):
+            touched[place.handle, access.op, number, sites].update(_index_values(access))
+    return sum(
+        np.dtype(NUMPY_TYPES[handle._memory.dtype]).itemsize
+        * count
+        * min(len(values), math.prod(handle.indices) * math.prod(handle.batch.values()))
+        for (handle, _, _, (_, count)), values in touched.items()
+    )
+
+
+def _site_sets(place: Place, walk: Walk) -> list[tuple[Any, int]]:
+    """Labels and sizes of disjoint sets of sites that the access sweeps."""
+    assert place.site is not None
+    change, domain = place.site._parity_change, walk.domain
+    if change is None:
+        whole = place.handle.domain._sites_per_rank  # type: ignore[attr-defined]
+        return [(0, min(whole, domain._sites_per_rank) if place.site._has_edges else whole)]
+    return [(0 if domain.parity is None else change, domain._sites_per_rank)]
+
+
+def _index_values(access: Node) -> Any:
+    """An index that is fixed for the launch counts once, and any other over its whole range."""
+    place = access.attr.place
+    sizes = (*place.handle.indices, *place.handle.batch.values())
+    pairs = zip(place.keys, sizes, strict=True)
+    return itertools.product(*([key._key] if _is_constant(key) else range(n) for key, n in pairs))

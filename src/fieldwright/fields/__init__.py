@@ -1,0 +1,1 @@
+"""Fields, buffers and random streams, and what they do through kernels."""

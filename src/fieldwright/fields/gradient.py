@@ -1,0 +1,328 @@
+"""The gradient of a sum that a chain of kernels computes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fieldwright.algebra.element import REAL
+from fieldwright.compiler.places import for_each_place, read, write
+from fieldwright.compiler.tracing import Trace
+from fieldwright.errors import FieldwrightError
+from fieldwright.fields.adjoint import Adjoint
+from fieldwright.fields.buffer import Buffer
+from fieldwright.fields.field import Field
+from fieldwright.geometry.lattice import ONCE, Domain
+from fieldwright.geometry.schedule import Schedule
+from fieldwright.ir.checks import Mode
+from fieldwright.ir.environment import Environment
+from fieldwright.ir.graph import Memory
+from fieldwright.launch.kernel import BoundKernel, kernel
+from fieldwright.launch.recording import Recording, record, recording_into
+from fieldwright.launch.timing import unrecorded
+from fieldwright.storage.argument import Place
+
+
+@kernel
+def set_slopes(x: Any, array: Any, value: float) -> None:
+    for_each_place(array, x, lambda place: write(place, [value] * array._memory.size))
+
+
+@kernel
+def copy_numbers(x: Any, target: Any, source: Any, add: bool = False) -> None:
+    def move(place: Place) -> None:
+        numbers = read(Place(source, place.site, place.indices, place.members))
+        write(place, list(map(sum, zip(read(place), numbers, strict=True))) if add else numbers)
+
+    for_each_place(target, x, move)
+
+
+@kernel
+def slopes_to_gradient(x: Any, array: Any) -> None:
+    packing = array.element._packing
+    for_each_place(
+        array, x, lambda place: write(place, packing.split(packing.gradient(read(place))))
+    )
+
+
+def _common_factor(arrays: tuple[Any, ...]) -> float | None:
+    """The one number that turns the slopes of all these arrays into gradients, if there is one."""
+    factors: set[float | None] = set()
+    for array in arrays:
+        packing, unit = array.element._packing, np.eye(array.element._packing.size)
+        if not array.element.structure:
+            factors.add(1.0)
+            continue
+        matrix = np.array([packing.split(packing.gradient(row.tolist())) for row in unit], float)
+        factors.add(matrix[0, 0] if np.array_equal(matrix, matrix[0, 0] * unit) else None)
+    return factors.pop() if len(factors) == 1 else None
+
+
+def _is_smooth(array: Any) -> bool:
+    return isinstance(array, Field | Buffer) and array.element.kind != "integer"
+
+
+def _everywhere(array: Any) -> Domain:
+    return array.domain.sites if isinstance(array, Field) else ONCE
+
+
+class _Sum:
+    """What a kernel returns while it is being differentiated: a weight for each of some sums."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, terms: list[tuple[float, Buffer]]) -> None:
+        self.terms = terms
+
+    def __add__(self, other: Any) -> _Sum:
+        return _Sum(self.terms + ([] if isinstance(other, Real) else _terms(other)))
+
+    def __mul__(self, factor: Any) -> _Sum:
+        return _Sum([(weight * float(factor), total) for weight, total in self.terms])
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> _Sum:
+        return self * -1
+
+    def __sub__(self, other: Any) -> _Sum:
+        return self.__add__(-other)
+
+    def __rsub__(self, other: Any) -> _Sum:
+        return (-self).__add__(other)
+
+    def __truediv__(self, divisor: Any) -> _Sum:
+        return self * (1 / float(divisor))
+
+    def __float__(self, *_: Any) -> Any:
+        raise FieldwrightError(
+            "a sum that is being differentiated can only be added and scaled in Python; for more, "
+            "sum into a Buffer and go on in a kernel over fw.ONCE"
+        )
+
+    __pow__ = __rtruediv__ = __bool__ = __abs__ = __lt__ = __gt__ = __float__
+
+
+class _Tape(Recording):
+    def _results_of(self, bound: BoundKernel) -> list[Any]:
+        return [_Sum([(1.0, total)]) for total in bound._results]
+
+    def _finish(self) -> None:
+        """It is read, and never replayed."""
+        self._clear_scratch()
+
+
+class Gradient:
+    """The derivative of `function(*arrays)` with respect to those fields or buffers.
+
+    The function launches kernels. It returns a real sum: what kernels return, added and scaled, or
+    buffers of sums, whose entries all count. It runs once, to be recorded, and again if a Python
+    variable that it reads has changed. Each call of the gradient replays what it needs of that, and
+    gives G with d(sum) = sum Re tr(G^H d(array)).
+    """
+
+    def __init__(self, function: Callable[..., Any], *arrays: Field | Buffer) -> None:
+        if not arrays or not all(map(_is_smooth, arrays)):
+            raise FieldwrightError(
+                "a gradient is with respect to real or complex fields or buffers"
+            )
+        self._function, self._arrays = function, arrays
+        self._results: tuple[Any, ...] = ()
+        self._record()
+
+    def _record(self) -> None:
+        with unrecorded():
+            with recording_into(_Tape()) as tape:
+                terms = _terms(self._function(*self._arrays))
+            chain = _Chain([step for _, step in tape._steps], self._arrays)
+            with record() as backward:
+                results = chain.backward(terms)
+                for given, new in zip(self._results, results, strict=False):
+                    copy_numbers(_everywhere(given), given, new)  # The caller may hold on to it.
+            with record() as forward:
+                chain.forward(forward)
+        self._forward, self._backward, self._results = forward, backward, self._results or results
+        self._environment = Environment([self._function])
+
+    def __call__(self) -> Any:
+        """A field or buffer, or a tuple of several. The next call overwrites them."""
+        if self._environment.has_changed():
+            self._record()
+        self._forward()
+        self._backward()
+        return self._results if len(self._results) > 1 else self._results[0]
+
+
+def _terms(returned: Any) -> list[tuple[float, Buffer]]:
+    if isinstance(returned, tuple | list):
+        return [term for part in returned for term in _terms(part)]
+    terms = returned.terms if isinstance(returned, _Sum) else [(1.0, returned)]
+    if not all(isinstance(total, Buffer) and total.element == REAL for _, total in terms):
+        raise FieldwrightError(
+            "the function of a gradient must return a real sum from a kernel, or a real Buffer"
+        )
+    return terms
+
+
+def _adjoint_of(bound: BoundKernel) -> Adjoint:
+    compiled = bound._compiled
+    if (domain := bound._domain) not in compiled.adjoints:
+        # Traced again, since a schedule may have merged the members of a batch.
+        mode = Mode.WIDE if compiled.mode is Mode.GUARDED else None
+        compiled.adjoints[domain] = Adjoint(
+            Trace(compiled.formula, domain, bound._arguments, compiled.backend, Schedule(), mode)
+        )
+    return compiled.adjoints[domain]  # type: ignore[no-any-return]
+
+
+class _Step:
+    """A kernel of the chain, and the arrays that it reads and writes."""
+
+    def __init__(self, bound: BoundKernel) -> None:
+        self.bound, self.adjoint = bound, _adjoint_of(bound)
+        arrays = [*(array for _, array in bound._arguments.arrays), *bound._results]
+        self.arrays: dict[Memory, Any] = dict(zip(self.adjoint.trace.memories, arrays, strict=True))
+        self.reads = {m: a for m, a in self.arrays.items() if self.adjoint.loads[m]}
+        self.writes = {m: a for m, a in self.arrays.items() if m.written or m.summed}
+
+
+class _Chain:
+    """Arrays are told apart by `_whole`, which views share with their fields."""
+
+    def __init__(self, steps: list[Any], sources: tuple[Any, ...]) -> None:
+        self._sources = sources
+        #: Put into the first slopes, it saves a pass over the last ones.
+        self._factor = _common_factor(sources)
+        self._steps = [_Step(step) if isinstance(step, BoundKernel) else step for step in steps]
+        self._kernels = [step for step in self._steps if isinstance(step, _Step)]
+        self._slopes: dict[Hashable, Any] = {}
+        self._spare: defaultdict[Hashable, list[Any]] = defaultdict(list)
+        #: Copies to make before a step overwrites what the way back needs.
+        self._saved: defaultdict[_Step, dict[Hashable, tuple[Any, Any]]] = defaultdict(dict)
+        self._needed: set[Hashable] = set()
+
+    def backward(self, terms: list[tuple[float, Buffer]]) -> tuple[Any, ...]:
+        varied, before = {source._whole for source in self._sources}, {}
+        for step in self._kernels:
+            before[step] = frozenset(varied)
+            if any(array._whole in varied for array in step.reads.values()):
+                varied |= {a._whole for a in step.writes.values() if _is_smooth(a)}
+        for total in dict.fromkeys(total for _, total in terms):
+            weight = sum(w for w, other in terms if other is total) * (self._factor or 1.0)
+            set_slopes(ONCE, self._slopes.setdefault(total._whole, self._new(total)), weight)
+        for step in reversed(self._kernels):
+            self._step_back(step, before[step])
+        return tuple(map(self._gradient, self._sources))
+
+    def forward(self, recording: Recording) -> None:
+        """Leaves out the kernels whose results neither the way back nor a host step can need.
+
+        Those that may report a fault stay, since their adjoints report none.
+        """
+        kept, everything = set(), False
+        for step in reversed(self._steps):
+            everything = everything or not isinstance(step, _Step)
+            if (
+                everything
+                or step.bound._fault
+                or any(a._whole in self._needed for a in step.writes.values())
+            ):
+                kept.add(id(step))
+                self._needed |= {a._whole for a in getattr(step, "reads", {}).values()}
+        for step in self._steps:
+            if isinstance(step, _Step):
+                for copy, array in self._saved[step].values():
+                    copy_numbers(_everywhere(array), copy, array)
+            if id(step) in kept:
+                recording._append(step.bound if isinstance(step, _Step) else step)
+
+    def _step_back(self, step: _Step, varied: frozenset[Hashable]) -> None:
+        written = {m: a for m, a in step.writes.items() if a._whole in self._slopes}
+        seeds = {m: self._slopes[array._whole] for m, array in written.items()}
+        done = {}
+        for memory, array in written.items():
+            if memory in step.adjoint.increased:
+                continue
+            # From here back, the slopes are those of what the array held before this step.
+            done[array._whole] = seeds[memory]
+            if self._slopes[array._whole] is seeds[memory]:
+                del self._slopes[array._whole]
+            if array._whole in varied and (array._picked or not step.adjoint.replaces(memory)):
+                rest, fresh = self._slopes_of(array)
+                if fresh:
+                    copy_numbers(_everywhere(rest), rest, seeds[memory])
+                domain = step.adjoint.trace.walk.domain.sites
+                self._launch(step, domain, step.adjoint.erasure(memory), {}, _view(rest, array), 0)
+        seeds = {memory: _view(seeds[memory], array) for memory, array in written.items()}
+        for memory, array in step.reads.items():
+            if array._whole in varied:
+                for domain, gather in step.adjoint.gathers(frozenset(seeds), memory):
+                    self._gather(step, domain, gather, seeds, array)
+        for slopes in done.values():
+            self._spare[slopes._signature()].append(slopes)
+
+    def _gather(self, step: _Step, domain: Domain, gather: Any, seeds: Any, array: Any) -> None:
+        slopes, fresh = self._slopes_of(array)
+        if isinstance(array, Buffer):
+            self._launch(step, domain, gather, seeds, total := self._new(array), 0)
+            copy_numbers(ONCE, slopes, total, not fresh)
+            return
+        if fresh and (array._picked or domain.sites != array.domain.sites):
+            set_slopes(_everywhere(slopes), slopes, 0.0)
+            fresh = False
+        self._launch(step, domain, gather, seeds, _view(slopes, array), int(fresh))
+
+    def _launch(
+        self, step: _Step, domain: Domain, adjoint: Any, seeds: Any, target: Any, fresh: int
+    ) -> None:
+        numbers = [number for _, number in step.bound._arguments.numbers]
+        rest = numbers, [seeds.get(memory) for memory in step.arrays], target, fresh
+        used = {
+            a._identity() for a in adjoint.bind(domain, list(step.arrays.values()), *rest)._read()
+        }
+        arrays = [
+            self._as_it_was(step, a) if a._identity() in used else a for a in step.arrays.values()
+        ]
+        adjoint(domain, arrays, *rest)
+
+    def _as_it_was(self, step: _Step, array: Any) -> Any:
+        self._needed.add(array._whole)
+        for later in self._kernels[self._kernels.index(step) :]:
+            if any(other._whole is array._whole for other in later.writes.values()):
+                saved = self._saved[later]
+                if array._identity() not in saved:
+                    with unrecorded():
+                        saved[array._identity()] = array.like(), array
+                return saved[array._identity()][0]
+        return array
+
+    def _new(self, array: Any) -> Any:
+        """Room for the slopes of a whole array. It holds anything."""
+        with unrecorded():
+            is_field = isinstance(array, Field)
+            new = array.like(batch=array._whole_batch, storage=None) if is_field else array.like()
+        spare = self._spare[new._signature()]
+        return spare.pop() if spare else new
+
+    def _slopes_of(self, array: Any) -> tuple[Any, bool]:
+        """And whether they are yet to be filled."""
+        fresh = array._whole not in self._slopes
+        if fresh:
+            self._slopes[array._whole] = self._new(array)
+        return self._slopes[array._whole], fresh
+
+    def _gradient(self, source: Any) -> Any:
+        if source._whole not in self._slopes:
+            raise FieldwrightError(f"the sum to differentiate does not depend on {source}")
+        slopes = _view(self._slopes[source._whole], source)
+        if source.element.structure and not self._factor:
+            slopes_to_gradient(_everywhere(slopes), slopes)
+        return slopes
+
+
+def _view(whole: Any, like: Any) -> Any:
+    return whole.member(**like._picked) if like._picked else whole

@@ -1,0 +1,1 @@
+"""From a `CompiledKernel` and its arguments to work on a device."""

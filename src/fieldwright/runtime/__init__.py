@@ -1,1 +1,0 @@
-"""Fields, kernels, reductions, random numbers, recorded sequences and timing regions."""

@@ -1,0 +1,1 @@
+"""Choosing among schedules and algorithms by timing them."""
