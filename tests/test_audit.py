@@ -15,7 +15,7 @@ import fieldwright as fw
 from fieldwright import commands
 from fieldwright.amplitudes import MatrixElement
 from fieldwright.lattice import HISQ, BiCGStab, point_source, propagator, read_configuration
-from fieldwright.relativity import transfers
+from fieldwright.relativity.mesh import transfers
 
 
 @pytest.fixture(autouse=True)

@@ -16,9 +16,9 @@ from fieldwright.amplitudes.events.inputs import EventInput
 from fieldwright.amplitudes.events.records import Records
 from fieldwright.amplitudes.events.sampler import Sampler
 from fieldwright.backends.cuda import runtime
-from fieldwright.relativity.detectors import Detectors
+from fieldwright.relativity.diagnostics.detectors import Detectors
 from fieldwright.relativity.inputs import BlackHoleInput
-from fieldwright.relativity.spacetime import Spacetime
+from fieldwright.relativity.mesh.spacetime import Spacetime
 
 
 @pytest.fixture

@@ -33,9 +33,9 @@ from fieldwright.profiling.views import (
     show_profile,
 )
 from fieldwright.relativity import benchmarks as relativity_benchmarks
-from fieldwright.relativity.amss_input import read_amss_input
+from fieldwright.relativity.amss_ncku.input_par import read_amss_input
 from fieldwright.relativity.inputs import BlackHoleInput
-from fieldwright.relativity.simulation import evolve
+from fieldwright.relativity.simulation.evolution import evolve
 from fieldwright.runs import tuner
 from fieldwright.runs.inputs import overridden
 from fieldwright.runs.tunings import as_tuned

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import fieldwright as fw
-from fieldwright.relativity.boxes import default_buffers, plan_levels
-from fieldwright.relativity.equations import Coefficients
-from fieldwright.relativity.level import Scheme
-from fieldwright.relativity.spacetime import Spacetime
-from fieldwright.relativity.variables import COUNTS, by_slot, slots
+from fieldwright.relativity.equations.rates import Coefficients
+from fieldwright.relativity.equations.variables import COUNTS, by_slot, slots
+from fieldwright.relativity.mesh.boxes import default_buffers, plan_levels
+from fieldwright.relativity.mesh.level import Scheme
+from fieldwright.relativity.mesh.spacetime import Spacetime
 
 slow = pytest.mark.validation
 

@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 from helpers import assert_close
 
-from fieldwright.relativity import Puncture, ringdown, solve_punctures, waves
-from fieldwright.relativity.boxes import plan_levels
-from fieldwright.relativity.detectors import Detectors
-from fieldwright.relativity.equations import Coefficients
-from fieldwright.relativity.harmonics import Sphere, modes
-from fieldwright.relativity.horizons import HorizonFinder
-from fieldwright.relativity.level import Scheme
-from fieldwright.relativity.punctures import puncture_data
-from fieldwright.relativity.spacetime import Spacetime
+from fieldwright.relativity import Puncture, solve_punctures
+from fieldwright.relativity.diagnostics import ringdown, waves
+from fieldwright.relativity.diagnostics.detectors import Detectors
+from fieldwright.relativity.diagnostics.harmonics import Sphere, modes
+from fieldwright.relativity.diagnostics.horizons import HorizonFinder
+from fieldwright.relativity.equations.rates import Coefficients
+from fieldwright.relativity.initial_data.punctures import puncture_data
+from fieldwright.relativity.mesh.boxes import plan_levels
+from fieldwright.relativity.mesh.level import Scheme
+from fieldwright.relativity.mesh.spacetime import Spacetime
 
 
 def initial_slice(holes, radius, cells, symmetry):

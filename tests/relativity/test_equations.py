@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 import fieldwright as fw
-from fieldwright.relativity.curvature import Geometry
-from fieldwright.relativity.equations import Coefficients, all_rates
-from fieldwright.relativity.stencils import around, differences, transport, weights
-from fieldwright.relativity.tensors import PAIRS
-from fieldwright.relativity.variables import FLAT, slots, write_enforced
+from fieldwright.relativity.equations.curvature import Geometry
+from fieldwright.relativity.equations.rates import Coefficients, all_rates
+from fieldwright.relativity.equations.tensors import PAIRS
+from fieldwright.relativity.equations.variables import FLAT, slots, write_enforced
+from fieldwright.relativity.mesh.stencils import around, differences, transport, weights
 
 
 @fw.kernel

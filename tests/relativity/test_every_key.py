@@ -10,9 +10,9 @@ from helpers import DATA, input_keys
 
 import fieldwright as fw
 from fieldwright import commands, runs
-from fieldwright.relativity.amss_input import read_amss_input
-from fieldwright.relativity.diagnostics import Diagnostics
+from fieldwright.relativity.amss_ncku.input_par import read_amss_input
 from fieldwright.relativity.inputs import BlackHoleInput
+from fieldwright.relativity.simulation.measurements import Diagnostics
 from fieldwright.runs.inputs import overridden
 
 pytestmark = pytest.mark.filterwarnings("ignore:detectors from")

@@ -11,8 +11,8 @@ from helpers import DATA, assert_close, contents
 
 import fieldwright as fw
 from fieldwright import commands, runs
-from fieldwright.relativity.level import Level
-from fieldwright.relativity.spacetime import Spacetime
+from fieldwright.relativity.mesh.level import Level
+from fieldwright.relativity.mesh.spacetime import Spacetime
 
 pytestmark = pytest.mark.filterwarnings("ignore:detectors from")
 INPUT = DATA / "small_binary.toml"

@@ -8,7 +8,7 @@ from helpers import DATA, command, error_of, json_of
 
 import fieldwright as fw
 from fieldwright import commands
-from fieldwright.relativity.amss_input import read_amss_input
+from fieldwright.relativity.amss_ncku.input_par import read_amss_input
 from fieldwright.relativity.inputs import BlackHoleInput
 
 

@@ -8,7 +8,7 @@ import typer
 import fieldwright as fw
 from fieldwright import commands, relativity
 from fieldwright.cli.shared import BackendOption, JsonOption, ThreadsOption, new_app, run_on, show
-from fieldwright.relativity.punctures import RESOLUTION
+from fieldwright.relativity.initial_data.punctures import RESOLUTION
 
 app = new_app("Initial data for black holes. `fieldwright run` evolves them.")
 _LAYOUT = "m,x,y,z,px,py,pz,sx,sy,sz"

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.relativity.boxes import plan_levels
-from fieldwright.relativity.equations import Coefficients, all_rates
-from fieldwright.relativity.level import Level, Scheme
-from fieldwright.relativity.stencils import differences, transport
-from fieldwright.relativity.variables import COUNTS, FLAT, write
+from fieldwright.relativity.equations.rates import Coefficients, all_rates
+from fieldwright.relativity.equations.variables import COUNTS, FLAT, write
+from fieldwright.relativity.mesh.boxes import plan_levels
+from fieldwright.relativity.mesh.level import Level, Scheme
+from fieldwright.relativity.mesh.stencils import differences, transport
 
 #: The random data repeat after this many cells, so that NumPy can check all from a few.
 _PERIOD = 8

@@ -9,14 +9,14 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
 import fieldwright as fw
-from fieldwright.relativity.boxes import MIRRORS, LevelPlan, default_buffers, plan_levels
-from fieldwright.relativity.equations import Coefficients
-from fieldwright.relativity.level import Scheme
-from fieldwright.relativity.orbits import quasi_circular
-from fieldwright.relativity.punctures import MAX_RESOLUTION, RESOLUTION, Puncture
-from fieldwright.relativity.spacetime import nesting_fault, starting_corners
-from fieldwright.relativity.stability import LONGEST_DECAY, largest_courant
-from fieldwright.relativity.variables import COUNTS
+from fieldwright.relativity.equations.rates import Coefficients
+from fieldwright.relativity.equations.variables import COUNTS
+from fieldwright.relativity.initial_data.orbits import quasi_circular
+from fieldwright.relativity.initial_data.punctures import MAX_RESOLUTION, RESOLUTION, Puncture
+from fieldwright.relativity.mesh.boxes import MIRRORS, LevelPlan, default_buffers, plan_levels
+from fieldwright.relativity.mesh.level import Scheme
+from fieldwright.relativity.mesh.spacetime import nesting_fault, starting_corners
+from fieldwright.relativity.mesh.stability import LONGEST_DECAY, largest_courant
 from fieldwright.runs import Input, Section
 
 MAX_LEVELS, MAX_CELLS, MAX_PUNCTURES, MAX_DETECTORS = 16, 1024, 8, 64

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.relativity import stepping, transfers
-from fieldwright.relativity.boxes import LevelPlan
-from fieldwright.relativity.equations import Coefficients
-from fieldwright.relativity.stepping import RK4, Stage
-from fieldwright.relativity.tensors import AXES
-from fieldwright.relativity.variables import parities
+from fieldwright.relativity.equations.rates import Coefficients
+from fieldwright.relativity.equations.tensors import AXES
+from fieldwright.relativity.equations.variables import parities
+from fieldwright.relativity.mesh import stepping, transfers
+from fieldwright.relativity.mesh.boxes import LevelPlan
+from fieldwright.relativity.mesh.stepping import RK4, Stage
 
 
 class Scheme(NamedTuple):

@@ -3,8 +3,16 @@
 from functools import cached_property
 
 import fieldwright as fw
-from fieldwright.relativity.tensors import AXES, PAIRS, Tensor, delta, inverse, symmetric, tensor
-from fieldwright.relativity.variables import Variable, Variables
+from fieldwright.relativity.equations.tensors import (
+    AXES,
+    PAIRS,
+    Tensor,
+    delta,
+    inverse,
+    symmetric,
+    tensor,
+)
+from fieldwright.relativity.equations.variables import Variable, Variables
 
 
 class Geometry:

@@ -8,17 +8,17 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright import runs
-from fieldwright.relativity.boxes import Frame, cell_of
-from fieldwright.relativity.curvature import Geometry
-from fieldwright.relativity.detectors import ADM_NAMES, Detectors
-from fieldwright.relativity.harmonics import modes
-from fieldwright.relativity.horizons import Horizon, HorizonFinder
+from fieldwright.relativity.diagnostics.detectors import ADM_NAMES, Detectors
+from fieldwright.relativity.diagnostics.harmonics import modes
+from fieldwright.relativity.diagnostics.horizons import Horizon, HorizonFinder
+from fieldwright.relativity.diagnostics.ringdown import WAVELENGTH
+from fieldwright.relativity.equations.curvature import Geometry
+from fieldwright.relativity.equations.tensors import AXES
+from fieldwright.relativity.initial_data.punctures import PunctureData
 from fieldwright.relativity.inputs import BlackHoleInput
-from fieldwright.relativity.punctures import PunctureData
-from fieldwright.relativity.ringdown import WAVELENGTH
-from fieldwright.relativity.spacetime import Spacetime
-from fieldwright.relativity.stencils import differences
-from fieldwright.relativity.tensors import AXES
+from fieldwright.relativity.mesh.boxes import Frame, cell_of
+from fieldwright.relativity.mesh.spacetime import Spacetime
+from fieldwright.relativity.mesh.stencils import differences
 
 CONSTRAINT_NAMES = ["hamiltonian", "mx", "my", "mz", "gx", "gy", "gz"]
 CONSTRAINT_NAMES += ["hamiltonian_outside", "momentum_outside"]

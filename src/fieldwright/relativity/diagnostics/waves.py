@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldwright.relativity.harmonics import angular_momentum, modes
+from fieldwright.relativity.diagnostics.harmonics import angular_momentum, modes
 
 
 def integrals(t: np.ndarray, psi4: np.ndarray, l_max: int, cutoff: float) -> list[np.ndarray]:

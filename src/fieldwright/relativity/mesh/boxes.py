@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.relativity.stencils import ghosts
-from fieldwright.relativity.tensors import AXES
+from fieldwright.relativity.equations.tensors import AXES
+from fieldwright.relativity.mesh.stencils import ghosts
 
 MIRRORS = {"none": (False,) * 3, "equatorial": (False, False, True), "octant": (True,) * 3}
 Triple = tuple[Any, ...]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fieldwright.relativity.stencils import centred
+from fieldwright.relativity.mesh.stencils import centred
 
 #: RK4 damps dy/dt = -y for steps up to this.
 LONGEST_DECAY = 2.785

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.relativity.boxes import LevelPlan, Triple, overhang, position_of
-from fieldwright.relativity.interpolation import move_punctures
-from fieldwright.relativity.level import Level, Scheme, has_halfway
-from fieldwright.relativity.stepping import mark_failures
-from fieldwright.relativity.variables import FLAT, Values, write_enforced
+from fieldwright.relativity.equations.variables import FLAT, Values, write_enforced
+from fieldwright.relativity.mesh.boxes import LevelPlan, Triple, overhang, position_of
+from fieldwright.relativity.mesh.interpolation import move_punctures
+from fieldwright.relativity.mesh.level import Level, Scheme, has_halfway
+from fieldwright.relativity.mesh.stepping import mark_failures
 
 #: The boxes of a level become one when their punctures are this many of its cells apart.
 _MERGE_CELLS = 2

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.relativity.harmonics import modes
-from fieldwright.relativity.punctures import PunctureData
+from fieldwright.relativity.diagnostics.harmonics import modes
+from fieldwright.relativity.initial_data.punctures import PunctureData
 
 
 def _write(path: Path, columns: Sequence[str], rows: np.ndarray) -> None:

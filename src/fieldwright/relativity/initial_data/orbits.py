@@ -14,7 +14,7 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.relativity.fixed_point import fixed_point
-from fieldwright.relativity.punctures import Puncture
+from fieldwright.relativity.initial_data.punctures import Puncture
 
 MIN_SEPARATION = 5.0
 

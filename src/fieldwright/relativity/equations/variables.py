@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 import fieldwright as fw
-from fieldwright.relativity.tensors import AXES, PAIRS, Tensor, adjugate
+from fieldwright.relativity.equations.tensors import AXES, PAIRS, Tensor, adjugate
 
 #: chi is psi^-4, g the conformal metric and A trace-free. Only Z4c has Theta.
 RANKS = {"chi": 0, "K": 0, "g": 2, "A": 2, "Gamma": 1, "alpha": 0, "beta": 1, "B": 1, "Theta": 0}

@@ -10,10 +10,8 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import fieldwright as fw
-from fieldwright.relativity.boxes import Frame, Triple, position_of
-from fieldwright.relativity.equations import Coefficients, all_rates, gauge_rates, rates
-from fieldwright.relativity.stencils import differences, transport
-from fieldwright.relativity.variables import (
+from fieldwright.relativity.equations.rates import Coefficients, all_rates, gauge_rates, rates
+from fieldwright.relativity.equations.variables import (
     FLAT,
     GAUGE,
     NAMES,
@@ -24,6 +22,8 @@ from fieldwright.relativity.variables import (
     slots,
     write,
 )
+from fieldwright.relativity.mesh.boxes import Frame, Triple, position_of
+from fieldwright.relativity.mesh.stencils import differences, transport
 
 #: For each stage of RK4: where in the step the next one is, and its own share of the step.
 RK4 = ((1 / 2, 1 / 6), (1 / 2, 1 / 3), (1.0, 1 / 3), (None, 1 / 6))

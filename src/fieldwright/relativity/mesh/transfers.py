@@ -10,10 +10,10 @@ from functools import partial, reduce
 from typing import Any
 
 import fieldwright as fw
-from fieldwright.relativity.boxes import Frame, Triple, cell_of
-from fieldwright.relativity.stencils import around, ghosts, weights
-from fieldwright.relativity.tensors import AXES
-from fieldwright.relativity.variables import copy, write, write_enforced
+from fieldwright.relativity.equations.tensors import AXES
+from fieldwright.relativity.equations.variables import copy, write, write_enforced
+from fieldwright.relativity.mesh.boxes import Frame, Triple, cell_of
+from fieldwright.relativity.mesh.stencils import around, ghosts, weights
 
 _Values = Callable[[int], fw.Scalar]
 

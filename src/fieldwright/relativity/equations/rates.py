@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import fieldwright as fw
-from fieldwright.relativity.curvature import Geometry
-from fieldwright.relativity.tensors import symmetric, tensor
-from fieldwright.relativity.variables import Values, Variable, Variables, by_slot
+from fieldwright.relativity.equations.curvature import Geometry
+from fieldwright.relativity.equations.tensors import symmetric, tensor
+from fieldwright.relativity.equations.variables import Values, Variable, Variables, by_slot
 
 
 class Coefficients(NamedTuple):

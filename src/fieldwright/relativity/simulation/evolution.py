@@ -11,13 +11,13 @@ import numpy as np
 import fieldwright as fw
 from fieldwright import runs
 from fieldwright.files import log
-from fieldwright.relativity.boxes import LevelPlan
-from fieldwright.relativity.diagnostics import Diagnostics, is_due
+from fieldwright.relativity.initial_data.punctures import puncture_data, solve_punctures
 from fieldwright.relativity.inputs import BlackHoleInput
-from fieldwright.relativity.level import memory_bytes
-from fieldwright.relativity.punctures import puncture_data, solve_punctures
-from fieldwright.relativity.results import write_results
-from fieldwright.relativity.spacetime import Spacetime
+from fieldwright.relativity.mesh.boxes import LevelPlan
+from fieldwright.relativity.mesh.level import memory_bytes
+from fieldwright.relativity.mesh.spacetime import Spacetime
+from fieldwright.relativity.simulation.measurements import Diagnostics, is_due
+from fieldwright.relativity.simulation.results import write_results
 
 #: A run takes about this many times as long as its Runge-Kutta steps.
 _OVERHEAD = 1.25

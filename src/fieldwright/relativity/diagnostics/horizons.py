@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.relativity.curvature import Geometry
+from fieldwright.relativity.diagnostics.harmonics import Sphere, modes
+from fieldwright.relativity.equations.curvature import Geometry
+from fieldwright.relativity.equations.tensors import AXES, epsilon, tensor, vector
 from fieldwright.relativity.fixed_point import fixed_point
-from fieldwright.relativity.harmonics import Sphere, modes
-from fieldwright.relativity.interpolation import Probe, at_point
-from fieldwright.relativity.level import Level
-from fieldwright.relativity.spacetime import Spacetime
-from fieldwright.relativity.tensors import AXES, epsilon, tensor, vector
+from fieldwright.relativity.mesh.interpolation import Probe, at_point
+from fieldwright.relativity.mesh.level import Level
+from fieldwright.relativity.mesh.spacetime import Spacetime
 
 _L_MAX = 10
 #: The numbers of derivatives by theta and phi with which a surface is given.

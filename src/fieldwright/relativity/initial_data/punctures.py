@@ -16,9 +16,17 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 import fieldwright as fw
+from fieldwright.relativity.equations.tensors import (
+    AXES,
+    Tensor,
+    delta,
+    epsilon,
+    symmetric,
+    tensor,
+    vector,
+)
+from fieldwright.relativity.equations.variables import Values, by_slot
 from fieldwright.relativity.fixed_point import fixed_point
-from fieldwright.relativity.tensors import AXES, Tensor, delta, epsilon, symmetric, tensor, vector
-from fieldwright.relativity.variables import Values, by_slot
 
 RESOLUTION = (50, 50, 26)
 MAX_RESOLUTION = 128

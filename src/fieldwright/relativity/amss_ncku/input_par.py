@@ -9,9 +9,9 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.files import one_line, read_text
-from fieldwright.relativity.boxes import MIRRORS
+from fieldwright.relativity.equations.variables import CHI_FLOOR
 from fieldwright.relativity.inputs import MAX_DETECTORS, MAX_LEVELS, MAX_PUNCTURES
-from fieldwright.relativity.variables import CHI_FLOOR
+from fieldwright.relativity.mesh.boxes import MIRRORS
 
 MAX_BYTES = 2**20
 _SYMMETRIES = tuple(MIRRORS)

@@ -9,12 +9,13 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright import runs
-from fieldwright.relativity import plots, ringdown, waves
-from fieldwright.relativity.amss_output import write_dat_files
-from fieldwright.relativity.harmonics import modes
-from fieldwright.relativity.horizons import Horizon
+from fieldwright.relativity.amss_ncku.dat_files import write_dat_files
+from fieldwright.relativity.diagnostics import ringdown, waves
+from fieldwright.relativity.diagnostics.harmonics import modes
+from fieldwright.relativity.diagnostics.horizons import Horizon
+from fieldwright.relativity.initial_data.punctures import PunctureData
 from fieldwright.relativity.inputs import BlackHoleInput
-from fieldwright.relativity.punctures import PunctureData
+from fieldwright.relativity.simulation import plots
 
 FORMAT, VERSION = "fieldwright-black-holes", 1
 

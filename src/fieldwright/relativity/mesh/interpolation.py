@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.relativity.boxes import LevelPlan, Triple
-from fieldwright.relativity.stencils import around, weights
-from fieldwright.relativity.tensors import AXES, PAIRS
-from fieldwright.relativity.variables import Variables, parities, slots
+from fieldwright.relativity.equations.tensors import AXES, PAIRS
+from fieldwright.relativity.equations.variables import Variables, parities, slots
+from fieldwright.relativity.mesh.boxes import LevelPlan, Triple
+from fieldwright.relativity.mesh.stencils import around, weights
 
 #: The axes of each derivative that a point keeps.
 JET = ((), *((axis,) for axis in AXES), *PAIRS)

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 import fieldwright as fw
-from fieldwright.relativity.variables import Variables, slots
+from fieldwright.relativity.equations.variables import Variables, slots
 
 
 def ghosts(order: int) -> int:

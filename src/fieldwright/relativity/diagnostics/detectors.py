@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.relativity.curvature import Geometry
-from fieldwright.relativity.harmonics import Sphere, modes
-from fieldwright.relativity.interpolation import Probe, at_point
-from fieldwright.relativity.level import Level
-from fieldwright.relativity.tensors import AXES, Tensor, epsilon, tensor, vector
+from fieldwright.relativity.diagnostics.harmonics import Sphere, modes
+from fieldwright.relativity.equations.curvature import Geometry
+from fieldwright.relativity.equations.tensors import AXES, Tensor, epsilon, tensor, vector
+from fieldwright.relativity.mesh.interpolation import Probe, at_point
+from fieldwright.relativity.mesh.level import Level
 
 ADM_NAMES = ["mass", "px", "py", "pz", "jx", "jy", "jz"]
 

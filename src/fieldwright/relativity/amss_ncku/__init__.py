@@ -1,0 +1,1 @@
+"""The input and output files of AMSS-NCKU."""

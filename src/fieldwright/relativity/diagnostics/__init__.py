@@ -1,0 +1,1 @@
+"""What is measured of a spacetime: horizons, constraints, waves and their ringdown."""
