@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import fieldwright as fw
-from fieldwright.lattice.gauge_field import link_update
-from fieldwright.lattice.hmc import refresh_momenta
+from fieldwright.lattice.dynamics.hmc import refresh_momenta
+from fieldwright.lattice.gauge.field import link_update
 from fieldwright.runs import Section
 
 DATA = Path(__file__).parent / "data"

@@ -16,13 +16,13 @@ from fieldwright.backends.cache import cache_folder
 from fieldwright.backends.registry import BACKENDS, get_backend
 from fieldwright.files import refuse_existing, toml_text
 from fieldwright.lattice import benchmarks as lattice_benchmarks
-from fieldwright.lattice.ensemble import generate
 from fieldwright.lattice.fermions import benchmarks as fermion_benchmarks
-from fieldwright.lattice.fermions.inputs import MesonInput
-from fieldwright.lattice.fermions.spectrum import measure_mesons
-from fieldwright.lattice.flow import flow_steps
-from fieldwright.lattice.inputs import GaugeInput, parse_shape
-from fieldwright.lattice.observables import header_plaquette
+from fieldwright.lattice.gauge.flow import flow_steps
+from fieldwright.lattice.gauge.observables import header_plaquette
+from fieldwright.lattice.simulations.gauge_input import GaugeInput, parse_shape
+from fieldwright.lattice.simulations.gauge_run import generate
+from fieldwright.lattice.simulations.meson_input import MesonInput
+from fieldwright.lattice.simulations.meson_run import measure_mesons
 from fieldwright.profiling import bench as timing
 from fieldwright.profiling.profile import versions
 from fieldwright.profiling.roofline import ceilings

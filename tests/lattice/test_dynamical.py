@@ -11,8 +11,8 @@ from helpers import LATTICE_REFERENCE, assert_compatible, command, contents, err
 import fieldwright as fw
 from fieldwright import commands, runs
 from fieldwright.lattice import HMC, GaugeAction, GaugeField, Level, Wilson, fermion_actions
-from fieldwright.lattice.ensemble import _levels
-from fieldwright.lattice.inputs import GaugeInput
+from fieldwright.lattice.simulations.gauge_input import GaugeInput
+from fieldwright.lattice.simulations.gauge_run import _levels
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 slow = pytest.mark.validation

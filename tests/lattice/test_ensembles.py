@@ -6,7 +6,7 @@ from helpers import GROUPS, LATTICE_REFERENCE, assert_close, assert_compatible
 
 import fieldwright as fw
 from fieldwright.lattice import HMC, GaugeAction, GaugeField, HeatBath, Level, plaquette
-from fieldwright.lattice.heatbath import over_relax
+from fieldwright.lattice.dynamics.heatbath import over_relax
 from fieldwright.runs import estimate
 
 LATTICE = fw.Lattice((4, 4, 4, 4))

@@ -6,8 +6,8 @@ from helpers import GROUPS, assert_close, dagger
 
 import fieldwright as fw
 from fieldwright.lattice import GaugeField, Group
-from fieldwright.lattice.gauge_field import link_update
-from fieldwright.lattice.hmc import refresh_momenta
+from fieldwright.lattice.dynamics.hmc import refresh_momenta
+from fieldwright.lattice.gauge.field import link_update
 
 LATTICE = fw.Lattice((4, 4, 4, 4))
 pytestmark = pytest.mark.parametrize("name", GROUPS)

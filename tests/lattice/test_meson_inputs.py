@@ -11,7 +11,7 @@ from helpers import input_keys
 import fieldwright as fw
 from fieldwright import commands
 from fieldwright.lattice import GaugeField, write_configuration
-from fieldwright.lattice.fermions.inputs import MesonInput
+from fieldwright.lattice.simulations.meson_input import MesonInput
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 STAGGERED, RANDOM = {"fermions.action": "staggered"}, {"source.kind": "random"}

@@ -33,7 +33,7 @@ from fieldwright.lattice import (
     wall_source,
     write_configuration,
 )
-from fieldwright.lattice.fermions.effective_mass import alternating_mass, effective_mass
+from fieldwright.lattice.measurements.effective_mass import alternating_mass, effective_mass
 
 FILE = CONFIGURATIONS / "su3_4x4x4x8.nersc"
 SOLVER = EvenOdd(CG(1e-13))

@@ -14,8 +14,8 @@ from ranks.test_ranks import job
 import fieldwright as fw
 from fieldwright import commands, runs
 from fieldwright.lattice import ensemble
-from fieldwright.lattice.analysis import transient
-from fieldwright.lattice.inputs import GaugeInput
+from fieldwright.lattice.simulations.gauge_analysis import transient
+from fieldwright.lattice.simulations.gauge_input import GaugeInput
 from fieldwright.runs.inputs import overridden
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -10,10 +10,10 @@ from functools import partial
 from typing import Any
 
 import fieldwright as fw
-from fieldwright.lattice.actions import Action, GaugeAction
-from fieldwright.lattice.gauge_field import GaugeField, link_update
-from fieldwright.lattice.hmc import HMC, kinetic_energy, refresh_momenta
-from fieldwright.lattice.integrators import Level
+from fieldwright.lattice.dynamics.actions import Action, GaugeAction
+from fieldwright.lattice.dynamics.hmc import HMC, kinetic_energy, refresh_momenta
+from fieldwright.lattice.dynamics.integrators import Level
+from fieldwright.lattice.gauge.field import GaugeField, link_update
 
 Benchmark = tuple[Callable[[], Any], Callable[[int], float]]
 

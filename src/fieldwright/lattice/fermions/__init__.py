@@ -1,1 +1,1 @@
-"""Dirac operators, and what is measured with them. docs/fermions.md gives the conventions."""
+"""Dirac operators. docs/fermions.md gives the conventions."""

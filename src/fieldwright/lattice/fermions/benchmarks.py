@@ -10,11 +10,11 @@ import fieldwright as fw
 from fieldwright.lattice.fermions.dirac import Dirac
 from fieldwright.lattice.fermions.staggered import HISQ, Staggered
 from fieldwright.lattice.fermions.wilson import Wilson
-from fieldwright.lattice.gauge_field import GaugeField
-from fieldwright.lattice.solvers.cg import CG
-from fieldwright.lattice.solvers.mixed import MixedPrecision
-from fieldwright.lattice.solvers.operators import Operator
-from fieldwright.lattice.solvers.vectors import gaussian_vector, inner, norm
+from fieldwright.lattice.gauge.field import GaugeField
+from fieldwright.linalg.cg import CG
+from fieldwright.linalg.mixed import MixedPrecision
+from fieldwright.linalg.operators import Operator
+from fieldwright.linalg.vectors import gaussian_vector, inner, norm
 
 #: On random links, this mass makes CG take about as many iterations as a light quark does.
 _SOLVER_MASS = 0.0205

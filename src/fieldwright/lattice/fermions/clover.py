@@ -12,9 +12,9 @@ import numpy as np
 import fieldwright as fw
 from fieldwright.lattice.fermions.gamma import GAMMA, chiralities, from_chiralities
 from fieldwright.lattice.fermions.representations import Representation
-from fieldwright.lattice.paths import path
-from fieldwright.lattice.solvers.operators import Format
-from fieldwright.lattice.solvers.vectors import per_member
+from fieldwright.lattice.gauge.paths import path
+from fieldwright.linalg.operators import Format
+from fieldwright.linalg.vectors import per_member
 
 #: Beyond this bound on |A / (4 + m0)| the exponential's series would lose digits.
 MAX_EXPONENT = 10.0

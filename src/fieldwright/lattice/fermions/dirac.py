@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import fieldwright as fw
-from fieldwright.lattice.gauge_field import GaugeField, require_periodic
-from fieldwright.lattice.solvers.operators import Derived, Operator
-from fieldwright.lattice.solvers.vectors import Sources
+from fieldwright.lattice.gauge.field import GaugeField, require_periodic
+from fieldwright.linalg.operators import Derived, Operator
+from fieldwright.linalg.vectors import Sources
 
 
 def parameters(**given: ArrayLike) -> tuple[dict[str, int], list[np.ndarray]]:

@@ -20,9 +20,9 @@ from fieldwright.lattice.fermions.gamma import GAMMA5, chiralities, from_chirali
 from fieldwright.lattice.fermions.links import Boundary, RepresentedLinks
 from fieldwright.lattice.fermions.representations import Representation
 from fieldwright.lattice.fermions.wilson import hopping, wilson_hop
-from fieldwright.lattice.gauge_field import GaugeField
-from fieldwright.lattice.solvers.operators import Operator
-from fieldwright.lattice.solvers.vectors import members
+from fieldwright.lattice.gauge.field import GaugeField
+from fieldwright.linalg.operators import Operator
+from fieldwright.linalg.vectors import members
 
 MAX_EXTENT = 1024
 _PLUS, _MINUS = (1 + GAMMA5) / 2, (1 - GAMMA5) / 2

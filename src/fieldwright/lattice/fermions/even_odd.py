@@ -4,9 +4,9 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.lattice.fermions.dirac import Dirac
-from fieldwright.lattice.solvers.operators import Operator
-from fieldwright.lattice.solvers.solver import Wrapper
-from fieldwright.lattice.solvers.vectors import (
+from fieldwright.linalg.operators import Operator
+from fieldwright.linalg.solver import Wrapper
+from fieldwright.linalg.vectors import (
     axpy,
     norm,
     per_member,

@@ -16,8 +16,8 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.lattice.fermions.representations import Representation
-from fieldwright.lattice.groups import from_two_rows
-from fieldwright.lattice.solvers.operators import Format
+from fieldwright.lattice.gauge.groups import from_two_rows
+from fieldwright.linalg.operators import Format
 
 Boundary = str | Sequence[complex]
 TWO_ROWS = fw.Element((2, 3))

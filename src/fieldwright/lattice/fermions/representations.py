@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import fieldwright as fw
-from fieldwright.lattice.groups import Group
+from fieldwright.lattice.gauge.groups import Group
 
 NAMES = ("fundamental", "antisymmetric", "symmetric", "adjoint")
 

@@ -4,8 +4,8 @@ import itertools
 from typing import Any
 
 import fieldwright as fw
-from fieldwright.lattice.groups import unitary_part
-from fieldwright.lattice.paths import path
+from fieldwright.lattice.gauge.groups import unitary_part
+from fieldwright.lattice.gauge.paths import path
 
 #: The weight of each staple of 3, 5 and 7 links.
 _STAPLE_WEIGHTS = (1 / 16, 1 / 64, 1 / 384)

@@ -18,9 +18,9 @@ from fieldwright.lattice.fermions.links import (
 )
 from fieldwright.lattice.fermions.representations import Representation
 from fieldwright.lattice.fermions.smearing import hisq_links
-from fieldwright.lattice.gauge_field import GaugeField
-from fieldwright.lattice.solvers.operators import Operator
-from fieldwright.lattice.solvers.vectors import per_member, scale_vector
+from fieldwright.lattice.gauge.field import GaugeField
+from fieldwright.linalg.operators import Operator
+from fieldwright.linalg.vectors import per_member, scale_vector
 
 
 def hopping(x: fw.Site, links: Any, psi: Any) -> Any:

@@ -12,8 +12,8 @@ from fieldwright.lattice.fermions.dirac import Dirac, parameters, require_number
 from fieldwright.lattice.fermions.gamma import GAMMA
 from fieldwright.lattice.fermions.links import Boundary, RepresentedLinks, link, over_directions
 from fieldwright.lattice.fermions.representations import Representation
-from fieldwright.lattice.gauge_field import GaugeField
-from fieldwright.lattice.solvers.operators import Operator
+from fieldwright.lattice.gauge.field import GaugeField
+from fieldwright.linalg.operators import Operator
 
 
 def hopping(x: fw.Site, links: Any, psi: Any, adjoint: bool) -> Any:

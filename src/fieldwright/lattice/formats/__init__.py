@@ -7,8 +7,8 @@ from typing import Any
 
 import fieldwright as fw
 from fieldwright.lattice.formats import hirep, lime, milc, nersc, openqcd
-from fieldwright.lattice.gauge_field import GaugeField
-from fieldwright.lattice.groups import Group
+from fieldwright.lattice.gauge.field import GaugeField
+from fieldwright.lattice.gauge.groups import Group
 
 # The formats of openQCD and HiRep have no magic number, so they are tried last.
 _READERS = (

@@ -6,7 +6,7 @@ Most formats do not record the boundary conditions.
 from typing import Any, NamedTuple
 
 import fieldwright as fw
-from fieldwright.lattice.gauge_field import GaugeField
+from fieldwright.lattice.gauge.field import GaugeField
 
 #: How far a link may be from its group. Rounding to 32 bits gives 1e-7.
 MAX_DISTANCE_FROM_GROUP = 1e-4

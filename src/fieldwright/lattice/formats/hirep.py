@@ -10,9 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from fieldwright.lattice.formats.stored import PLAQUETTE_TOLERANCE, Piece, Reader
-from fieldwright.lattice.gauge_field import GaugeField
-from fieldwright.lattice.groups import Group
-from fieldwright.lattice.observables import header_plaquette
+from fieldwright.lattice.gauge.field import GaugeField
+from fieldwright.lattice.gauge.groups import Group
+from fieldwright.lattice.gauge.observables import header_plaquette
 
 _HEADER = struct.Struct(">5id")
 #: How many sites are converted at a time.

@@ -21,9 +21,9 @@ from fieldwright.lattice.formats.stored import (
     time_stamp,
     write_links,
 )
-from fieldwright.lattice.gauge_field import GaugeField, require_periodic
-from fieldwright.lattice.groups import Group
-from fieldwright.lattice.observables import header_link_trace, header_plaquette
+from fieldwright.lattice.gauge.field import GaugeField, require_periodic
+from fieldwright.lattice.gauge.groups import Group
+from fieldwright.lattice.gauge.observables import header_link_trace, header_plaquette
 
 MAX_RECORDS = 1000
 MAX_XML_BYTES = 2**20

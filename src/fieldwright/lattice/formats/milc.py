@@ -17,7 +17,7 @@ from fieldwright.lattice.formats.stored import (
     time_stamp,
     write_links,
 )
-from fieldwright.lattice.gauge_field import GaugeField, require_periodic
+from fieldwright.lattice.gauge.field import GaugeField, require_periodic
 
 _MAGIC = 20103
 #: Magic number, extents, time stamp, site order, two checksums.

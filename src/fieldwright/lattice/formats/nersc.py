@@ -19,9 +19,9 @@ from fieldwright.lattice.formats.stored import (
     new_file,
     write_links,
 )
-from fieldwright.lattice.gauge_field import GaugeField, require_periodic
-from fieldwright.lattice.groups import Group
-from fieldwright.lattice.observables import header_link_trace, header_plaquette
+from fieldwright.lattice.gauge.field import GaugeField, require_periodic
+from fieldwright.lattice.gauge.groups import Group
+from fieldwright.lattice.gauge.observables import header_link_trace, header_plaquette
 
 MAX_HEADER_BYTES = 2**16
 _FLOATING_POINT = {

@@ -19,8 +19,8 @@ from fieldwright.lattice.formats.stored import (
     new_file,
     require_su3,
 )
-from fieldwright.lattice.gauge_field import GaugeField
-from fieldwright.lattice.observables import header_plaquette
+from fieldwright.lattice.gauge.field import GaugeField
+from fieldwright.lattice.gauge.observables import header_plaquette
 
 _HEADER = struct.Struct("<4id")
 #: How many odd sites are read at a time.

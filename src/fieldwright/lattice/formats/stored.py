@@ -19,8 +19,8 @@ import numpy as np
 import fieldwright as fw
 from fieldwright.files import one_line
 from fieldwright.lattice.formats.census import MAX_DISTANCE_FROM_GROUP, take_census
-from fieldwright.lattice.gauge_field import GaugeField, require_periodic
-from fieldwright.lattice.groups import Group
+from fieldwright.lattice.gauge.field import GaugeField, require_periodic
+from fieldwright.lattice.gauge.groups import Group
 
 #: The first site of a run of sites, x fastest, and their links as stored: site, mu, row, column.
 Piece = tuple[int, np.ndarray]

@@ -1,0 +1,134 @@
+"""Hybrid Monte Carlo."""
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import fieldwright as fw
+from fieldwright.lattice.dynamics.force_meter import ForceMeter
+from fieldwright.lattice.dynamics.integrators import Level, schedule
+from fieldwright.lattice.dynamics.streams import chain_stream
+from fieldwright.lattice.gauge.field import GaugeField, link_update, require_periodic
+
+
+@fw.kernel
+def refresh_momenta(x: fw.Site, mu: fw.Direction, P: Any, group: Any, random: Any) -> None:
+    P[mu, x] = group.gaussian(random)
+
+
+@fw.kernel
+def kinetic_energy(x: fw.Site, mu: fw.Direction, P: Any) -> fw.Scalar:
+    return fw.norm2(P[mu, x])
+
+
+@fw.kernel
+def metropolis_number(x: fw.Site, random: Any) -> fw.Scalar:
+    return random.uniform()
+
+
+class Trajectory(NamedTuple):
+    dh: float
+    accepted: bool
+
+
+class HMC:
+    """Updates `U` in place by trajectories of H = S(U) - sum tr P^2, with dU/dt = P U.
+
+    With `monitor` it measures forces for `statistics`. The random numbers come from
+    `fw.Random(seed, stream)`. By default the stream depends on the links at the first trajectory,
+    so that a chain which continues another does not repeat its numbers.
+    """
+
+    def __init__(
+        self,
+        U: GaugeField,
+        levels: Sequence[Level],
+        *,
+        length: float = 1.0,
+        seed: int = 1,
+        monitor: bool = False,
+        stream: str | None = None,
+    ) -> None:
+        require_periodic(U)
+        self.U, self.momenta = U, U.like(U.group.algebra)
+        self._seed, self._stream = seed, stream
+        self.actions = [action for level in levels for action in level.actions]
+        self._before = U.like()
+        steps = list(schedule(levels, length))
+        self._meter = ForceMeter(self.momenta, steps) if monitor else None
+        with fw.record() as self._evolution:
+            for turn, (level, step) in enumerate(steps):
+                if level is None:
+                    with fw.region("link update"):
+                        link_update(U.domain, U, self.momenta, step)
+                    continue
+                for action in level.actions:
+                    with self._meter.around(action, turn) if self._meter else nullcontext():
+                        action.kick(self.momenta, U, step)
+
+    @cached_property
+    def random(self) -> fw.Random:
+        """With `U`, the name and counter of this stream are the whole state of the Markov chain."""
+        stream = self._stream or chain_stream(self.U, "hmc")
+        return fw.Random(self._seed, stream, backend=self.U.backend)
+
+    def statistics(self) -> list[dict[str, float]]:
+        """For each of `actions`: the rms force on a link in the last trajectory, if monitored.
+
+        Quarks add their solver iterations since the last call, and rational ones the lowest and
+        highest eigenvalue seen.
+        """
+        return [
+            ({"force": self._meter.rms(action)} if self._meter else {}) | action._statistics()
+            for action in self.actions
+        ]
+
+    def refresh_momenta(self) -> None:
+        refresh_momenta(self.U.domain, self.momenta, self.U.group, self.random)
+
+    def energy(self) -> float:
+        with fw.region("energy"):
+            kinetic = kinetic_energy(self.U.domain, self.momenta)
+            return float(kinetic + sum(action.value(self.U) for action in self.actions))
+
+    def evolve(self) -> None:
+        """Integrate the equations of motion from the present links and momenta."""
+        with fw.region("molecular dynamics"):
+            self._evolution()
+            # Each update leaves the group by a rounding error; this stops them from adding up.
+            self.U._reunitarise()
+
+    def trajectory(self, metropolis: bool = True) -> Trajectory:
+        """One update. Without `metropolis` it is always accepted, which is only for warming up.
+
+        If it fails, the links and the random stream are left as they were before it.
+        """
+        require_periodic(self.U)
+        with fw.region("trajectory"):
+            self._before.assign(self.U)
+            counter = self.random.counter
+            try:
+                dh = self._propose()
+            except BaseException:
+                self.U.assign(self._before)
+                self.random.counter = counter
+                raise
+            accepted = math.log(metropolis_number(fw.ONCE, self.random)) < -dh or not metropolis
+            if not accepted:
+                self.U.assign(self._before)
+        self.U._last_stream = self.random.stream
+        return Trajectory(dh, accepted)
+
+    def _propose(self) -> float:
+        self.refresh_momenta()
+        with fw.region("heat bath"):
+            for action in self.actions:
+                action.refresh(self.U, self.random)
+        start = self.energy()
+        self.evolve()
+        dh = self.energy() - start
+        if not math.isfinite(dh):
+            raise fw.FieldwrightError(f"the energy changed by {dh} in a trajectory")
+        return dh

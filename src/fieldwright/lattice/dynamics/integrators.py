@@ -1,0 +1,83 @@
+"""Symmetric symplectic integrators on nested time scales."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import fieldwright as fw
+from fieldwright.lattice.dynamics.actions import Action
+
+MAX_LINK_UPDATES = 100_000
+
+# Omelyan, Mryglod and Folk (2003): the minimum-norm schemes with two and with five forces a step.
+_LAMBDA = 0.1931833275037836
+_KICK1, _KICK2 = 0.08398315262876693, 0.6822365335719091
+_DRIFT1, _DRIFT2 = 0.2539785108410595, -0.03230286765269967
+_KICK3, _DRIFT3 = 0.5 - _KICK1 - _KICK2, 1 - 2 * (_DRIFT1 + _DRIFT2)
+
+#: The fractions of one step: kick, drift, kick, ..., kick.
+SCHEMES = {
+    "leapfrog": (0.5, 1.0, 0.5),
+    "omelyan2": (_LAMBDA, 0.5, 1 - 2 * _LAMBDA, 0.5, _LAMBDA),
+    "omelyan4": (
+        *(_KICK1, _DRIFT1, _KICK2, _DRIFT2, _KICK3),
+        _DRIFT3,
+        *(_KICK3, _DRIFT2, _KICK2, _DRIFT1, _KICK1),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Level:
+    """Actions whose forces are integrated together, in `steps` steps of `integrator`.
+
+    The first level's steps span the trajectory. Those of each later level span one link update of
+    the level before it.
+    """
+
+    actions: Sequence[Action]
+    steps: int
+    integrator: str = "omelyan2"
+
+    def __post_init__(self) -> None:
+        if self.integrator not in SCHEMES:
+            raise fw.FieldwrightError(
+                f"unknown integrator {self.integrator!r}; choose {', '.join(SCHEMES)}"
+            )
+        if self.steps < 1:
+            raise fw.FieldwrightError(f"a level takes at least one step, not {self.steps}")
+
+
+def schedule(levels: Sequence[Level], length: float) -> Iterator[tuple[Level | None, float]]:
+    """(level, step) for each kick and (None, step) for each drift. Adjacent kicks are merged."""
+    drifts = 1
+    for level in levels:
+        drifts *= level.steps * (len(SCHEMES[level.integrator]) // 2)
+    if drifts > MAX_LINK_UPDATES:
+        raise fw.FieldwrightError(
+            f"these levels make {drifts:,} link updates a trajectory; "
+            f"the limit is {MAX_LINK_UPDATES:,}"
+        )
+    kicks: defaultdict[int, float] = defaultdict(float)
+
+    def due() -> Iterator[tuple[Level, float]]:
+        yield from ((levels[depth], step) for depth, step in kicks.items())
+        kicks.clear()
+
+    def span(depth: int, time: float) -> Iterator[tuple[Level | None, float]]:
+        if depth == len(levels):
+            yield from due()
+            yield None, time
+            return
+        level = levels[depth]
+        for _ in range(level.steps):
+            for k, fraction in enumerate(SCHEMES[level.integrator]):
+                if k % 2:
+                    yield from span(depth + 1, fraction * time / level.steps)
+                else:
+                    kicks[depth] += fraction * time / level.steps
+
+    yield from span(0, length)
+    yield from due()

@@ -1,0 +1,1 @@
+"""Gauge groups and fields of links, with their observables, smearing and flow."""

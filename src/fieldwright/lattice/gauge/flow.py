@@ -1,0 +1,127 @@
+"""The Wilson flow, and the scales t0 and w0 that it defines."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import fieldwright as fw
+from fieldwright.lattice.gauge.field import GaugeField, link_update, require_periodic
+from fieldwright.lattice.gauge.observables import energy_and_charge, plaquette
+from fieldwright.lattice.gauge.paths import staples
+
+MAX_FLOW_STEPS = 1_000_000
+DEFAULT_STEP = 0.02
+#: The shortest waves decay as exp(-16 t), so the scheme is unstable beyond a step of 0.157, and
+#: already damps them wrongly beyond this one. A longer step is taken in parts of `DEFAULT_STEP`.
+MAX_WHOLE_STEP = 0.1
+
+# Luescher's third-order scheme (arXiv:1006.4518) with one stored field: each stage sets
+# Z <- keep * Z + weight * step * force, and then U <- exp(Z) U.
+_STAGES = ((0.0, 1 / 4), (-17 / 9, 8 / 9), (-1.0, 3 / 4))
+
+
+@fw.kernel
+def flow_force(x: fw.Site, mu: fw.Direction, Z: Any, U: Any, keep: float, step: float) -> None:
+    V = staples(U, x, mu)
+    Z[mu, x] = keep * Z[mu, x] - step * U.element.algebra_part(U[mu, x] @ V)
+
+
+class FlowPoint(NamedTuple):
+    time: float
+    plaquette: float
+    energy_density: float
+    topological_charge: float
+
+
+def flow_steps(time: float, step: float) -> int:
+    """The fewest equal steps, none longer than `step`, that reach `time`."""
+    shortest = step if step <= MAX_WHOLE_STEP else DEFAULT_STEP
+    if not (time >= 0 and 0 < step < math.inf and time / shortest <= MAX_FLOW_STEPS):
+        raise fw.FieldwrightError(
+            f"a flow needs time >= 0 and step > 0 with at most {MAX_FLOW_STEPS:,} steps, "
+            f"not time {time} and step {step}"
+        )
+    return max(1, math.ceil(time / step - 1e-9)) if time else 0
+
+
+def wilson_flow(
+    U: GaugeField, time: float, step: float = DEFAULT_STEP, *, stepwise: bool = False
+) -> Iterator[FlowPoint]:
+    """Flow `U` in place to `time`. The step is shortened if need be, so that the last ends there.
+
+    The result gives the observables at time 0 and after each step. A loop over it takes `U` along
+    the flow once more, so that `U` is at the time of each point, and stays there after a `break`.
+    With `stepwise` only that loop moves `U`, which saves the first pass and a copy of the links.
+    """
+    require_periodic(U)
+    count = flow_steps(time, step)
+    advance = _one_step(U, time, max(count, 1))
+    start = None if stepwise else U.copy()
+
+    def points() -> Iterator[FlowPoint]:
+        if start is not None:
+            U.assign(start)
+        for done in range(count + 1):
+            with fw.region("flow"):
+                if done:
+                    advance()
+                point = FlowPoint(time * done / max(count, 1), plaquette(U), *energy_and_charge(U))
+            yield point
+
+    if not stepwise:
+        with fw.region("flow"):
+            for _ in range(count):
+                advance()
+    return points()
+
+
+def _one_step(U: GaugeField, time: float, count: int) -> Callable[[], None]:
+    """A function that flows `U` by time / count."""
+    is_whole = time / count <= MAX_WHOLE_STEP * (1 + 1e-9)
+    parts, Z = 1 if is_whole else flow_steps(time / count, DEFAULT_STEP), U.like(U.group.algebra)
+    with fw.record() as stages:
+        for keep, weight in _STAGES:
+            flow_force(U.domain, Z, U, keep, weight * time / (count * parts))
+            link_update(U.domain, U, Z, 1.0)
+
+    def advance() -> None:
+        for _ in range(parts):
+            stages()
+
+    return advance
+
+
+def flow_scales(times: ArrayLike, energies: ArrayLike, reference: float = 0.3) -> dict[str, Any]:
+    """t0, where t^2 <E> = reference, and w0, where t d/dt (t^2 <E>) = reference at t = w0^2.
+
+    `energies` has a row of E(t) for each configuration of a chain. Each scale is an `Estimate`, or
+    None if the flow ends before it.
+    """
+    from fieldwright.runs import estimate
+
+    t = np.asarray(times, dtype=float)
+    curves = t**2 * np.atleast_2d(np.asarray(energies, dtype=float))
+    middle = (t[1:] + t[:-1]) / 2
+    t0 = _crossings(t, curves, reference)
+    w0_squared = _crossings(middle, middle * np.diff(curves) / np.diff(t), reference)
+    scales = {"t0": None if t0 is None else estimate(t0), "w0": None}
+    if w0_squared is not None:
+        w0 = math.sqrt(w0_squared.mean())
+        scales["w0"] = estimate(w0 + (w0_squared - w0**2) / (2 * w0))
+    return scales
+
+
+def _crossings(t: np.ndarray, curves: np.ndarray, level: float) -> np.ndarray | None:
+    """Where the mean curve first reaches `level`, plus each curve's linear effect on that time."""
+    mean = curves.mean(axis=0)
+    above = np.flatnonzero(mean >= level)
+    if not len(above) or above[0] == 0:
+        return None
+    k = above[0]
+    fraction = (level - mean[k - 1]) / (mean[k] - mean[k - 1])
+    there = (1 - fraction) * curves[:, k - 1] + fraction * curves[:, k]
+    fractions = fraction + (level - there) / (mean[k] - mean[k - 1])
+    return np.asarray(t[k - 1] + fractions * (t[k] - t[k - 1]))

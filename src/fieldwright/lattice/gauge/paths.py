@@ -1,0 +1,66 @@
+"""Products of links along paths. These are plain formulas, for use in any kernel."""
+
+from typing import Any
+
+import fieldwright as fw
+from fieldwright.lattice.gauge.groups import from_two_rows
+
+
+class InGroup:
+    """Links that are taken to lie in their group. In SU(3), paths then multiply only two rows.
+
+    With `two_rows` the third row of a link is not loaded either, which pays on a GPU.
+    """
+
+    def __init__(self, U: Any, two_rows: bool) -> None:
+        self._U, self._two_rows = U, two_rows
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.completed(self._U[key]) if self._two_rows else self._U[key]
+
+    @staticmethod
+    def completed(link: fw.Matrix) -> fw.Matrix:
+        return from_two_rows(link) if link.shape == (3, 3) else link
+
+
+def path(U: Any, x: fw.Site, *steps: Any) -> Any:
+    """The product of the links from `x` along the steps: `path(U, x, mu, nu, -mu, -nu)`."""
+    product: Any = None
+    for step in (1 * step for step in steps):
+        for _ in range(abs(step.distance)):
+            mu, forward = step.direction, step.distance > 0
+            link = U[mu, x] if forward else U[mu, x - mu].H
+            product = link if product is None else product @ link
+            x = x + mu if forward else x - mu
+    return U.completed(product) if isinstance(U, InGroup) else product
+
+
+def staple(U: Any, x: fw.Site, mu: fw.Direction, nu: fw.Direction) -> Any:
+    """What closes U[mu, x] into its two plaquettes in the mu-nu plane."""
+    return sum(path(U, x + mu, up, -mu, -up) for up in (nu, -nu))
+
+
+def staples(U: Any, x: fw.Site, mu: fw.Direction) -> Any:
+    return fw.sum_over(mu.others, lambda nu: staple(U, x, mu, nu))
+
+
+def rectangle_staple(U: Any, x: fw.Site, mu: fw.Direction, nu: fw.Direction) -> Any:
+    """What closes U[mu, x] into its six 1x2 rectangles in the mu-nu plane."""
+    return sum(
+        path(U, x + mu, 2 * up, -mu, -2 * up)
+        + path(U, x + mu, mu, up, -2 * mu, -up)
+        + path(U, x + mu, up, -2 * mu, -up, mu)
+        for up in (nu, -nu)
+    )
+
+
+def loop_trace(U: Any, x: fw.Site, along: Any, across: Any) -> fw.Scalar:
+    """Re tr / N of the rectangular loop with the given sides."""
+    return path(U, x, across, along).inner(path(U, x, along, across)).real * (1 / U.element.n)
+
+
+def field_strength(U: Any, x: fw.Site, mu: fw.Direction, nu: fw.Direction) -> fw.Matrix:
+    """The clover F = (Q - Q^H) / 8, with Q the four plaquettes around x."""
+    leaves = ((mu, nu), (nu, -mu), (-mu, -nu), (-nu, mu))
+    Q: Any = sum(path(U, x, a, b, -a, -b) for a, b in leaves)
+    return Q.antihermitian_part() / 4  # type: ignore[no-any-return]

@@ -1,0 +1,1 @@
+"""Quark sources, propagators and meson correlators."""

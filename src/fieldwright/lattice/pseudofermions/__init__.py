@@ -1,1 +1,0 @@
-"""Dynamical quarks: their determinants as actions for the HMC."""

@@ -1,0 +1,1 @@
+"""Whole runs from an input file: gauge ensembles, and mesons on stored configurations."""

@@ -1,0 +1,154 @@
+"""The input that measures mesons on stored configurations. docs/inputs.md explains each key."""
+
+import glob
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+import fieldwright as fw
+from fieldwright.lattice.fermions.even_odd import EvenOdd
+from fieldwright.lattice.gauge.groups import Group
+from fieldwright.lattice.measurements.mesons import check_channels
+from fieldwright.lattice.measurements.slices import BySlices
+from fieldwright.lattice.simulations.gauge_input import parse_shape
+from fieldwright.lattice.simulations.input_types import Count, PositiveCount, Tolerance, checked
+from fieldwright.lattice.simulations.operator_input import (
+    InnerPrecision,
+    OperatorSection,
+    inner_precision,
+)
+from fieldwright.linalg.bicgstab import BiCGStab
+from fieldwright.linalg.cg import CG
+from fieldwright.linalg.mixed import MixedPrecision
+from fieldwright.linalg.solver import Solver
+from fieldwright.runs import Input, Section
+
+MAX_FILES = 5000
+
+
+def _by_number(name: str) -> list[Any]:
+    """Sorts `lat.20` before `lat.100`, so that autocorrelations are seen."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
+
+
+class ConfigurationsSection(Section):
+    files: Annotated[list[str], Field(min_length=1)]
+    group: str | None = None
+    shape: list[int] | None = None
+
+    @field_validator("shape", mode="before")
+    @classmethod
+    def _four_extents(cls, shape: Any) -> Any:
+        return None if shape is None else checked(parse_shape, shape)
+
+    @field_validator("group")
+    @classmethod
+    def _known_group(cls, name: str | None) -> Any:
+        return None if name is None else checked(Group, name).name
+
+    @field_validator("files")
+    @classmethod
+    def _expand(cls, patterns: list[str], info: ValidationInfo) -> list[str]:
+        folder, files = cls.folder_of(info), []
+        for pattern in (str(Path(pattern).expanduser()) for pattern in patterns):
+            names = [pattern]
+            if re.search(r"[*?[]", pattern) and not (folder / pattern).exists():
+                names = sorted(glob.glob(pattern, root_dir=folder), key=_by_number) or names
+            files += [str((folder / name).resolve()) for name in names]
+        if len(files) > MAX_FILES:
+            raise ValueError(f"{len(files):,} files are more than the limit of {MAX_FILES:,}")
+        if len(set(files)) < len(files):
+            raise ValueError(f"{max(files, key=files.count)} is listed twice")
+        return files
+
+
+class FermionSection(OperatorSection):
+    mass: Annotated[list[float], Field(min_length=1, max_length=100)]
+    extent: PositiveCount | None = None
+    m5: float | None = None
+    b: float | None = None
+    c: float | None = None
+
+    @field_validator("mass", mode="before")
+    @classmethod
+    def _one_or_several(cls, mass: Any) -> Any:
+        return mass if isinstance(mass, list) else [mass]
+
+
+class SolverSection(Section):
+    method: Literal["cg", "bicgstab"] = "cg"
+    tolerance: Tolerance = 1e-12
+    max_iterations: PositiveCount = 100_000
+    precision: InnerPrecision = "auto"
+    reals: Literal[12, 13] | None = None
+    even_odd: bool = True
+    by_slices: bool = True
+
+    def for_lattice(self, lattice: fw.Lattice) -> Solver | BySlices:
+        krylov = (CG if self.method == "cg" else BiCGStab)(self.tolerance, self.max_iterations)
+        solver: Solver = krylov
+        precision = inner_precision(self.precision, lattice)
+        if precision != "double" or self.reals:
+            solver = MixedPrecision(krylov, precision, reals=self.reals)
+        if self.even_odd and not any(n % 2 for n in lattice.shape):
+            solver = EvenOdd(solver)
+        return BySlices(solver) if self.by_slices else solver
+
+
+class SourceSection(Section):
+    kind: Literal["point", "wall", "random"] = "point"
+    position: Annotated[list[Count], Field(min_length=4, max_length=4)] = [0, 0, 0, 0]
+    samples: PositiveCount = 1
+    seed: int = 1
+
+    def refuse_idle_keys(self) -> None:
+        """For a new run. A resolved input spells out the defaults, so those pass."""
+        for key in ("samples", "seed"):
+            if self.kind != "random" and getattr(self, key) != 1:
+                raise fw.FieldwrightError(
+                    f'`source.{key}` is for kind = "random", and does nothing with a {self.kind} '
+                    "source"
+                )
+        if self.kind != "point" and any(self.position[:3]):
+            raise fw.FieldwrightError(
+                f"a {self.kind} source fills a time slice, so `source.position` is [0, 0, 0, t]"
+            )
+
+
+class MeasureSection(Section):
+    channels: Annotated[list[str], Field(min_length=1)] = ["pseudoscalar"]
+
+
+class MesonInput(Input):
+    simulation: Literal["mesons"] = "mesons"
+    configurations: ConfigurationsSection
+    fermions: FermionSection
+    source: SourceSection = Field(default_factory=SourceSection)
+    solver: SolverSection = Field(default_factory=SolverSection)
+    measure: MeasureSection = Field(default_factory=MeasureSection)
+
+    paths = ("configurations.files",)
+    may_change = (
+        "configurations.files",
+        "configurations.shape",
+        *(
+            f"solver.{key}"
+            for key in ("method", "max_iterations", "precision", "reals", "even_odd")
+        ),
+    )
+
+    def reduced(self, length: int) -> tuple[Self, dict[str, float]]:
+        """The first files, with one mass and one source."""
+        short, files = self.model_copy(deep=True), self.configurations.files
+        short.configurations.files, short.source.samples = files[:length], 1
+        short.fermions.mass = self.fermions.mass[:1]
+        solves = len(self.fermions.mass) * self.source.samples
+        return short, {"run": solves * len(files) / len(files[:length])}
+
+    @model_validator(mode="after")
+    def _channels_exist(self) -> Self:
+        self.measure.channels = list(dict.fromkeys(self.measure.channels))
+        checked(check_channels, self.measure.channels, self.fermions.is_staggered, self.source.kind)
+        return self

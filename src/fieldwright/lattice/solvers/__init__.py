@@ -1,1 +1,0 @@
-"""Linear operators on fields, and solvers for them."""

@@ -1,0 +1,147 @@
+"""What a solver needs of a linear operator, and operators made from others."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import fieldwright as fw
+from fieldwright.linalg.vectors import add_vector, inner_product, per_member
+
+
+@dataclass(frozen=True)
+class Format:
+    """How an operator keeps its numbers. `reals` compresses its links."""
+
+    precision: str = "double"
+    reals: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.precision not in ("double", "single", "half"):
+            raise fw.FieldwrightError(
+                f"a precision is double, single or half, not {self.precision!r}"
+            )
+        if self.reals not in (None, 12, 13):
+            raise fw.FieldwrightError(f"links compress to 12 or 13 reals, not {self.reals!r}")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For `fw.Field`. Half precision is storage only."""
+        arithmetic = "double" if self.precision == "double" else "single"
+        return {"precision": arithmetic, "storage": self.precision}
+
+
+class Operator(ABC):
+    """A linear map of fields of `element` on `domain`.
+
+    `batch` holds the axes that its fields must have: a fifth dimension, or one along which its
+    parameters differ. It acts on any further axes member by member.
+    """
+
+    #: Whether it is Hermitian and positive definite.
+    is_positive = False
+
+    def __init__(
+        self, domain: fw.Domain, element: fw.Element, batch: Mapping[str, int], backend: fw.Backend
+    ) -> None:
+        self.domain, self.element, self.batch, self.backend = domain, element, dict(batch), backend
+        self._format = Format()
+        self._scratches: dict[Any, fw.Field] = {}
+
+    @abstractmethod
+    def apply(self, out: fw.Field, psi: fw.Field, adjoint: bool = False) -> None:
+        """out = A psi, or A^H psi. They must be different fields."""
+
+    @property
+    def precision(self) -> str:
+        return self._format.precision
+
+    def field(self, **batch: int) -> fw.Field:
+        """A new zero vector, as in `D.field(rhs=8)`."""
+        for axis, size in self.batch.items():
+            if batch.setdefault(axis, size) != size:
+                raise fw.FieldwrightError(
+                    f"this operator has {size} members along {axis!r}, not {batch[axis]}"
+                )
+        options = self._format.options
+        return fw.Field(self.domain, self.element, batch=batch, backend=self.backend, **options)
+
+    def pack(self, arrays: Sequence[ArrayLike]) -> fw.Field:
+        """Arrays as the right-hand sides of one field. `list(field.to_numpy())` unpacks it."""
+        packed = self.field(rhs=len(arrays))
+        for k, array in enumerate(arrays):
+            packed.member(rhs=k).assign(array)
+        return packed
+
+    def in_precision(self, precision: str, reals: int | None = None) -> Self:
+        """The same operator in "double", "single" or "half" precision, with links of `reals`."""
+        twin = copy.copy(self)
+        twin._format, twin._scratches = Format(precision, reals), {}
+        return twin
+
+    def normal(self) -> Operator:
+        """A^H A"""
+        return _Normal(self)
+
+    def shifted(self, shifts: ArrayLike) -> Operator:
+        """A + shift, for one real shift or for a list of them along the batch axis "shift"."""
+        return _Shifted(self, np.asarray(shifts, float))
+
+    def _apply_with_energy(self, out: fw.Field, psi: fw.Field, energy: fw.Buffer) -> None:
+        """Also sum Re psi^H A psi."""
+        self.apply(out, psi)
+        inner_product(self.domain, psi, out, energy)
+
+    def _scratch(self, like: fw.Field, domain: fw.Domain, number: int = 0) -> fw.Field:
+        """A temporary field, which is kept until one with another batch is asked for."""
+        key = domain, number
+        if key not in self._scratches or self._scratches[key].batch != like.batch:
+            with fw.unrecorded():  # Its users overwrite it, so no replay needs to clear it.
+                self._scratches[key] = like.like(domain=domain, **self._format.options)
+        return self._scratches[key]
+
+
+class Derived(Operator):
+    """An operator that is built on another one, and has its precision."""
+
+    def __init__(self, base: Any, domain: fw.Domain) -> None:
+        super().__init__(domain, base.element, base.batch, base.backend)
+        self._base, self._format = base, base._format
+
+    def in_precision(self, precision: str, reals: int | None = None) -> Self:
+        twin = super().in_precision(precision, reals)
+        twin._base = self._base.in_precision(precision, reals)
+        return twin
+
+
+class _Normal(Derived):
+    is_positive = True
+
+    def __init__(self, base: Operator) -> None:
+        super().__init__(base, base.domain)
+
+    def apply(self, out: fw.Field, psi: fw.Field, adjoint: bool = False) -> None:
+        between = self._scratch(out, self.domain)
+        self._base.apply(between, psi)
+        self._base.apply(out, between, adjoint=True)
+
+
+class _Shifted(Derived):
+    def __init__(self, base: Operator, shifts: np.ndarray) -> None:
+        if shifts.ndim > 1 or not shifts.size or not np.isfinite(shifts).all():
+            raise fw.FieldwrightError(f"shifts are a number or a list of numbers, not {shifts}")
+        if shifts.ndim and "shift" in base.batch:
+            raise fw.FieldwrightError("this operator has a list of shifts already")
+        super().__init__(base, base.domain)
+        self._shifts = per_member(shifts, {"shift": shifts.size}, base.backend)
+        self.batch, self.is_positive = {**self._shifts.batch, **base.batch}, base.is_positive
+
+    def apply(self, out: fw.Field, psi: fw.Field, adjoint: bool = False) -> None:
+        self._base.apply(out, psi, adjoint)
+        add_vector(self.domain, out, self._shifts, psi)
