@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -241,12 +240,18 @@ def walk(block: Block) -> Iterator[Node]:
             yield from walk(node.attr.body)
 
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_CORE = "ir", "algebra", "geometry", "storage", "compiler", "launch", "fields", "tuning"
-_MACHINERY = (
-    *(os.path.join(_PACKAGE, layer, "") for layer in _CORE),
-    contextmanager.__code__.co_filename,
-)
+_core_files = {contextmanager.__code__.co_filename: True}
+
+
+def _is_core(frame: FrameType) -> bool:
+    """Whether the code lies in a package, or below one, whose `__init__.py` sets `IS_CORE`."""
+    file = frame.f_code.co_filename
+    if file not in _core_files:
+        names = str(frame.f_globals.get("__name__")).split(".")
+        packages = (sys.modules.get(".".join(names[: k + 1])) for k in range(len(names)))
+        is_own = names[0] == "fieldwright" and file == frame.f_globals.get("__file__")
+        _core_files[file] = is_own and any(hasattr(package, "IS_CORE") for package in packages)
+    return _core_files[file]
 
 
 def formula_location() -> Location:
@@ -256,7 +261,7 @@ def formula_location() -> Location:
         code = frame.f_code
         if code.co_name == "_call_formula":
             return current_graph().location  # The formula is one of the core's own.
-        if not code.co_filename.startswith(_MACHINERY):
+        if not _is_core(frame):
             return code.co_filename, frame.f_lineno or 0
         frame = frame.f_back
     return "<unknown>", 0
@@ -264,7 +269,7 @@ def formula_location() -> Location:
 
 def refuse_as_key() -> None:
     """For `__hash__`. A set or dictionary would silently hold no number equal to a traced one."""
-    if is_tracing() and not sys._getframe(2).f_code.co_filename.startswith(_MACHINERY):
+    if is_tracing() and not _is_core(sys._getframe(2)):
         raise kernel_error(
             "a set or a dictionary needs this number now, but it is known only when the kernel "
             "runs; use == and |, fw.pick, or name the argument in @fw.kernel(static=...)"
