@@ -11,10 +11,10 @@ from offline_cuda import OfflineCuda
 
 import fieldwright as fw
 from fieldwright import lattice
-from fieldwright.amplitudes.events.experiment import Experiment
-from fieldwright.amplitudes.events.inputs import EventInput
 from fieldwright.amplitudes.events.records import Records
 from fieldwright.amplitudes.events.sampler import Sampler
+from fieldwright.amplitudes.settings.experiment import Experiment
+from fieldwright.amplitudes.settings.inputs import EventInput
 from fieldwright.backends.cuda import runtime
 from fieldwright.relativity.diagnostics.detectors import Detectors
 from fieldwright.relativity.inputs import BlackHoleInput

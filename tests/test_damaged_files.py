@@ -28,12 +28,12 @@ from profiling.test_importers import FILES
 
 import fieldwright as fw
 from fieldwright import commands, lattice
-from fieldwright.amplitudes.cards import ParamCard
-from fieldwright.amplitudes.events import lhapdf, running
-from fieldwright.amplitudes.events.inputs import EventInput
-from fieldwright.amplitudes.momenta import random_momenta
-from fieldwright.amplitudes.process import parse_process
-from fieldwright.amplitudes.standard_model import STANDARD_MODEL
+from fieldwright.amplitudes.beams import lhapdf, running
+from fieldwright.amplitudes.matrix_elements.momenta import random_momenta
+from fieldwright.amplitudes.model.param_card import ParamCard
+from fieldwright.amplitudes.model.standard_model import STANDARD_MODEL
+from fieldwright.amplitudes.processes.process import parse_process
+from fieldwright.amplitudes.settings.inputs import EventInput
 from fieldwright.profiling.categories import Categories
 from fieldwright.runs import History, checkpoint, tunings
 

@@ -9,9 +9,9 @@ import fieldwright as fw
 from fieldwright import lattice, runs
 from fieldwright.amplitudes import MatrixElement
 from fieldwright.amplitudes import benchmarks as amplitude_benchmarks
-from fieldwright.amplitudes.events.inputs import EventInput
 from fieldwright.amplitudes.events.simulation import generate_events
-from fieldwright.amplitudes.momenta import read_momenta
+from fieldwright.amplitudes.matrix_elements.momenta import read_momenta
+from fieldwright.amplitudes.settings.inputs import EventInput
 from fieldwright.backends.cache import cache_folder
 from fieldwright.backends.registry import BACKENDS, get_backend
 from fieldwright.files import refuse_existing, toml_text

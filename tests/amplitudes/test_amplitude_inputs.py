@@ -10,9 +10,9 @@ from helpers import error_of, json_of, write_card
 
 import fieldwright as fw
 from fieldwright.amplitudes import MatrixElement
-from fieldwright.amplitudes.cards import ParamCard
-from fieldwright.amplitudes.momenta import random_momenta, read_momenta
-from fieldwright.amplitudes.standard_model import STANDARD_MODEL
+from fieldwright.amplitudes.matrix_elements.momenta import random_momenta, read_momenta
+from fieldwright.amplitudes.model.param_card import ParamCard
+from fieldwright.amplitudes.model.standard_model import STANDARD_MODEL
 
 PROCESS = "e+ e- > mu+ mu-"
 POINTS = random_momenta([0] * 4, 2, 3)
@@ -143,7 +143,7 @@ def test_momenta_from_a_pipe(tmp_path, monkeypatch):
     (tmp_path / "p.json").write_text(json.dumps(many.tolist()))
     with subprocess.Popen(["cat", tmp_path / "p.json"], stdout=subprocess.PIPE) as source:
         assert (read_momenta(f"/dev/fd/{source.stdout.fileno()}") == many).all()
-    monkeypatch.setattr("fieldwright.amplitudes.momenta.MAX_JSON_BYTES", 10**5)
+    monkeypatch.setattr("fieldwright.amplitudes.matrix_elements.momenta.MAX_JSON_BYTES", 10**5)
     with (
         subprocess.Popen(["yes", "[1, 0, 0, 1],"], stdout=subprocess.PIPE) as source,
         pytest.raises(fw.FieldwrightError, match="at most 100,000 bytes"),

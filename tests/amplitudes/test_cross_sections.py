@@ -10,11 +10,11 @@ from helpers import assert_compatible, json_of, write_card
 import fieldwright as fw
 from fieldwright import commands
 from fieldwright.amplitudes import MatrixElement, cross_section
-from fieldwright.amplitudes.events.experiment import Experiment
-from fieldwright.amplitudes.events.inputs import EventInput
-from fieldwright.amplitudes.events.points import PICOBARN, Points, phase_space_weight
 from fieldwright.amplitudes.events.sampler import Sampler
-from fieldwright.amplitudes.momenta import check_momenta, random_momenta
+from fieldwright.amplitudes.matrix_elements.momenta import check_momenta, random_momenta
+from fieldwright.amplitudes.phase_space.points import PICOBARN, Points, phase_space_weight
+from fieldwright.amplitudes.settings.experiment import Experiment
+from fieldwright.amplitudes.settings.inputs import EventInput
 
 slow = pytest.mark.validation
 JETS = {"ptj": 20, "etaj": 5, "drjj": 0.4}

@@ -5,11 +5,11 @@ import pytest
 from helpers import write_card
 
 import fieldwright as fw
-from fieldwright.amplitudes.events.beams import Beams
-from fieldwright.amplitudes.events.experiment import Experiment
-from fieldwright.amplitudes.events.inputs import EventInput
-from fieldwright.amplitudes.events.limits import Limits
-from fieldwright.amplitudes.momenta import check_momenta
+from fieldwright.amplitudes.beams.beams import Beams
+from fieldwright.amplitudes.matrix_elements.momenta import check_momenta
+from fieldwright.amplitudes.phase_space.limits import Limits
+from fieldwright.amplitudes.settings.experiment import Experiment
+from fieldwright.amplitudes.settings.inputs import EventInput
 
 LEPTONS = "Block mass\n11 0.000511\n13 0.10566\nBlock yukawa\n11 0\n13 0\nDECAY 15 2.27e-12\n"
 CARDS = {

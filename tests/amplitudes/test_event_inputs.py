@@ -9,12 +9,13 @@ import pytest
 import toy_pdf
 
 import fieldwright as fw
-from fieldwright.amplitudes.events import cuts, running
-from fieldwright.amplitudes.events.beams import Densities
-from fieldwright.amplitudes.events.inputs import EventInput
-from fieldwright.amplitudes.events.kinematics import SCALES, mass
-from fieldwright.amplitudes.events.lhapdf import Metadata, find_set, read_grid
-from fieldwright.amplitudes.momenta import random_momenta
+from fieldwright.amplitudes.beams import running
+from fieldwright.amplitudes.beams.densities import Densities
+from fieldwright.amplitudes.beams.lhapdf import Metadata, find_set, read_grid
+from fieldwright.amplitudes.matrix_elements.momenta import random_momenta
+from fieldwright.amplitudes.phase_space import cuts
+from fieldwright.amplitudes.phase_space.kinematics import SCALES, mass
+from fieldwright.amplitudes.settings.inputs import EventInput
 
 CARD = """# A comment = with an equals sign
   500 = nevents ! how many

@@ -14,10 +14,12 @@ from typer.testing import CliRunner
 import fieldwright as fw
 from fieldwright import commands
 from fieldwright.amplitudes import cross_section
-from fieldwright.amplitudes.events import cuts, experiment, integration, run_card
-from fieldwright.amplitudes.events.experiment import Experiment
-from fieldwright.amplitudes.events.inputs import EventInput
-from fieldwright.amplitudes.events.lhapdf import DEFAULT_SET
+from fieldwright.amplitudes.beams.lhapdf import DEFAULT_SET
+from fieldwright.amplitudes.events import integration
+from fieldwright.amplitudes.phase_space import cuts
+from fieldwright.amplitudes.settings import experiment, run_card
+from fieldwright.amplitudes.settings.experiment import Experiment
+from fieldwright.amplitudes.settings.inputs import EventInput
 from fieldwright.cli import amplitudes as command_line
 from fieldwright.runs.inputs import replaced
 

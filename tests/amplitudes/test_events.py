@@ -17,7 +17,7 @@ import fieldwright as fw
 from fieldwright import commands, runs
 from fieldwright.amplitudes import MatrixElement, cross_section
 from fieldwright.amplitudes.events import sampler, unweighting
-from fieldwright.amplitudes.momenta import check_momenta
+from fieldwright.amplitudes.matrix_elements.momenta import check_momenta
 
 COLUMNS = ["id", "status", "color1", "color2", "e", "px", "py", "pz", "m", "spin"]
 JETS = {"ptj": 30, "etaj": 2}

@@ -9,7 +9,7 @@ from helpers import DATA, assert_close, write_card
 
 import fieldwright as fw
 from fieldwright.amplitudes import MatrixElement
-from fieldwright.amplitudes.momenta import random_momenta
+from fieldwright.amplitudes.matrix_elements.momenta import random_momenta
 
 MADGRAPH = json.loads((DATA / "amplitude_reference.json").read_text())
 REFERENCE = MADGRAPH["processes"]
@@ -68,7 +68,9 @@ def test_madgraphs_helicities(known):
 def test_schedules_layouts_and_batches(backend, schedule, layout, precision, monkeypatch):
     process, alpha_s = "u u~ > t t~ QED=2", np.linspace(0.1, 0.2, 33)
     me2 = MatrixElement(process, schedule=schedule, layout=layout, precision=precision)
-    monkeypatch.setattr("fieldwright.amplitudes.matrix_element.chunk_size", lambda *_: 16)
+    monkeypatch.setattr(
+        "fieldwright.amplitudes.matrix_elements.matrix_element.chunk_size", lambda *_: 16
+    )
     p = random_momenta(me2.masses, 2, 33)
     expected = interpreted(process).by_helicity(p, alpha_s)
     tolerance = 1e-6 if precision == "mixed" else 1e-13

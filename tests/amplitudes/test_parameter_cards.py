@@ -8,11 +8,11 @@ from helpers import DATA, assert_compatible
 
 import fieldwright as fw
 from fieldwright.amplitudes import MatrixElement, cross_section
-from fieldwright.amplitudes.cards import ParamCard
-from fieldwright.amplitudes.events.subprocesses import families
-from fieldwright.amplitudes.momenta import random_momenta
-from fieldwright.amplitudes.process import parse_request
-from fieldwright.amplitudes.standard_model import STANDARD_MODEL, standard_model
+from fieldwright.amplitudes.matrix_elements.momenta import random_momenta
+from fieldwright.amplitudes.model.param_card import ParamCard
+from fieldwright.amplitudes.model.standard_model import STANDARD_MODEL, standard_model
+from fieldwright.amplitudes.processes.process import parse_request
+from fieldwright.amplitudes.processes.subprocesses import families
 
 pytestmark = pytest.mark.usefixtures("uncompiled")
 USUAL = {

@@ -7,9 +7,9 @@ import pytest
 import toy_pdf
 
 import fieldwright as fw
-from fieldwright.amplitudes.events import running
-from fieldwright.amplitudes.events.beams import Densities
-from fieldwright.amplitudes.events.lhapdf import find_set, read_grid
+from fieldwright.amplitudes.beams import running
+from fieldwright.amplitudes.beams.densities import Densities
+from fieldwright.amplitudes.beams.lhapdf import find_set, read_grid
 
 #: x, Q, the flavour, x f and alpha_s of the toy set, whose grid starts at 1e-6 and spans 2 to 2e4.
 BEYOND = [

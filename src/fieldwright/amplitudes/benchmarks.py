@@ -4,10 +4,10 @@ from functools import partial
 from typing import Any
 
 import fieldwright as fw
-from fieldwright.amplitudes.evaluator import on_random_events
-from fieldwright.amplitudes.matrix_element import MatrixElement, program_of
-from fieldwright.amplitudes.process import parse_process
-from fieldwright.amplitudes.standard_model import STANDARD_MODEL
+from fieldwright.amplitudes.matrix_elements.evaluator import on_random_events
+from fieldwright.amplitudes.matrix_elements.matrix_element import MatrixElement, program_of
+from fieldwright.amplitudes.model.standard_model import STANDARD_MODEL
+from fieldwright.amplitudes.processes.process import parse_process
 
 _CHECKED_EVENTS = 2
 #: Each process with the schedules that it has.

@@ -1,1 +1,1 @@
-"""Cross sections and events: from a process with labels, beams and cuts to an LHE file."""
+"""The integration of a cross section, unweighted events, and their Les Houches file."""

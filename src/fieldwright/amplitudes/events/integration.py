@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.amplitudes.evaluator import work
-from fieldwright.amplitudes.events.experiment import Experiment
-from fieldwright.amplitudes.events.histograms import first_slots, histogram_results
 from fieldwright.amplitudes.events.sampler import Sampler
 from fieldwright.amplitudes.events.tallies import BINS_PER_OCTAVE, SPECTRUM_BINS, Sums
+from fieldwright.amplitudes.matrix_elements.evaluator import work
+from fieldwright.amplitudes.settings.experiment import Experiment
+from fieldwright.amplitudes.settings.histograms import first_slots, histogram_results
 
 #: Events that pass the cuts in a first round, and the growth from one round to the next.
 _FIRST_ROUND, _GROWTH = 2048, 1.4

@@ -9,9 +9,9 @@ from typing import Any, BinaryIO
 from xml.sax.saxutils import escape
 
 import fieldwright as fw
-from fieldwright.amplitudes.colour import Lines
-from fieldwright.amplitudes.events.beams import CHARGES
-from fieldwright.amplitudes.events.experiment import Experiment
+from fieldwright.amplitudes.beams.beams import CHARGES
+from fieldwright.amplitudes.model.colour import Lines
+from fieldwright.amplitudes.settings.experiment import Experiment
 from fieldwright.files import toml_text
 
 FOOTER = "</LesHouchesEvents>\n"

@@ -10,11 +10,11 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.amplitudes.events import lhe
-from fieldwright.amplitudes.events.kinematics import turned_round
-from fieldwright.amplitudes.events.points import is_mirror_image
 from fieldwright.amplitudes.events.sampler import Sampler
-from fieldwright.amplitudes.recursion import leading_flows
-from fieldwright.amplitudes.staged import by_flow
+from fieldwright.amplitudes.matrix_elements.staged import by_flow
+from fieldwright.amplitudes.phase_space.kinematics import turned_round
+from fieldwright.amplitudes.phase_space.points import is_mirror_image
+from fieldwright.amplitudes.processes.recursion import leading_flows
 
 
 def _by_share(count: int, share: Callable[[fw.Scalar], fw.Scalar], r: fw.Scalar) -> fw.Scalar:

@@ -13,16 +13,21 @@ from typing import Any
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.amplitudes.evaluator import Evaluator, chunk_size, possible_schedules
-from fieldwright.amplitudes.events import points, tallies
-from fieldwright.amplitudes.events.branchings import FLAT, Topologies
-from fieldwright.amplitudes.events.cuts import apply_cuts
-from fieldwright.amplitudes.events.experiment import Experiment
-from fieldwright.amplitudes.events.points import Collision, Couplings, Points
-from fieldwright.amplitudes.events.rambo import Rambo
-from fieldwright.amplitudes.events.subprocesses import Family
-from fieldwright.amplitudes.events.variables import SlotTable, real_table
-from fieldwright.amplitudes.matrix_element import program_of
+from fieldwright.amplitudes.events import tallies
+from fieldwright.amplitudes.matrix_elements.evaluator import (
+    Evaluator,
+    chunk_size,
+    possible_schedules,
+)
+from fieldwright.amplitudes.matrix_elements.matrix_element import program_of
+from fieldwright.amplitudes.phase_space import points
+from fieldwright.amplitudes.phase_space.branchings import FLAT, Topologies
+from fieldwright.amplitudes.phase_space.cuts import apply_cuts
+from fieldwright.amplitudes.phase_space.points import Collision, Couplings, Points
+from fieldwright.amplitudes.phase_space.rambo import Rambo
+from fieldwright.amplitudes.phase_space.variables import SlotTable, real_table
+from fieldwright.amplitudes.processes.subprocesses import Family
+from fieldwright.amplitudes.settings.experiment import Experiment
 
 #: By the number of outgoing particles: more of them have more variables to learn.
 _BINS = {1: 64, 2: 64, 3: 48, 4: 32, 5: 24}

@@ -11,11 +11,11 @@ from typing import Any, BinaryIO
 import fieldwright as fw
 from fieldwright import runs
 from fieldwright.amplitudes.events import lhe as lhe_format
-from fieldwright.amplitudes.events.experiment import Experiment
-from fieldwright.amplitudes.events.histograms import plot_histogram
-from fieldwright.amplitudes.events.inputs import MAX_ENERGY, Z_MASS, EventInput
 from fieldwright.amplitudes.events.integration import Integration
 from fieldwright.amplitudes.events.unweighting import Unweighting
+from fieldwright.amplitudes.settings.experiment import Experiment
+from fieldwright.amplitudes.settings.histograms import plot_histogram
+from fieldwright.amplitudes.settings.inputs import MAX_ENERGY, Z_MASS, EventInput
 from fieldwright.files import refuse_existing
 
 _CHECKPOINT_MINUTES = 1.0

@@ -6,10 +6,10 @@ import math
 from typing import Any, NamedTuple
 
 import fieldwright as fw
-from fieldwright.amplitudes.events.histograms import Histogram
-from fieldwright.amplitudes.events.kinematics import turned_round
-from fieldwright.amplitudes.events.points import is_mirror_image
-from fieldwright.amplitudes.lorentz import dot
+from fieldwright.amplitudes.model.lorentz import dot
+from fieldwright.amplitudes.phase_space.kinematics import turned_round
+from fieldwright.amplitudes.phase_space.points import is_mirror_image
+from fieldwright.amplitudes.settings.histograms import Histogram
 
 #: The spectrum of |w| has this many bins in each octave, and starts at half of the mean.
 BINS_PER_OCTAVE, SPECTRUM_BINS = 4, 96

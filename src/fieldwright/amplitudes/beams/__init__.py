@@ -1,0 +1,1 @@
+"""The beams, their parton densities and the running strong coupling."""

@@ -1,0 +1,40 @@
+"""The two beams and their rest frame."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import fieldwright as fw
+
+#: The sign of a hadron's quarks against those of a proton. A fixed beam is the particle itself.
+CHARGES = {"proton": 1, "antiproton": -1, "fixed": 0}
+
+
+class Beams(NamedTuple):
+    energies: tuple[float, ...]
+    kinds: tuple[str, ...]
+    #: Of both together, in their rest frame, and the rapidity of that frame.
+    energy: float
+    rapidity: float
+
+    @classmethod
+    def of(cls, energies: Sequence[float], kinds: Sequence[str], masses: Sequence[float]) -> Beams:
+        for energy, mass in zip(energies, masses, strict=True):
+            if energy < mass:
+                raise fw.FieldwrightError(f"a beam of {energy:g} GeV is below its mass of {mass:g}")
+        (E1, E2), (m1, m2) = energies, masses
+        forward, backward = E1 + math.sqrt(E1**2 - m1**2), E2 + math.sqrt(E2**2 - m2**2)
+        plus, minus = forward + m2**2 / backward, backward + m1**2 / forward
+        return cls(
+            tuple(energies), tuple(kinds), math.sqrt(plus * minus), math.log(plus / minus) / 2
+        )
+
+    @property
+    def hadrons(self) -> list[int]:
+        return [beam for beam, kind in enumerate(self.kinds) if kind != "fixed"]
+
+    @property
+    def has_partons(self) -> bool:
+        return bool(self.hadrons)

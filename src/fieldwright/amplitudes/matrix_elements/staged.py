@@ -1,0 +1,255 @@
+"""Kernels that work through the tables of a process: all in one, or a stage at a time."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import fieldwright as fw
+from fieldwright.amplitudes.matrix_elements.parameters import lookup, strong_coupling
+from fieldwright.amplitudes.matrix_elements.tables import COPY, Outline, Products, Vertices
+from fieldwright.amplitudes.model.colour import characters
+
+WAVE, MOMENTUM = fw.Element((4,)), fw.Element((4,), "real")
+_NOTHING = fw.Vector([0j] * 4)
+
+
+class _AtSite:
+    """A field's indices at one site, to be used like a local array."""
+
+    def __init__(self, field: Any, x: fw.Site) -> None:
+        self._field, self._x = field, x
+
+    def __getitem__(self, k: fw.Scalar) -> Any:
+        return self._field[k, self._x]
+
+    def __setitem__(self, k: fw.Scalar, value: Any) -> None:
+        self._field[k, self._x] = value
+
+
+def _fold_row(
+    table: Any, row: fw.Scalar, steps: Sequence[Callable[[Any, Any], Any]], total: Any
+) -> Any:
+    """total = step(term, total) for each term, with a step for each kind."""
+    starts, terms = table.starts[row], table.terms
+    for kind, step in enumerate(steps):
+
+        def next_term(k: fw.Scalar, so_far: Any, step: Any = step, kind: int = kind) -> Any:
+            return step(terms[starts[kind] + k], so_far)
+
+        count = starts[kind + 1] - starts[kind]
+        total = fw.fold(count, next_term, total, turns=table.lengths.means[kind])
+    return total
+
+
+def _filled(array: fw.Local, entry: Callable[[fw.Scalar], Any]) -> fw.Local:
+    def fill(k: fw.Scalar, nothing: tuple[()]) -> tuple[()]:
+        array[k] = entry(k)
+        return nothing
+
+    fw.fold(len(array), fill, ())
+    return array
+
+
+def _externals(waves: Any, inflows: Any, p: Any, parameter: Any, outline: Outline) -> None:
+    momenta = [p[leg] for leg in range(len(outline.program.process.particles))]
+    states = [outline.program.external(leg, q, parameter) for leg, q in enumerate(momenta)]
+    for k, (leg, helicity) in enumerate(outline.externals):
+        waves[k] = states[leg][helicity]
+    for k, legs in enumerate(outline.momenta):
+        inflows[k] = outline.program.inflow(legs, momenta)
+
+
+def _current(
+    row: fw.Scalar, waves: Any, inflows: Any, table: Any, coefficients: Any, kinds: Any
+) -> Any:
+    def step(kind: Any, term: Any, total: Any) -> Any:
+        if kind is COPY:
+            return waves[term[0]]
+        if not isinstance(kind, Vertices):
+            return kind(total, inflows[term[0]], coefficients[term[1]], coefficients[term[2]])
+        places = range(1, 2 * kind.rule.legs - 1, 2)
+        value = kind.rule([waves[term[k]] for k in places], [inflows[term[k + 1]] for k in places])
+        return total + coefficients[term[0]] * (value * kind.phase)
+
+    return _fold_row(table, row, [partial(step, kind) for kind in kinds], _NOTHING)
+
+
+def _plus_product(total: Any, a: Any, b: Any) -> Any:
+    """In four multiply-adds."""
+    return fw.Complex(
+        total.real + a.real * b.real - a.imag * b.imag,
+        total.imag + a.real * b.imag + a.imag * b.real,
+    )
+
+
+def _tile(
+    row: fw.Scalar,
+    small: Any,
+    rests: Any,
+    table: Any,
+    coefficients: Any,
+    g: fw.Scalar,
+    outline: Outline,
+) -> Any:
+    """The amplitudes of one flow for the helicities of a tile, without the least power of g."""
+
+    def step(kind: Products, term: Any, totals: Any) -> Any:
+        left, right = kind.sides(outline.tile)
+        sides = [
+            {m: small[term[1 + k]] for k, m in enumerate(left)},
+            {m: rests[term[1 + len(left) + k]] for k, m in enumerate(right)},
+        ]
+        (few, many), totals = sorted(sides, key=len), list(totals)
+        weight = coefficients[term[0]] * g ** (kind.power - outline.least_power)
+        for mu, (i, a) in itertools.product(range(4), few.items()):
+            weighted = a[mu] * weight * kind.phase
+            for k, b in many.items():
+                totals[i | k] = _plus_product(totals[i | k], weighted, b[mu])
+        return tuple(totals)
+
+    steps = [partial(step, kind) for kind in outline.products]
+    return _fold_row(table, row, steps, (0j,) * outline.tile)
+
+
+def _colour_sum(amplitude: Callable[[fw.Scalar], Any], colour: Any) -> fw.Scalar:
+    """|R a|^2 over all blocks, for a band of rows of each triangular R at a time."""
+    (bands, columns), (orbit, height) = colour.indices, colour.element.shape
+    mean_length = columns - height * (bands - 1) / 2
+
+    def band(b: fw.Scalar) -> fw.Scalar:
+        def column(k: fw.Scalar) -> Any:
+            k += b * height
+            R, blocks = colour[b, k], characters([amplitude(k * orbit + g) for g in range(orbit)])
+            return fw.Vector(
+                R[block, row] * a for block, a in enumerate(blocks) for row in range(height)
+            )
+
+        return fw.norm2(fw.sum_over(columns - b * height, column, turns=mean_length))
+
+    return fw.sum_over(bands, band)
+
+
+@fw.kernel(static="names", checked=False)
+def tabulated_matrix_element(
+    x: fw.Site, out: Any, squares: Any, momenta: Any, alpha_s: Any, values: Any, names: Any,
+    currents: Any, products: Any, members: Any, coefficients: Any, colour: Any, outline: Outline,
+) -> None:  # fmt: skip
+    inflows = fw.Local([fw.Vector([0.0] * 4)], len(outline.momenta))
+    stages = [fw.Local([_NOTHING], len(outline.externals))]
+    _externals(stages[0], inflows, _AtSite(momenta, x), lookup(values, names), outline)
+
+    for table, kinds in zip(currents, outline.kinds, strict=True):
+        rule = partial(
+            _current,
+            waves=stages[-1],
+            inflows=inflows,
+            table=table,
+            coefficients=coefficients,
+            kinds=kinds,
+        )
+        stages.append(_filled(fw.Local([_NOTHING], table.starts.indices[0]), rule))
+    g, flows, tiles = (
+        strong_coupling(alpha_s[x]),
+        len(outline.program.flows),
+        members.starts.indices[0],
+    )
+    amplitudes, scale = fw.Local([0j], outline.tile * flows), g ** (2 * outline.least_power)
+    *_, small, rests = stages
+
+    def add_tile(tile: fw.Scalar, total: fw.Scalar) -> Any:
+        def fill(flow: fw.Scalar, nothing: tuple[()]) -> tuple[()]:
+            found = _tile(tile * flows + flow, small, rests, products, coefficients, g, outline)
+            for member, amplitude in enumerate(found):
+                amplitudes[member * flows + flow] = amplitude
+            return nothing
+
+        def add_helicity(term: Any, total: fw.Scalar) -> fw.Scalar:
+            square = scale * _colour_sum(lambda flow: amplitudes[term[0] * flows + flow], colour)
+            if squares is not None:
+                squares[term[1], x] = square
+            return total + square
+
+        fw.fold(flows, fill, ())
+        return _fold_row(members, tile, [add_helicity], total)
+
+    out[x] = fw.fold(tiles, add_tile, 0.0) * (1 / outline.program.process.divisor)
+
+
+@fw.kernel(static="names")
+def external_waves(
+    x: fw.Site, waves: Any, inflows: Any, momenta: Any, values: Any, names: Any, outline: Outline
+) -> None:
+    _externals(
+        _AtSite(waves, x), _AtSite(inflows, x), _AtSite(momenta, x), lookup(values, names), outline
+    )
+
+
+@fw.kernel(static="kinds", checked=False)
+def off_shell_currents(
+    x: fw.Site,
+    row: fw.Scalar,
+    out: Any,
+    waves: Any,
+    inflows: Any,
+    table: Any,
+    coefficients: Any,
+    kinds: Any,
+) -> None:
+    out[row, x] = _current(row, _AtSite(waves, x), _AtSite(inflows, x), table, coefficients, kinds)
+
+
+def _unit(momenta: Any, x: fw.Site) -> fw.Scalar:
+    """Amplitudes are stored in this unit, which keeps them within the range of single precision."""
+    return momenta[0, x][0] ** (4 - momenta.indices[0])
+
+
+@fw.kernel(checked=False)
+def flow_amplitudes(
+    x: fw.Site,
+    row: fw.Scalar,
+    out: Any,
+    small: Any,
+    rests: Any,
+    scales: Any,
+    table: Any,
+    coefficients: Any,
+    outline: Outline,
+) -> None:
+    waves = _AtSite(small, x), _AtSite(rests, x)
+    for member, amplitude in enumerate(
+        _tile(row, *waves, table, coefficients, scales[0, x], outline)
+    ):
+        out[member, row, x] = scales[1, x] * amplitude
+
+
+@fw.kernel
+def event_scales(x: fw.Site, scales: Any, momenta: Any, alpha_s: Any) -> None:
+    scales[0, x], scales[1, x] = strong_coupling(alpha_s[x]), 1 / _unit(momenta, x)
+
+
+def by_flow(amplitudes: Any, place: Any, flows: int, x: fw.Site) -> Callable[[fw.Scalar], Any]:
+    """The amplitudes of the helicity with that tile and member."""
+    return lambda flow: amplitudes[place[1], place[0] * flows + flow, x]
+
+
+@fw.kernel(checked=False)
+def colour_sum(
+    x: fw.Site, h: fw.Scalar, sums: Any, amplitudes: Any, places: Any, colour: Any
+) -> None:
+    flows = colour.indices[1] * colour.element.shape[0]
+    sums[h, x] = _colour_sum(by_flow(amplitudes, places[h], flows, x), colour)
+
+
+@fw.kernel
+def helicity_sum(
+    x: fw.Site, out: Any, squares: Any, sums: Any, scales: Any, outline: Outline
+) -> None:
+    scale = (scales[0, x] ** outline.least_power / scales[1, x]) ** 2
+
+    def square(h: fw.Scalar) -> fw.Scalar:
+        if squares is not None:
+            squares[h, x] = scale * sums[h, x]
+        return sums[h, x]
+
+    out[x] = scale * fw.sum_over(sums.indices[0], square) * (1 / outline.program.process.divisor)

@@ -1,0 +1,61 @@
+"""External particles of definite helicity. At rest, their spin is along z."""
+
+from typing import Any
+
+import fieldwright as fw
+from fieldwright.amplitudes.model.definition import Particle
+from fieldwright.amplitudes.model.lorentz import Four
+
+_ROOT_HALF = 0.5**0.5
+
+
+def _spin_states(p: Four) -> tuple[fw.Scalar, dict[int, tuple[Any, Any]]]:
+    """|p|, and two-spinors with spin along and against p. No direction needs a division by zero."""
+    size = fw.sqrt(p[1] * p[1] + p[2] * p[2] + p[3] * p[3])
+    length = fw.where(size > 0, size, 1.0)
+    forward = length + fw.where(size > 0, abs(p[3]), 1.0)
+    scale = 1 / fw.sqrt(2 * length * forward)
+    large, small = forward * scale, fw.Complex(p[1], p[2]) * scale
+    a, b = fw.where(p[3] >= 0, (large, small), (small.conjugate(), large))
+    return size, {1: (a, b), -1: (-b.conjugate(), a.conjugate())}
+
+
+def _spinors(p: Four, mass: fw.Scalar, antiparticle: bool) -> dict[int, Four]:
+    size, chi = _spin_states(p)
+    omega = {1: fw.sqrt(p[0] + size)}
+    omega[-1] = mass / omega[1]
+    if antiparticle:
+        return {
+            h: fw.Vector([w * c for w in (-h * omega[h], h * omega[-h]) for c in chi[-h]])
+            for h in chi
+        }
+    return {h: fw.Vector([w * c for w in (omega[-h], omega[h]) for c in chi[h]]) for h in chi}
+
+
+def _barred(psi: Four) -> Four:
+    return fw.Vector([psi[2], psi[3], psi[0], psi[1]]).conjugate()  # type: ignore[no-any-return]
+
+
+def _polarisations(p: Four, mass: fw.Scalar | None) -> dict[int, Four]:
+    """Transverse ones have no time component in the frame given."""
+    size, chi = _spin_states(p)
+    a, b = chi[1]
+    plus = _ROOT_HALF * fw.Vector([0, a * a - b * b, 1j * (a * a + b * b), -2 * a * b])
+    states = {1: plus, -1: plus.conjugate()}
+    if mass is not None:
+        across = 2 * a.conjugate() * b
+        direction = across.real, across.imag, fw.norm2(a) - fw.norm2(b)
+        states[0] = fw.Vector([size, *(p[0] * n for n in direction)]) / mass
+    return states
+
+
+def wavefunctions(particle: Particle, incoming: bool, p: Four, mass: fw.Scalar) -> dict[int, Four]:
+    """For each helicity."""
+    if particle.spin == 1:
+        return {0: fw.Vector([1, 0, 0, 0])}
+    if particle.spin == 2:
+        states = _spinors(p, mass, particle.pdg < 0)
+        is_barred = incoming == (particle.pdg < 0)
+        return {h: _barred(psi) if is_barred else psi for h, psi in states.items()}
+    states = _polarisations(p, mass if particle.mass else None)
+    return {h: e if incoming else e.conjugate() for h, e in states.items()}

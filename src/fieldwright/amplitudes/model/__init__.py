@@ -1,0 +1,1 @@
+"""Particles, vertices and parameters: what a model is, and the Standard Model as one."""

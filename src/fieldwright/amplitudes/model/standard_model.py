@@ -1,0 +1,188 @@
+"""The Standard Model as MadGraph's `sm` has it.
+
+As in MadGraph's restrictions, what a card sets to zero is left out of the model: a fermion without
+a mass has fewer helicity amplitudes, and a coupling of zero has no vertex. By default t, b and tau
+have masses, and quarks do not mix.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cache
+
+from fieldwright.amplitudes.model.definition import Model, Particle, Term, Vertex
+from fieldwright.amplitudes.model.lorentz import (
+    ffs,
+    ffv,
+    ffv_left,
+    ffv_right,
+    sss,
+    ssss,
+    vvs,
+    vvss,
+    vvv,
+    vvvv,
+)
+from fieldwright.amplitudes.model.param_card import ParamCard
+from fieldwright.amplitudes.model.standard_inputs import DEFAULTS, read_inputs, w_mass
+
+GLUON, PHOTON = Particle("g", "g", 21, 3, colour=8), Particle("a", "a", 22, 3)
+Z, HIGGS = (
+    Particle("z", "z", 23, 3, mass="MZ", width="WZ"),
+    Particle("h", "h", 25, 1, mass="MH", width="WH"),
+)
+W = Particle("w+", "w-", 24, 3, charge=3, mass="MW", width="WW")
+#: The upper and lower member of each weak doublet, with every mass and width that a card can set.
+_DOUBLETS = [
+    (Particle("u", "u~", 2, 2, 3, 2), Particle("d", "d~", 1, 2, 3, -1)),
+    (Particle("c", "c~", 4, 2, 3, 2, "MC"), Particle("s", "s~", 3, 2, 3, -1)),
+    (Particle("t", "t~", 6, 2, 3, 2, "MT", "WT"), Particle("b", "b~", 5, 2, 3, -1, "MB")),
+    (Particle("ve", "ve~", 12, 2), Particle("e-", "e+", 11, 2, 1, -3, "Me")),
+    (Particle("vm", "vm~", 14, 2), Particle("mu-", "mu+", 13, 2, 1, -3, "MM")),
+    (Particle("vt", "vt~", 16, 2), Particle("ta-", "ta+", 15, 2, 1, -3, "MTA", "WTau")),
+]
+_BOSONS = (GLUON, PHOTON, Z, W, HIGGS)
+_PARTICLES = (*_BOSONS, *itertools.chain(*_DOUBLETS))
+_YUKAWAS = {"t": "ymt", "b": "ymb", "ta-": "ymtau", "c": "ymc", "e-": "yme", "mu-": "ymm"}
+#: The CKM matrix times g, as sums of real couplings with their factors.
+_MIXING: dict[tuple[str, str], dict[str, complex]] = {
+    ("u", "d"): {"g Vud": 1},
+    ("u", "s"): {"g Vus": 1},
+    ("u", "b"): {"g Re Vub": 1, "g Im Vub": 1j},
+    ("c", "d"): {"g Vus": -1},
+    ("c", "s"): {"g Vud": 1},
+    ("c", "b"): {"g Vcb": 1},
+    ("t", "d"): {"g Re Vtd": 1, "g Im Vub": 1j},
+    ("t", "s"): {"g Vcb": -1},
+    ("t", "b"): {"g": 1},
+}
+#: What a model may be without.
+_OFF_BY_DEFAULT = {"MC", "Me", "MM", "ymc", "yme", "ymm", "WTau"}
+_SWITCHES = {"MB", "MT", "MTA", "ymb", "ymt", "ymtau"}.union(_OFF_BY_DEFAULT, *_MIXING.values())
+
+
+def _wolfenstein(inputs: Mapping[str, float]) -> dict[str, float]:
+    """To the third power of lambda (Wolfenstein, Phys. Rev. Lett. 51 (1983) 1945)."""
+    lam, A, rho, eta = (inputs.get(name, 0.0) for name in ("lambda", "A", "rho", "eta"))
+    return {
+        "Vud": 1 - lam**2 / 2,
+        "Vus": lam,
+        "Vcb": A * lam**2,
+        "Re Vub": A * lam**3 * rho,
+        "Im Vub": -A * lam**3 * eta,
+        "Re Vtd": A * lam**3 * (1 - rho),
+    }
+
+
+def _parameters(inputs: dict[str, float]) -> dict[str, float]:
+    MW, MZ, MH = w_mass(inputs), inputs["MZ"], inputs["MH"]
+    alpha = 1 / inputs["inverse_alpha"]
+    cos, e = MW / MZ, math.sqrt(4 * math.pi * alpha)
+    sin2 = 1 - cos**2
+    g = e / math.sqrt(sin2)
+    v = 2 * MW / g
+    couplings = {
+        "e": e, "e e": e * e, "g": g, "g g": g * g, "g cos": g * cos, "e g cos": e * g * cos,
+        "g g cos cos": (g * cos) ** 2, "g MW": g * MW, "g MZ / cos": g * MZ / cos,
+        "g g / cos cos": (g / cos) ** 2, "MH MH / v": MH**2 / v, "MH MH / v v": (MH / v) ** 2,
+    }  # fmt: skip
+    for doublet in _DOUBLETS:
+        for isospin, f in zip((0.5, -0.5), doublet, strict=True):
+            couplings[f"Z left {f.charge}"] = g / cos * (isospin - f.charge / 3 * sin2)
+            couplings[f"Z right {f.charge}"] = -g / cos * f.charge / 3 * sin2
+    couplings |= {f"{y} / v": inputs[y] / v for y in _YUKAWAS.values() if y in inputs}
+    if "lambda" in inputs:
+        couplings |= {f"g {name}": g * value for name, value in _wolfenstein(inputs).items()}
+    return inputs | couplings | {"MW": MW}
+
+
+def _charged_currents(upper: Particle, lower: Particle, nonzero: frozenset[str]) -> list[Vertex]:
+    """For two quarks or two leptons, which need not be of one generation."""
+    couplings: dict[str, complex] = {"g": 1} if upper.pdg == lower.pdg + 1 else {}
+    if upper.colour == 3 and "g Vus" in nonzero:
+        couplings = {c: x for c, x in _MIXING[upper.name, lower.name].items() if c in nonzero}
+    colour = "identity" if upper.colour == 3 else "1"
+    terms = tuple(Term(ffv_left, c, x * math.sqrt(0.5), colour) for c, x in couplings.items())
+    conjugates = tuple(replace(term, factor=term.factor.conjugate()) for term in terms)
+    if not terms:
+        return []
+    return [Vertex((upper.anti, lower, W), terms), Vertex((lower.anti, upper, W.anti), conjugates)]
+
+
+def _neutral_currents(f: Particle, nonzero: frozenset[str]) -> Iterator[Vertex]:
+    colour = "identity" if f.colour == 3 else "1"
+    left = Term(ffv_left, f"Z left {f.charge}", 1, colour)
+    right = Term(ffv_right, f"Z right {f.charge}", 1, colour)
+    yield Vertex((f.anti, f, Z), (left, right) if f.charge else (left,))
+    if f.charge:
+        yield Vertex((f.anti, f, PHOTON), (Term(ffv, "e", f.charge / 3, colour),))
+    if f.colour == 3:
+        yield Vertex((f.anti, f, GLUON), (Term(ffv, colour="T"),), qcd=1)
+    if _YUKAWAS.get(f.name) in nonzero:
+        yield Vertex((f.anti, f, HIGGS), (Term(ffs, f"{_YUKAWAS[f.name]} / v", -1, colour),))
+
+
+def _quartic(coupling: str, sign: int) -> tuple[Term, ...]:
+    """2 (a.b)(c.d) - (a.c)(b.d) - (a.d)(b.c)"""
+    weights = {(0, 1, 2, 3): 2, (0, 2, 1, 3): -1, (0, 3, 1, 2): -1}
+    return tuple(Term(vvvv, coupling, sign * w, lorentz_legs=legs) for legs, w in weights.items())
+
+
+_FOUR_GLUONS = tuple(
+    Term(vvvv, None, sign, "ff", lorentz_legs, (a, b, c, d))
+    for a, b, c, d in ((0, 1, 2, 3), (0, 2, 1, 3), (0, 3, 1, 2))
+    for lorentz_legs, sign in (((a, c, b, d), -1), ((a, d, b, c), 1))
+)
+_BOSON_VERTICES = (
+    Vertex((GLUON,) * 3, (Term(vvv, None, -1j, "f"),), qcd=1),
+    Vertex((GLUON,) * 4, _FOUR_GLUONS, qcd=2),
+    Vertex((W, W.anti, PHOTON), (Term(vvv, "e", -1),)),
+    Vertex((W, W.anti, Z), (Term(vvv, "g cos", -1),)),
+    Vertex((W, W.anti, PHOTON, PHOTON), _quartic("e e", -1)),
+    Vertex((W, W.anti, PHOTON, Z), _quartic("e g cos", -1)),
+    Vertex((W, W.anti, Z, Z), _quartic("g g cos cos", -1)),
+    Vertex((W, W, W.anti, W.anti), _quartic("g g", 1)),
+    Vertex((W, W.anti, HIGGS), (Term(vvs, "g MW"),)),
+    Vertex((Z, Z, HIGGS), (Term(vvs, "g MZ / cos"),)),
+    Vertex((W, W.anti, HIGGS, HIGGS), (Term(vvss, "g g", 0.5),)),
+    Vertex((Z, Z, HIGGS, HIGGS), (Term(vvss, "g g / cos cos", 0.5),)),
+    Vertex((HIGGS,) * 3, (Term(sss, "MH MH / v", -3),)),
+    Vertex((HIGGS,) * 4, (Term(ssss, "MH MH / v v", -3),)),
+)
+
+
+def _restricted(f: Particle, nonzero: frozenset[str]) -> Particle:
+    if f.mass not in nonzero:
+        return replace(f, mass=None, width=None)
+    return replace(f, width=None) if f.width in _SWITCHES - nonzero else f
+
+
+@cache
+def _model(nonzero: frozenset[str]) -> Model:
+    """With those of `_SWITCHES` that are `nonzero`."""
+    doublets = [(_restricted(a, nonzero), _restricted(b, nonzero)) for a, b in _DOUBLETS]
+    vertices = list(_BOSON_VERTICES)
+    for doublet in doublets:
+        for _, lower in doublets:
+            if lower.colour == doublet[0].colour:
+                vertices += _charged_currents(doublet[0], lower, nonzero)
+        vertices += [vertex for f in doublet for vertex in _neutral_currents(f, nonzero)]
+    # Large enough that no amplitude which these allow could be taken for rounding.
+    examples = DEFAULTS | dict.fromkeys(sorted(nonzero & _OFF_BY_DEFAULT), 10.0)
+    if "g Vus" in nonzero:
+        examples |= {"lambda": 0.5, "A": 0.8, "rho": 0.3, "eta": 0.4}
+
+    def parameters(card: ParamCard | None) -> dict[str, float]:
+        return _parameters(read_inputs(card, _PARTICLES) if card else examples)
+
+    return Model((*_BOSONS, *itertools.chain(*doublets)), tuple(vertices), parameters)
+
+
+def standard_model(card: ParamCard | None) -> Model:
+    """The model with the masses and couplings that `card` has, or with MadGraph's default ones."""
+    values = _parameters(read_inputs(card, _PARTICLES) if card else DEFAULTS)
+    return _model(frozenset(name for name in _SWITCHES if values.get(name)))
+
+
+STANDARD_MODEL = standard_model(None)

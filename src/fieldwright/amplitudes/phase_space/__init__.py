@@ -1,0 +1,1 @@
+"""Random momenta and their density, cuts, and the search for divergences."""

@@ -1,0 +1,207 @@
+"""A phase space that follows the propagators: the outgoing system branches in two, again and again.
+
+Each branching is chosen at random among those that the diagrams have, so an event may come from any
+of their topologies. Its density is the sum over all of them, found by recursion over sets of
+particles, as in Comix (Gleisberg and Hoeche, arXiv:0808.3674).
+
+A node is a set of outgoing particles, as a mask of bits. One more bit says that it hangs from the
+chain of t-channel propagators, and its angle is then measured from the second beam. Otherwise it
+decays, and the angle is measured from its line of flight.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import fieldwright as fw
+from fieldwright.amplitudes.model.lorentz import Four, dot, lowered
+from fieldwright.amplitudes.phase_space import kinematics
+from fieldwright.amplitudes.phase_space.cuts import Cut, least_masses, lower_bound
+from fieldwright.amplitudes.phase_space.kinematics import boosted, breakup_momentum, spatial
+from fieldwright.amplitudes.phase_space.variables import Slots, SlotTable, Variable, real_table
+from fieldwright.amplitudes.processes.subprocesses import Family
+
+#: A pole so far away that its variable is flat.
+FLAT = -1e30
+_AT_REST = fw.Vector([1.0, 0.0, 0.0, 0.0])
+
+
+class Branchings(NamedTuple):
+    """`rows` has a node, its parts X and Y, its slot, and the first of its three variables.
+
+    Those are the squared masses of X and Y, and 1 - cos(theta) of Y. Smaller nodes come first.
+    `nodes` has the first slot and row of each node, and how many.
+    """
+
+    rows: Any
+    nodes: Any
+
+    def generate(
+        self, slots: Slots, b: Four, s: fw.Scalar, masses: Any, random: Any, note: Any
+    ) -> Any:
+        """The outgoing momenta. `b` is the second beam, and `note(k, slot)` keeps the choices."""
+        chain, everything = 2 ** len(masses), 2 ** len(masses) - 1
+
+        def branch(step: fw.Scalar, owners: Any) -> Any:
+            """Each particle has the node that holds it, with its momentum and squared mass."""
+            node, p, s = owners[0]
+            for owner in owners[1:]:
+                mask = owner[0] & everything
+                node, p, s = fw.where((mask & (mask - 1)) > 0, owner, (node, p, s))
+            r = random.uniform(5)
+            first, row, count = map(fw.integer, self.nodes[node])
+            slot = slots.choose(first, count, r[0])
+            _, x, y, _, index = map(fw.integer, self.rows[row + slot - first])
+            of_x, of_y, of_angle = (slots.variable(index + k) for k in range(3))
+            s_x, slot_x = slots.draw(of_x, _left(s, of_y.low), r[1])
+            s_y, slot_y = slots.draw(of_y, _left(s, s_x), r[2])
+            axis = boosted(fw.where(node >= chain, b, _AT_REST), lowered(p), fw.sqrt(s))
+            angle = _Angle(of_angle, s, s_x, s_y, axis[0], dot(b, b), node >= chain)
+            z, slot_z = slots.draw(angle.variable, 2.0, r[3])
+            direction = _around(spatial(axis), z, 2 * math.pi * r[4])
+            p_y = boosted(fw.Vector([angle.energy, *direction * angle.momentum]), p, fw.sqrt(s))
+            for k, chosen in enumerate((slot, slot_x, slot_y, slot_z)):
+                note(4 * step + k, chosen)
+            parts = (x, p - p_y, s_x), (y, p_y, s_y)
+            return tuple(
+                fw.where(owner[0] == node, fw.where((x >> leg & 1) > 0, *parts), owner)
+                for leg, owner in enumerate(owners)
+            )
+
+        root = chain + everything, _AT_REST * fw.sqrt(s), s
+        return [p for _, p, _ in fw.fold(len(masses) - 1, branch, (root,) * len(masses))]
+
+    def density(self, slots: Slots, b: Four, outgoing: Sequence[Four], masses: Any) -> fw.Scalar:
+        """Against Lorentz-invariant phase space, with all of its factors of 2 pi."""
+        chain = 2 ** len(masses)
+        sets = [[leg for leg in range(len(masses)) if mask >> leg & 1] for mask in range(chain)]
+        sums = [sum((outgoing[leg] for leg in legs), 0 * _AT_REST) for legs in sets]
+        squares = fw.Local(
+            [
+                masses[legs[0]] ** 2 if len(legs) == 1 else dot(p, p)
+                for legs, p in zip(sets, sums, strict=True)
+            ]
+        )
+        along = fw.Local([dot(axis, p) for axis in (_AT_REST, b) for p in sums])
+        densities = fw.Local([float(len(legs) == 1) for legs in sets] * 2)
+
+        def add(row: fw.Scalar, nothing: tuple[()]) -> tuple[()]:
+            node, x, y, slot, index = map(fw.integer, self.rows[row])
+            s, s_x, s_y = (squares[part & chain - 1] for part in (node, x, y))
+            of_x, of_y, of_angle = (slots.variable(index + k) for k in range(3))
+            angle = _Angle(
+                of_angle, s, s_x, s_y, along[node] / fw.sqrt(s), dot(b, b), node >= chain
+            )
+            z = (along[y & chain - 1 | node & chain] - angle.least) / angle.slope
+            found = (
+                slots.density(angle.variable, 2.0, z) * 8 * math.pi * fw.sqrt(s) / angle.momentum
+            )
+            for v, high, value in ((of_x, _left(s, of_y.low), s_x), (of_y, _left(s, s_x), s_y)):
+                found *= fw.where(v.maps > 0, 2 * math.pi * slots.density(v, high, value), 1)
+            # Where rounding has left no room for the branching, the density is as good as infinite.
+            found = fw.where((s > 0) & (angle.momentum > 0), found, 1e30)
+            densities[node] += slots.chances[slot] * found * densities[x] * densities[y]
+            return nothing
+
+        fw.fold(self.rows.indices[0], add, ())
+        return densities[2 * chain - 1]
+
+
+def _left(s: fw.Scalar, taken: fw.Scalar) -> fw.Scalar:
+    """The largest squared mass beside another."""
+    return (fw.sqrt(s) - fw.sqrt(fw.maximum(taken, 0))) ** 2
+
+
+class _Angle:
+    """In the rest frame of a node, axis.p_Y = least + slope z, where z = 1 - cos(theta)."""
+
+    def __init__(
+        self, v: Variable, s: Any, s_x: Any, s_y: Any, axis_energy: Any, s_b: Any, in_chain: Any
+    ) -> None:
+        self.energy, self.momentum = (
+            (s + s_y - s_x) / (2 * fw.sqrt(s)),
+            breakup_momentum(s, s_x, s_y),
+        )
+        length = fw.sqrt(fw.maximum(axis_energy**2 - fw.where(in_chain, s_b, 1), 1e-30))
+        self.slope = length * self.momentum
+        self.least = axis_energy * self.energy - self.slope
+        # The pole is given in -t, which is 2 b.p_Y - s_b - s_Y.
+        nearest = fw.maximum(2 * self.least - s_b - s_y, 0)
+        self.variable = v._replace(pole=(v.pole - nearest) / (2 * self.slope))
+
+
+def _around(axis: fw.Vector, z: fw.Scalar, phi: fw.Scalar) -> Any:
+    """The unit vector at 1 - cos(theta) = z from an axis, without a special case at either pole."""
+    n = axis / fw.sqrt(fw.norm2(axis))
+    sign = fw.where(n[2] >= 0, 1.0, -1.0)
+    a = -1 / (sign + n[2])
+    u = fw.Vector([1 + sign * a * n[0] ** 2, sign * a * n[0] * n[1], -sign * n[0]])
+    v = fw.Vector([a * n[0] * n[1], sign + a * n[1] ** 2, -n[1]])
+    return n * (1 - z) + (u * fw.cos(phi) + v * fw.sin(phi)) * fw.sqrt(z * (2 - z))
+
+
+class Topologies:
+    """The nodes and branchings that the propagators of a family allow."""
+
+    def __init__(self, family: Family, cuts: Sequence[Cut], values: Mapping[str, float]) -> None:
+        self._cuts, count = cuts, len(family.process.outgoing)
+        masses = [values[p.mass] if p.mass else 0.0 for p in family.process.outgoing]
+        self._chain, self._least = 2**count, least_masses(cuts, masses)
+        #: The mass and width of each particle that may carry a node.
+        self._lines = {
+            sum(1 << leg - 2 if leg > 1 else self._chain for leg in legs): sorted(
+                {(values.get(p.mass or "", 0.0), values.get(p.width or "", 0.0)) for p in particles}
+            )
+            for legs, particles in family.propagators.items()
+        }
+
+    def squared_mass(self, table: SlotTable, mask: int, least: float = 0) -> int:
+        low = max(self._least[mask], least) ** 2
+        if mask.bit_count() == 1:
+            return table.variable(low, None)
+        lines = self._lines.get(mask, [])
+        # Soft radiation brings a massive particle near to its pole, but hardly nearer than this.
+        pole = min((0.95 * m**2 for m, _ in lines if m**2 <= low), default=0 if low else FLAT)
+        return table.variable(
+            low, pole, [(m * m, m * width) for m, width in lines if m * m > low and width]
+        )
+
+    def _exchange(self, node: int, y: int) -> float:
+        """The pole in -t. A cut on pt keeps a particle that leaves at either end away from it."""
+        ends = [y, node ^ self._chain ^ y] if node == 2 * self._chain - 1 else [y]
+        legs = [mask.bit_length() - 1 for mask in ends if mask.bit_count() == 1]
+        pt = max((lower_bound(self._cuts, kinematics.pt, leg) for leg in legs), default=0)
+        return -(self._lines[y | self._chain][0][0] ** 2 + pt**2)
+
+    def _options(self, node: int) -> list[tuple[int, int, float]]:
+        """X, Y and the pole of the angle."""
+        mask = node % self._chain
+        parts = [(mask ^ y, y) for y in range(1, mask) if y & mask == y]
+        exists = {*self._lines, *(part for part, _ in parts if part.bit_count() == 1)}
+        exchanges = [
+            (x, y | self._chain, self._exchange(node, y))
+            for x, y in parts
+            if node != mask and x in exists and y | self._chain in self._lines
+        ]
+        decays = [(x, y, FLAT) for x, y in parts if x < y and x in exists and y in exists]
+        at_four_point_vertex = [(x, y, FLAT) for x, y in parts if x in exists]
+        return exchanges + decays * (mask in self._lines) or at_four_point_vertex
+
+    def branchings(self, table: SlotTable) -> Branchings:
+        options: dict[int, list[Any]] = {}
+        for node in (pending := [2 * self._chain - 1]):
+            if node not in options and (node % self._chain).bit_count() > 1:
+                options[node] = self._options(node)
+                pending += [part for x, y, _ in options[node] for part in (x, y)]
+        rows: list[Any] = []
+        nodes = [(0, 0, 0)] * (2 * self._chain)
+        for node in sorted(options, key=lambda node: node % self._chain):
+            first = table.choice(len(options[node]))
+            nodes[node] = first, len(rows), len(options[node])
+            for slot, (x, y, pole) in enumerate(options[node], first):
+                rows.append((node, x, y, slot, self.squared_mass(table, x)))
+                self.squared_mass(table, y % self._chain)
+                table.variable(0.0, pole)
+        return Branchings(real_table(rows), real_table(nodes))

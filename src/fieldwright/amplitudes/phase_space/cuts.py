@@ -1,0 +1,236 @@
+"""Cuts, with the names and meanings that they have in a MadGraph run card."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import fieldwright as fw
+from fieldwright.amplitudes.model.lorentz import Four
+from fieldwright.amplitudes.phase_space import kinematics as of
+
+_KINDS = "jbal"
+#: From the codes of the outgoing particles and their kinds, the sets of them that a cut acts on.
+_Selection = Callable[[Sequence[int], str], list[tuple[int, ...]]]
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """An observable of some outgoing particles, which are counted from 0."""
+
+    observable: of.Observable
+    legs: tuple[int, ...]
+
+    def __call__(self, outgoing: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
+        return self.observable([outgoing[leg] for leg in self.legs], boost)
+
+
+class Cut(NamedTuple):
+    """The quantity must lie between `low` and `high`, and not within the `gap` if there is one."""
+
+    quantity: Quantity
+    low: float
+    high: float
+    gap: tuple[float, float] | None = None
+
+    def passes(self, outgoing: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
+        value = self.quantity(outgoing, boost)
+        if self.gap:
+            return (value <= self.gap[0]) | (value >= self.gap[1])
+        return (value >= self.low) & (value <= self.high)
+
+
+def kind_of(pdg: int, heaviest_jet: int) -> str:
+    """Jet, b quark, photon (a), charged lepton, neutrino or heavy particle."""
+    code = abs(pdg)
+    if code <= 5 or code == 21:
+        return "b" if heaviest_jet < code <= 5 else "j"
+    return "a" if code == 22 else "nl"[code % 2] if 11 <= code <= 16 else "h"
+
+
+def _each(kind: str) -> _Selection:
+    return lambda codes, kinds: [(k,) for k, own in enumerate(kinds) if own == kind]
+
+
+def _all(wanted: str, least: int = 1) -> _Selection:
+    """With fewer than `least` such particles there is no cut."""
+
+    def select(codes: Sequence[int], kinds: str) -> list[tuple[int, ...]]:
+        legs = tuple(k for k, own in enumerate(kinds) if own in wanted)
+        return [legs] if len(legs) >= least else []
+
+    return select
+
+
+def _pairs(wanted: str, test: Callable[[int, int], bool] = lambda a, b: True) -> _Selection:
+    allowed = {*wanted.split(), *wanted[::-1].split()}
+    return lambda codes, kinds: [
+        (i, k)
+        for i, k in itertools.combinations(range(len(codes)), 2)
+        if kinds[i] + kinds[k] in allowed and test(codes[i], codes[k])
+    ]
+
+
+def _rules() -> Iterator[tuple[str, str, of.Observable, _Selection]]:
+    """The names of the lower and the upper bound, what they bound, and of which particles."""
+    for c in _KINDS:
+        yield f"pt{c}", f"pt{c}max", of.pt, _each(c)
+        yield f"e{c}", f"e{c}max", of.partonic_energy, _each(c)
+        yield f"eta{c}min", f"eta{c}", of.abs_rapidity, _each(c)
+        yield f"xpt{c}", "", of.pt_of_hardest(0, 1), _all(c)
+        opposite = _pairs("ll", lambda a, b: a == -b)
+        yield f"mm{c}{c}", f"mm{c}{c}max", of.mass, opposite if c == "l" else _pairs(c + c)
+    for pair in "jj bb ll aa bj aj jl ab bl al".split():
+        yield f"dr{pair}", f"dr{pair}max", of.delta_r, _pairs(pair)
+    for c, k in itertools.product("jl", (1, 2, 3, 4)):
+        yield f"pt{c}{k}min", f"pt{c}{k}max", of.pt_of_hardest(k - 1, k), _all(c, least=0)
+    for k in (2, 3, 4):
+        yield f"ht{k}min", f"ht{k}max", of.pt_of_hardest(0, k), _all("j", least=k)
+    yield "htjmin", "htjmax", of.pt_of_hardest(), _all("j", least=0)
+    yield "ihtmin", "ihtmax", of.pt_of_hardest(), _all("jb", least=0)
+    yield "misset", "missetmax", of.pt, _all("n")
+    yield "mmnl", "mmnlmax", of.mass, _all("ln", least=0)
+    with_neutrinos = _pairs("ll ln nn", lambda a, b: a == -b or not (a % 2 and b % 2))
+    yield "ptllmin", "ptllmax", of.pt, with_neutrinos
+    yield "ptheavy", "", of.pt_of_hardest(0, 1), _all("h")
+    yield "dsqrt_shat", "dsqrt_shatmax", of.mass, _all("jbalnh")
+
+
+_RULES = list(_rules())
+_BY_CODE: dict[str, of.Observable] = {"pt": of.pt, "e": of.partonic_energy, "eta": of.abs_rapidity}
+#: Each cut that is one number, and the value that switches it off.
+OFF = {low: 0.0 for low, *_ in _RULES} | {high: -1.0 for _, high, *_ in _RULES if high}
+#: Cuts that are a table by particle code.
+TABLES = [f"{name}_{end}_pdg" for name in _BY_CODE for end in ("min", "max")] + ["mxx_min_pdg"]
+ONLY_ANTIPARTICLES = "mxx_only_part_antipart"
+#: If their lower bound is above the upper, they exclude what lies between.
+_MASSES_OF_PAIRS = [f"mm{c}{c}" for c in _KINDS]
+#: In GeV. `ptheavy` sees what is above the first, and the cuts below nothing above the second.
+_HEAVY, _TOO_HEAVY = 10, 20
+_OF_ONE_OR_TWO = re.compile("(pt|e)[jbal]|eta[jbal]min|(dr|mm)[jbal]{2}")
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 1e100
+
+
+def check_cut(name: str, value: Any) -> None:
+    known = [*OFF, *TABLES, ONLY_ANTIPARTICLES, "maxjetflavor"]
+    if name not in known:
+        close = difflib.get_close_matches(name.lower(), known, n=1)
+        raise ValueError(
+            f"there is no cut `{name}`" + (f"; did you mean `{close[0]}`?" if close else "")
+        )
+    if name == "maxjetflavor":
+        fits, wanted = is_number(value) and value in range(6), "0 to 5"
+    elif name in OFF:
+        fits, wanted = is_number(value), "a number"
+    else:
+        heavy, flags = {"6", "23", "24", "25"}, name == ONLY_ANTIPARTICLES
+        fits = isinstance(value, dict) and all(
+            (code in heavy | {"default"} and type(x) is bool)
+            if flags
+            else (code in heavy and is_number(x))
+            for code, x in value.items()
+        )
+        wanted = (
+            f"a table of {'true or false' if flags else 'numbers'} for the codes 6, 23, 24 and 25"
+        )
+    if not fits:
+        raise ValueError(f"`{name}` must be {wanted}, not {value!r:.80}")
+
+
+def _on_heavy_particles(settings: Mapping[str, Any], codes: Sequence[int]) -> Iterator[Any]:
+    def entry(name: str, code: int, default: Any) -> Any:
+        return settings.get(name, {}).get(str(abs(code)), default)
+
+    for (leg, code), (name, observable) in itertools.product(enumerate(codes), _BY_CODE.items()):
+        yield (
+            observable,
+            (leg,),
+            entry(f"{name}_min_pdg", code, 0),
+            entry(f"{name}_max_pdg", code, -1),
+        )
+    by_default = settings.get(ONLY_ANTIPARTICLES, {}).get("default", False)
+    for (i, a), (k, b) in itertools.combinations(enumerate(codes), 2):
+        if a == -b or (a == b and not entry(ONLY_ANTIPARTICLES, a, by_default)):
+            yield of.mass, (i, k), entry("mxx_min_pdg", a, 0), -1
+
+
+def kinds_of(settings: Mapping[str, Any], codes: Sequence[int]) -> str:
+    return "".join(kind_of(code, settings.get("maxjetflavor", 4)) for code in codes)
+
+
+def _kinds_for(cut: str, kinds: str, masses: Sequence[float]) -> str:
+    """For some cuts MadGraph goes by mass as well, which matters only with unusual cards."""
+    if cut == "ptheavy":
+        return "".join("h" if mass > _HEAVY else " " for mass in masses)
+    if _OF_ONE_OR_TWO.fullmatch(cut):
+        return "".join("h" if m > _TOO_HEAVY else k for k, m in zip(kinds, masses, strict=True))
+    return kinds
+
+
+def cuts_on(
+    settings: Mapping[str, Any], codes: Sequence[int], masses: Sequence[float] | None = None
+) -> tuple[Cut, ...]:
+    """Those that act on outgoing particles with these codes. A negative upper bound is none."""
+    kinds, found = kinds_of(settings, codes), []
+
+    def add(observable: of.Observable, legs: tuple[int, ...], low: float, high: float) -> None:
+        if low > 0 or high >= 0:
+            top = float(high) if high >= 0 else math.inf
+            found.append(Cut(Quantity(observable, legs), float(low), top))
+
+    for lower, upper, observable, select in _RULES:
+        low, high = settings.get(lower, 0), settings.get(upper, -1)
+        for legs in select(codes, _kinds_for(lower, kinds, masses) if masses else kinds):
+            if lower in _MASSES_OF_PAIRS and low > high >= 0:
+                gap = float(high), float(low)
+                found.append(Cut(Quantity(observable, legs), 0.0, math.inf, gap))
+            else:
+                add(observable, legs, low, high)
+    for bounds in _on_heavy_particles(settings, codes):
+        add(*bounds)
+    return tuple(found)
+
+
+def lower_bound(cuts: Sequence[Cut], observable: of.Observable, *legs: int) -> float:
+    return max((c.low for c in cuts if c.quantity == Quantity(observable, legs)), default=0.0)
+
+
+def least_masses(cuts: Sequence[Cut], masses: Sequence[float]) -> list[float]:
+    """For each set of outgoing particles, as a mask of bits: no event that passes is lighter."""
+    pts = [lower_bound(cuts, of.pt, leg) for leg in range(len(masses))]
+    least = [0.0] * 2 ** len(masses)
+
+    def product(i: int, k: int) -> float:
+        """2 p_i.p_k"""
+        angle = min(lower_bound(cuts, of.delta_r, i, k), math.pi)
+        from_mass = lower_bound(cuts, of.mass, i, k) ** 2 - masses[i] ** 2 - masses[k] ** 2
+        return max(
+            2 * masses[i] * masses[k], 2 * pts[i] * pts[k] * (1 - math.cos(angle)), from_mass
+        )
+
+    for mask in range(1, len(least)):
+        legs = [leg for leg in range(len(masses)) if mask >> leg & 1]
+        pairs = itertools.starmap(product, itertools.combinations(legs, 2))
+        parts = (least[part] + least[mask ^ part] for part in range(1, mask) if part & mask == part)
+        by_pairs = math.sqrt(sum(masses[leg] ** 2 for leg in legs) + sum(pairs))
+        least[mask] = max(by_pairs, lower_bound(cuts, of.mass, *legs) * (len(legs) > 1), *parts)
+    least[-1] = max(least[-1], sum(map(math.hypot, masses, pts)) * (len(masses) > 1))
+    return least
+
+
+@fw.kernel
+def apply_cuts(x: fw.Site, passed: Any, points: Any, cuts: Sequence[Cut]) -> None:
+    """The site if its event exists and passes, or else -1."""
+    outgoing = [points.momenta[leg, x] for leg in range(2, points.momenta.indices[0])]
+    keep = points.number[x] >= 0
+    for cut in cuts:
+        keep &= cut.passes(outgoing, points.boost[x])
+    passed[x] = fw.where(keep, x.coordinates[0], -1)

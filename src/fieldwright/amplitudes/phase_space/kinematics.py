@@ -1,0 +1,116 @@
+"""Boosts, and the observables of a few momenta, in kernels or on arrays.
+
+Momenta are those in the rest frame of the two partons, whose rapidity in the laboratory is `boost`.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import fieldwright as fw
+from fieldwright.amplitudes.model.lorentz import Four, dot
+
+Observable = Callable[[Sequence[Four], fw.Scalar], fw.Scalar]
+
+
+def spatial(p: Four) -> fw.Vector:
+    return fw.Vector(p.entries[1:])
+
+
+def boosted(p: Four, frame: Four, mass: fw.Scalar) -> Four:
+    """From where `frame` is at rest to where it is given."""
+    energy = (frame[0] * p[0] + spatial(frame).inner(spatial(p))) / mass
+    along = (energy + p[0]) / (frame[0] + mass)
+    return fw.Vector([energy, *(p[k] + along * frame[k] for k in (1, 2, 3))])
+
+
+def turned_round(p: Four, is_turned: fw.Scalar) -> Four:
+    """Rotated by pi about the x axis, which exchanges the beams, if `is_turned`."""
+    sign = fw.where(is_turned, -1.0, 1.0)
+    return fw.Vector([p[0], p[1], sign * p[2], sign * p[3]])
+
+
+def breakup_momentum(s: fw.Scalar, s_a: fw.Scalar, s_b: fw.Scalar) -> fw.Scalar:
+    """Of two parts with squared masses s_a and s_b, in the rest frame of both."""
+    return fw.sqrt(fw.maximum((s - s_a - s_b) ** 2 - 4 * s_a * s_b, 0) / (4 * s))
+
+
+def _total(momenta: Sequence[Four]) -> Any:
+    return sum(momenta, fw.Vector([0.0] * 4))
+
+
+def pt(momenta: Sequence[Four], boost: fw.Scalar = 0) -> fw.Scalar:
+    p = _total(momenta)
+    return fw.sqrt(p[1] ** 2 + p[2] ** 2)
+
+
+def mass(momenta: Sequence[Four], boost: fw.Scalar = 0) -> fw.Scalar:
+    return fw.sqrt(fw.maximum(dot(_total(momenta), _total(momenta)), 0))
+
+
+def partonic_energy(momenta: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
+    return _total(momenta)[0]
+
+
+def rapidity(momenta: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
+    p = _total(momenta)
+    return fw.log((p[0] + p[3]) / (p[0] - p[3])) / 2 + boost
+
+
+def abs_rapidity(momenta: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
+    return abs(rapidity(momenta, boost))
+
+
+def delta_phi(momenta: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
+    a, b = momenta
+    return abs(fw.atan2(a[1] * b[2] - a[2] * b[1], a[1] * b[1] + a[2] * b[2]))
+
+
+def delta_r(momenta: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
+    a, b = momenta
+    return fw.sqrt((rapidity([a], 0) - rapidity([b], 0)) ** 2 + delta_phi(momenta, boost) ** 2)
+
+
+def hardest_first(momenta: Sequence[Four]) -> list[Four]:
+    ordered = [(pt([p]), p) for p in momenta]
+    for i, k in itertools.combinations(range(len(ordered)), 2):
+        a, b = ordered[i], ordered[k]
+        ordered[i], ordered[k] = fw.where(a[0] >= b[0], (a, b), (b, a))
+    return [p for _, p in ordered]
+
+
+@cache
+def pt_of_hardest(first: int = 0, stop: int | None = None) -> Observable:
+    """The scalar sum over a slice of the particles in the order of their pt."""
+
+    def observable(momenta: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
+        pts = [pt([p]) for p in momenta]
+        for i, k in itertools.combinations(range(len(pts)), 2):
+            pts[i], pts[k] = fw.maximum(pts[i], pts[k]), fw.minimum(pts[i], pts[k])
+        return sum(pts[first:stop], 0.0)
+
+    return observable
+
+
+def _sum_of_transverse_masses(momenta: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
+    return sum(fw.sqrt(fw.maximum(p[0] ** 2 - p[3] ** 2, 0)) for p in momenta)
+
+
+#: MadGraph's dynamical scale choices 1 to 4, of all outgoing momenta.
+SCALES: dict[str, Observable] = {
+    "et": lambda ps, _: sum(p[0] * pt([p]) / fw.sqrt(fw.norm2(spatial(p)) + 1e-300) for p in ps),
+    "ht": _sum_of_transverse_masses,
+    "ht/2": lambda ps, boost: _sum_of_transverse_masses(ps, boost) / 2,
+    "sqrt_s": partonic_energy,
+}
+HISTOGRAMMED: dict[str, Observable] = {
+    "pt": pt,
+    "mass": mass,
+    "rapidity": rapidity,
+    "ht": pt_of_hardest(),
+    "delta_phi": delta_phi,
+    "delta_r": delta_r,
+}

@@ -1,0 +1,175 @@
+"""Random variables that follow poles and resonances, and learn the rest from the weights.
+
+A variable is mapped to a level that would be flat for a pole, or for one of its resonances, and
+each map is cut into equal bins. A bin is a slot with a chance of its own, as is each option of a
+discrete choice. The maps need only square roots, which stay in the vector unit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import fieldwright as fw
+from fieldwright.amplitudes.beams.splines import last_not_above
+
+#: Of a variable's range: how near to it a pole may be.
+_NEAREST_POLE = 1e-13
+#: No slot has less than this part of an equal share, so that no weight can be arbitrarily large.
+_FLOOR = 0.02
+#: A slot's present chance counts as much as this many events.
+_INERTIA = 2.0
+
+
+def _pole(x: fw.Scalar, centre: fw.Scalar) -> tuple[fw.Scalar, fw.Scalar]:
+    """The level and its slope, which falls as the power -7/8."""
+    level = fw.sqrt(fw.sqrt(fw.sqrt(x - centre)))
+    return level, level / (8 * (x - centre))
+
+
+def _resonance(x: fw.Scalar, centre: fw.Scalar, width: fw.Scalar) -> tuple[fw.Scalar, fw.Scalar]:
+    """The slope is within a factor of two of Breit and Wigner's curve."""
+    inverse = 1 / (width + abs(x - centre))
+    return (x - centre) * inverse, width * inverse**2
+
+
+class Variable(NamedTuple):
+    """Its first slot, how many maps it has, and its first resonance. With no maps it is `low`."""
+
+    first: Any
+    maps: Any
+    resonance: Any
+    low: Any
+    pole: Any
+
+
+class Slots(NamedTuple):
+    """As kernels see them."""
+
+    chances: Any
+    #: The sum of the chances before each, within its variable or choice.
+    before: Any
+    variables: Any
+    resonances: Any
+    bins: int
+    steps: int
+
+    def variable(self, index: fw.Scalar) -> Variable:
+        *places, low, pole = self.variables[index]
+        return Variable(*map(fw.integer, places), low, pole)  # type: ignore[call-arg]
+
+    def choose(self, first: fw.Scalar, count: fw.Scalar, r: fw.Scalar) -> fw.Scalar:
+        return last_not_above(self.before, first, count, r, self.steps)
+
+    def draw(self, v: Variable, high: fw.Scalar, r: fw.Scalar) -> tuple[fw.Scalar, fw.Scalar]:
+        """A value and its slot, or -1 for a variable that is fixed."""
+        slot = self.choose(v.first, v.maps * self.bins, r)
+        place = (slot - v.first + (r - self.before[slot]) / self.chances[slot]) / self.bins
+        which = fw.integer((slot - v.first + 0.5) / self.bins)
+        pole, (centre, width) = _pole_of(v, high), self.resonances[v.resonance + which - 1]
+        start, end = (
+            fw.where(which > 0, _resonance(x, centre, width)[0], _pole(x, pole)[0])
+            for x in (v.low, high)
+        )
+        level = start + (end - start) * (place - which)
+        value = fw.where(which > 0, centre + width * level / (1 - abs(level)), pole + level**8)
+        return fw.where(v.maps > 0, (_within(value, v.low, high), slot), (v.low, -1))  # type: ignore[no-any-return]
+
+    def density(self, v: Variable, high: fw.Scalar, value: fw.Scalar) -> fw.Scalar:
+        """Zero for one that is fixed."""
+        value = _within(value, v.low, high)
+
+        def of_map(which: fw.Scalar, mapping: Any, *shape: fw.Scalar) -> fw.Scalar:
+            (start, _), (end, _), (level, slope) = (
+                mapping(x, *shape) for x in (v.low, high, value)
+            )
+            scale = self.bins / (end - start)
+            bin = fw.minimum(fw.integer((level - start) * scale), self.bins - 1)
+            return self.chances[v.first + which * self.bins + bin] * scale * slope
+
+        at_pole = fw.sum_over(fw.minimum(v.maps, 1), lambda _: of_map(0, _pole, _pole_of(v, high)))
+        return at_pole + fw.sum_over(
+            v.maps - 1, lambda k: of_map(k + 1, _resonance, *self.resonances[v.resonance + k])
+        )
+
+
+def _within(value: fw.Scalar, low: fw.Scalar, high: fw.Scalar) -> fw.Scalar:
+    return fw.maximum(fw.minimum(value, high), low)
+
+
+def _pole_of(v: Variable, high: fw.Scalar) -> fw.Scalar:
+    """A distant one is brought nearer, where its map is as flat and loses no digits."""
+    span = high - v.low
+    return v.low - _within(v.low - v.pole, _NEAREST_POLE * span, 100 * span)
+
+
+class SlotTable:
+    """Collects variables and choices, and adapts their chances."""
+
+    def __init__(self, bins: int) -> None:
+        self._bins, self._resonances = bins, [(0.0, 1.0)]
+        self._variables: list[Variable] = []
+        #: The count of slots of each variable or choice, and whether they are bins.
+        self._groups: list[tuple[int, bool]] = []
+        self.size = 0
+
+    def choice(self, options: int, of_bins: bool = False) -> int:
+        """Returns its first slot."""
+        self._groups += [(options, of_bins)] * (options > 0)
+        self.size += options
+        return self.size - options
+
+    def variable(
+        self, low: float, pole: float | None, resonances: Sequence[tuple[float, float]] = ()
+    ) -> int:
+        """Without a pole it is fixed. A resonance is a centre and a width. Returns its index."""
+        maps = 0 if pole is None else 1 + len(resonances)
+        first = self.choice(maps * self._bins, of_bins=True)
+        self._variables.append(Variable(first, maps, len(self._resonances), low, pole or 0))
+        self._resonances += resonances
+        return len(self._variables) - 1
+
+    def on_device(self) -> Slots:
+        size = max(self.size, 1)
+        steps = max((count for count, _ in self._groups), default=1).bit_length()
+        tables = real_table(self._variables), real_table(self._resonances)
+        return Slots(fw.Buffer(size), fw.Buffer(size), *tables, self._bins, steps)
+
+    def _split(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, np.cumsum([count for count, _ in self._groups]))[:-1]
+
+    def equal_chances(self) -> np.ndarray:
+        return np.array([1 / count for count, _ in self._groups for _ in range(count)])
+
+    def load(self, slots: Slots, chances: np.ndarray) -> None:
+        if self.size:
+            slots.chances.assign(chances)
+            slots.before.assign(np.concatenate([c.cumsum() - c for c in self._split(chances)]))
+
+    def adapted(self, chances: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """`sums` has |w| and w^2 of the events that used each slot.
+
+        The variance is least if a slot's share of w^2 equals its chance (Kleiss and Pittau,
+        hep-ph/9405257). A group that few events have used moves only a little.
+        """
+        chances = chances.copy()
+        groups = zip(self._groups, self._split(chances), self._split(sums), strict=True)
+        for (count, of_bins), p, own in groups:
+            if not (squares := own[:, 1].sum()):
+                continue
+            events, excess = own[:, 0].sum() ** 2 / squares, own[:, 1] / squares / p
+            trust = events / (events + _INERTIA * count)
+            if of_bins:
+                rows = np.pad(excess.reshape(-1, self._bins), [(0, 0), (1, 1)], "edge")
+                blur = (1 - trust) ** 0.5 / 3
+                excess = (rows[:, 1:-1] + blur * np.diff(rows, 2)).ravel()
+            p *= np.sqrt(trust * excess + 1 - trust)
+            np.maximum(p / p.sum(), _FLOOR / count, out=p)
+            p /= p.sum()
+        return chances
+
+
+def real_table(rows: Sequence[Sequence[float]]) -> fw.Buffer:
+    return fw.Buffer(len(rows), fw.Element((len(rows[0]),), "real")).assign(np.array(rows, float))

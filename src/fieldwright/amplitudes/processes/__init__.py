@@ -1,0 +1,1 @@
+"""Processes in MadGraph's notation, their subprocesses, and their off-shell currents."""

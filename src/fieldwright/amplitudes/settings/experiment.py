@@ -1,0 +1,205 @@
+"""All that an input stands for, read and checked before anything is compiled."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from functools import cached_property
+from typing import Any
+
+import fieldwright as fw
+from fieldwright.amplitudes.beams import running
+from fieldwright.amplitudes.beams.beams import CHARGES, Beams
+from fieldwright.amplitudes.beams.densities import Densities
+from fieldwright.amplitudes.beams.lhapdf import DEFAULT_SET, find_set, read_grid
+from fieldwright.amplitudes.model.definition import Particle
+from fieldwright.amplitudes.model.param_card import ParamCard
+from fieldwright.amplitudes.model.standard_model import standard_model
+from fieldwright.amplitudes.phase_space.cuts import OFF, Cut, cuts_on, kinds_of, least_masses
+from fieldwright.amplitudes.phase_space.divergences import refuse_divergence
+from fieldwright.amplitudes.processes.process import Process, parse_request
+from fieldwright.amplitudes.processes.subprocesses import Family, families
+from fieldwright.amplitudes.settings.histograms import Histogram, histograms_of
+from fieldwright.amplitudes.settings.inputs import Z_MASS, EventInput
+from fieldwright.amplitudes.settings.run_card import in_folder
+
+#: As MadGraph has it. It matters for a target at rest.
+_PROTON_MASS = 0.938
+#: The charm and bottom thresholds of MadGraph's running coupling.
+_THRESHOLDS = (1.42, 4.7)
+_NEUTRINOS = (12, 14, 16)
+
+
+class Experiment:
+    """`settings` are the given ones, with the defaults that depend on the process filled in.
+
+    With `sqrt_s`, the beams share that energy in their rest frame, whatever `settings` say.
+    """
+
+    def __init__(self, settings: EventInput, sqrt_s: float | None = None) -> None:
+        card = ParamCard(settings.param_card) if settings.param_card else None
+        model = standard_model(card)
+        self.settings, self.request = settings, parse_request(settings.process, model)
+        if len(self.request.incoming) != 2:
+            raise self.request.error("a cross section needs two incoming particles")
+        self.parameters = model.parameters(card)
+        cards: dict[str, Any] = {"param_card": card, "run_card": settings.card}
+        #: The text of each card that was read.
+        self.cards = {name: card.text for name, card in cards.items() if card}
+        self._choose_jet_flavours()
+        self.polarisation_factor = self._polarise_beams()
+        self.beams = self._beams(sqrt_s)
+        pdf = in_folder(settings.beams.pdf, DEFAULT_SET) if settings.beams.pdf else DEFAULT_SET
+        self.grid = read_grid(*find_set(pdf)) if self.beams.has_partons else None
+        self.running, self.scales = self._running(), settings.scales.all_three
+        self.families = self._families()
+        if settings.card and settings.card.lacks_scale and self.depends_on_alpha_s:
+            raise settings.card.clustering_error("`fixed_ren_scale` is")
+
+    @property
+    def pdf_name(self) -> str:
+        """As LHAPDF names the set, with the member unless that is 0."""
+        assert self.grid
+        name = self.grid.metadata.path.stem
+        return f"{name}/{self.grid.member}" if self.grid.member else name
+
+    @property
+    def depends_on_alpha_s(self) -> bool:
+        return any(family.has_qcd for family in self.families)
+
+    @cached_property
+    def has_b_in_labels(self) -> bool:
+        """Whether the process has a `p` or a `j`, and those stand for the b quark too."""
+        words = self.request.incoming + self.request.outgoing
+        labels = [choices for choices in map(self.request.choices, words) if len(choices) > 1]
+        return any(particle.pdg == 5 for choices in labels for particle in choices)
+
+    def mass(self, particle: Particle) -> float:
+        return self.parameters[particle.mass] if particle.mass else 0.0
+
+    def cuts(self, process: Process) -> tuple[Cut, ...]:
+        codes = [particle.pdg for particle in process.outgoing]
+        return cuts_on(self.settings.cuts, codes, list(map(self.mass, process.outgoing)))
+
+    def histograms(self, process: Process) -> tuple[Histogram, ...]:
+        return histograms_of(self.settings.histograms, self.request, process)
+
+    def threshold(self, process: Process) -> float:
+        outgoing = least_masses(self.cuts(process), list(map(self.mass, process.outgoing)))[-1]
+        return max(outgoing, sum(map(self.mass, process.incoming)))
+
+    def place_in_grid(self, beam: int, parton: Particle) -> int:
+        assert self.grid
+        code = (parton if CHARGES[self.beams.kinds[beam]] > 0 else parton.anti).pdg
+        if code not in self.grid.flavours:
+            raise self.request.error(
+                f"beam {beam + 1} is a hadron, and {self.grid.metadata.path.stem} has no "
+                f"`{parton.name}`; set `lpp{beam + 1}` to 0 in a run card, or `beams.kinds`"
+            )
+        return self.grid.flavours.index(code)
+
+    @cached_property
+    def on_device(self) -> tuple[running.Coupling, Densities | None]:
+        return running.Coupling.of(self.running), Densities.of(self.grid) if self.grid else None
+
+    def _running(self) -> running.Table:
+        if own := self.settings.alpha_s:
+            return running.solved(own.at_mz, Z_MASS, own.loops, _THRESHOLDS)
+        if self.grid:
+            return running.of_set(self.grid.metadata)
+        return running.of_param_card(self.parameters["alpha_s"])
+
+    def _choose_jet_flavours(self) -> None:
+        """As in MadGraph's card for five flavours, a b quark is a jet if it is in `p` and `j`."""
+        cuts = self.settings.cuts
+        if "maxjetflavor" in cuts or not self.has_b_in_labels:
+            return
+        for name, value in cuts.items():
+            if name in OFF and "b" in name and value != OFF[name]:
+                raise self.request.error(
+                    f"with a massless b, `{name}` would cut nothing, as b quarks are jets; set "
+                    "`maxjetflavor` to 4 for the cuts on b quarks, or to 5 for those on jets"
+                )
+        self.settings = self.settings.model_copy(update={"cuts": cuts | {"maxjetflavor": 5}})
+
+    def _polarise_beams(self) -> float:
+        """Returns the factor on the unpolarised cross section.
+
+        Only left-handed neutrinos interact, and their beams are left-handed unless said otherwise.
+        """
+        section, card, factor, degrees = self.settings.beams, self.settings.card, 1.0, []
+        codes = [self.request.choices(word)[0].pdg for word in self.request.incoming]
+        naturals = [-math.copysign(100, code) if abs(code) in _NEUTRINOS else 0.0 for code in codes]
+        for beam, natural in enumerate(naturals, 1):
+            if section.polarisations:
+                degree = section.polarisations[beam - 1]
+            else:
+                degree = card.polarisation(beam, natural) if card else natural
+            if degree and not natural:
+                problem = "is not supported, as only neutrino beams may be polarised; set it to 0"
+                if card and not section.polarisations:
+                    raise card.error(f"polbeam{beam}", problem)
+                raise fw.FieldwrightError(f"`beams.polarisations` of beam {beam} {problem}")
+            factor *= 1 + degree * natural / 100**2
+            degrees.append(degree)
+        if any(naturals):
+            beams = section.model_copy(update={"polarisations": degrees})
+            self.settings = self.settings.model_copy(update={"beams": beams})
+        return factor
+
+    def _beams(self, sqrt_s: float | None) -> Beams:
+        section, choices = (
+            self.settings.beams,
+            list(map(self.request.choices, self.request.incoming)),
+        )
+        has_partons = [
+            bool(first.colour != 1 and (others or section.pdf))
+            or (first.pdg == 22 and bool(section.pdf))
+            for first, *others in choices
+        ]
+        kinds = section.kinds or ["proton" if has else "fixed" for has in has_partons]
+        for beam, (kind, particles) in enumerate(zip(kinds, choices, strict=True), 1):
+            if kind == "fixed" and len(particles) > 1:
+                raise self.request.error(
+                    f"beam {beam} has no parton densities (`lpp{beam}` is 0), so it must be one "
+                    "particle"
+                )
+        if section.pdf and set(kinds) == {"fixed"}:
+            warnings.warn(
+                f"no beam has partons, so the PDF set {section.pdf} is not used", stacklevel=1
+            )
+        masses = [
+            self.mass(p[0]) if kind == "fixed" else _PROTON_MASS
+            for kind, p in zip(kinds, choices, strict=True)
+        ]
+        if sqrt_s and any(
+            mass for mass, kind in zip(masses, kinds, strict=True) if kind == "fixed"
+        ):
+            excess = (masses[0] ** 2 - masses[1] ** 2) / (2 * sqrt_s)
+            energies = [sqrt_s / 2 + excess, sqrt_s / 2 - excess]
+            section = section.model_copy(update={"energies": energies})
+            self.settings = self.settings.model_copy(update={"beams": section})
+        return Beams.of(section.energies, kinds, masses)
+
+    def _families(self) -> list[Family]:
+        beams, pairs = self.beams, (self.beams.kinds, self.beams.energies, self.scales[1:])
+        for beam in beams.hadrons:
+            for parton in self.request.choices(self.request.incoming[beam]):
+                self.place_in_grid(beam, parton)
+        are_alike = beams.has_partons and all(a == b for a, b in pairs)
+        found = families(self.request, are_alike, lambda p: (self.cuts(p), self.histograms(p)))
+        thresholds = [self.threshold(family.process) for family in found]
+        if len(self.request.outgoing) == 1 and not (beams.has_partons and min(thresholds)):
+            raise self.request.error(
+                "a single outgoing particle needs a mass, and beams with partons"
+            )
+        if min(thresholds) >= beams.energy:
+            raise self.request.error(
+                f"its masses and cuts need over {min(thresholds):.6g} GeV, "
+                f"and the beams have {beams.energy:.6g}"
+            )
+        found = [f for f, least in zip(found, thresholds, strict=True) if least < beams.energy]
+        for family in found:
+            kinds = kinds_of(self.settings.cuts, [p.pdg for p in family.process.outgoing])
+            refuse_divergence(family, self.cuts(family.process), kinds, self.parameters, beams)
+        return found

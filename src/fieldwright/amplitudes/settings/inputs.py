@@ -1,0 +1,187 @@
+"""The input of a simulation of events. docs/events.md explains each key."""
+
+from __future__ import annotations
+
+import math
+import secrets
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+import fieldwright as fw
+from fieldwright import runs
+from fieldwright.amplitudes.phase_space.cuts import check_cut, is_number
+from fieldwright.amplitudes.phase_space.kinematics import HISTOGRAMMED, SCALES
+from fieldwright.amplitudes.settings.run_card import NEW_SEED, RunCard, located
+
+#: Above it, double precision cannot tell a forward W from the beam.
+MAX_ENERGY = 2e5
+MAX_EVENTS = 10**12
+Z_MASS = 91.188
+#: A new seed is below this, so that any reader of JSON holds it exactly.
+_NEW_SEEDS = 2**53
+
+
+def _scale(value: Any) -> float | str:
+    if is_number(value) and 0 < value <= MAX_ENERGY:
+        return float(value)
+    if isinstance(value, str) and value in SCALES:
+        return value
+    raise ValueError(f"a scale is a number of GeV or one of {', '.join(SCALES)}, not {value!r:.80}")
+
+
+def _seed(value: Any) -> int | str:
+    if value == NEW_SEED or (type(value) is int and 0 <= value < 2**63):
+        return value  # type: ignore[no-any-return]
+    raise ValueError(f'a seed is an integer from 0 to 2^63 - 1, or "{NEW_SEED}", not {value!r:.80}')
+
+
+Scale = Annotated[Any, AfterValidator(_scale)]
+_TWO = Field(min_length=2, max_length=2)
+
+
+class BeamSection(runs.Section):
+    energies: Annotated[list[Annotated[float, Field(gt=0, le=MAX_ENERGY / 2)]], _TWO]
+    kinds: Annotated[list[Literal["proton", "antiproton", "fixed"]], _TWO] | None = None
+    pdf: str | None = None
+    polarisations: Annotated[list[Annotated[float, Field(ge=-100, le=100)]], _TWO] | None = None
+
+    @field_validator("pdf")
+    @classmethod
+    def _if_a_folder(cls, pdf: str | None, info: ValidationInfo) -> str | None:
+        return pdf and located(pdf, cls.folder_of(info))
+
+
+class ScaleSection(runs.Section):
+    renormalisation: Scale = Z_MASS
+    factorisation: Annotated[list[Scale], _TWO] | None = None
+    factor: Annotated[float, Field(ge=1e-3, le=1e3)] = 1.0
+
+    @field_validator("factorisation", mode="before")
+    @classmethod
+    def _for_both_beams(cls, value: Any) -> Any:
+        return value if value is None or isinstance(value, list) else [value, value]
+
+    @property
+    def all_three(self) -> tuple[Any, ...]:
+        """That of alpha_s, and one for each beam."""
+        return self.renormalisation, *(self.factorisation or [self.renormalisation] * 2)
+
+    @property
+    def are_fixed(self) -> bool:
+        return not any(isinstance(scale, str) for scale in self.all_three)
+
+
+class CouplingSection(runs.Section):
+    at_mz: Annotated[float, Field(ge=0.01, le=0.3)]
+    loops: Annotated[int, Field(ge=1, le=4)] = 2
+
+
+class HistogramSection(runs.Section):
+    observable: str
+    particles: Annotated[list[str], Field(max_length=5)] = []
+    range: Annotated[list[float], _TWO]
+    bins: Annotated[int, Field(ge=1, le=1000)] = 40
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.observable not in HISTOGRAMMED:
+            raise ValueError(
+                f"the observables are {', '.join(HISTOGRAMMED)}, not {self.observable!r:.80}"
+            )
+        if self.observable.startswith("delta") and len(self.particles) != 2:
+            raise ValueError(f"{self.observable} needs two `particles`")
+        if not 0 < self.range[1] - self.range[0] < math.inf:
+            raise ValueError("`range` must ascend")
+        return self
+
+
+class EventInput(runs.Input):
+    simulation: Literal["events"] = "events"
+    process: str
+    param_card: str | None = None
+    events: Annotated[int, Field(ge=0, le=MAX_EVENTS)] = 0
+    seed: Annotated[Any, AfterValidator(_seed)] = 0
+    accuracy: Annotated[float, Field(ge=1e-6, le=0.5)] = 0.002
+    overweight: Annotated[float, Field(ge=0, le=0.1)] = 0.002
+    normalisation: Literal["average", "sum", "unity"] = "average"
+    phase_space: Literal["branchings", "rambo"] = "branchings"
+    beams: BeamSection
+    scales: ScaleSection = ScaleSection()
+    alpha_s: CouplingSection | None = None
+    cuts: dict[str, Any] = {}
+    histograms: Annotated[list[HistogramSection], Field(max_length=50)] = []
+
+    cards: ClassVar[tuple[str, ...]] = ("param_card",)
+    paths: ClassVar[tuple[str, ...]] = ("beams.pdf",)
+    _run_card: RunCard | None = PrivateAttr(None)
+    _has_new_seed: bool = PrivateAttr(False)
+
+    @property
+    def card(self) -> RunCard | None:
+        """The run card that has filled it in."""
+        return self._run_card
+
+    def seeded(self) -> Self:
+        """With a number for its seed. A new one is the same on all ranks."""
+        if self.seed != NEW_SEED:
+            return self
+        seed = fw.world.first(lambda: 1 + secrets.randbelow(_NEW_SEEDS - 1))
+        settings = self.model_copy(update={"seed": seed})
+        settings._has_new_seed = True
+        return settings
+
+    def resumed(self, earlier: Mapping[str, Any]) -> Self:
+        """A run keeps the seed that it drew, and what it took from a run card by older rules."""
+        kept: dict[str, Any] = {}
+        if self._has_new_seed and type(earlier.get("seed")) is int:
+            kept["seed"] = earlier["seed"]
+        left_open, before = self.card.left_open if self.card else set(), earlier.get("scales", {})
+        if "alpha_s" in left_open and "alpha_s" not in earlier:
+            kept["alpha_s"] = None
+        scales = self.scales
+        only_a_label = self.beams.kinds == ["fixed", "fixed"]
+        if "factorisation" in left_open and "factorisation" not in before and only_a_label:
+            scales = scales.model_copy(update={"factorisation": None})
+        if "factor" in left_open and scales.are_fixed:
+            scales = scales.model_copy(update={"factor": before.get("factor", 1.0)})
+        return self.model_copy(update=kept | {"scales": scales})
+
+    def reduced(self, length: int) -> tuple[Self, dict[str, float]]:
+        """A rougher integration, and a thousand events for each unit of `length`."""
+        accuracy, events = max(self.accuracy, 0.02 / length**0.5), min(self.events, 1000 * length)
+        repeats = dict.fromkeys(("unweighting", "event records"), self.events / max(events, 1))
+        repeats["integration"] = (accuracy / self.accuracy) ** 2
+        return self.model_copy(update={"accuracy": accuracy, "events": events}), repeats
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _with_run_card(cls, table: Any, validate: Any, info: ValidationInfo) -> Any:
+        """The card gives what the input leaves open, and the result runs without it."""
+        if not isinstance(path := table.get("run_card", ""), str):
+            raise ValueError("`run_card` must be the name of a file")
+        rest = {key: value for key, value in table.items() if key != "run_card"}
+        card = RunCard(cls.folder_of(info) / path) if path else None
+        settings = validate(card.completed(rest, cls.folder_of(info)) if card else rest)
+        settings._run_card = card
+        return settings
+
+    @field_validator("param_card")
+    @classmethod
+    def _resolve(cls, path: str | None, info: ValidationInfo) -> str | None:
+        return path and str((cls.folder_of(info) / path).resolve())
+
+    @field_validator("cuts")
+    @classmethod
+    def _check_cuts(cls, table: dict[str, Any]) -> dict[str, Any]:
+        for name, value in table.items():
+            check_cut(name, value)
+        return table

@@ -1,0 +1,282 @@
+"""MadGraph's run_card.dat, as tables of an input. What cannot be honoured is refused by name.
+
+Meanings and defaults are those of MadGraph 3.5: `RunCardLO` in banner.py, setcuts.f, cuts.f,
+setscales.f and pdfwrap.f.
+"""
+
+from __future__ import annotations
+
+import difflib
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import fieldwright as fw
+from fieldwright.amplitudes.beams.lhapdf import DEFAULT_SET, find_set, info_file
+from fieldwright.amplitudes.phase_space import cuts
+from fieldwright.amplitudes.phase_space.kinematics import SCALES
+from fieldwright.amplitudes.text import card_lines, number
+from fieldwright.files import one_line
+
+#: The seed that stands for a new one in each run.
+NEW_SEED = "new"
+#: For the keys that a card leaves out: the values in MadGraph's card for proton beams.
+DEFAULTS: dict[str, Any] = {
+    "nevents": 10000, "iseed": 0, "event_norm": "average", "lpp1": 1, "lpp2": 1,
+    "ebeam1": 6500, "ebeam2": 6500, "pdlabel": "nn23lo1", "lhaid": 230000,
+    "fixed_ren_scale": False, "fixed_fac_scale": False, "dynamical_scale_choice": -1,
+    "scale": 91.188, "dsqrt_q2fact1": 91.188, "dsqrt_q2fact2": 91.188, "scalefact": 1,
+    "ptj": 20, "pta": 10, "ptl": 10, "etaj": 5, "etaa": 2.5, "etal": 2.5,
+    **dict.fromkeys(["drjj", "drll", "draa", "draj", "drjl", "dral"], 0.4),
+}  # fmt: skip
+FOR_ONE_BEAM = [f"{key}{k}" for key in ("pdlabel", "fixed_fac_scale", "polbeam") for k in (1, 2)]
+CUTS = [*cuts.OFF, *cuts.TABLES, cuts.ONLY_ANTIPARTICLES, "maxjetflavor"]
+#: Features that there are not, and the values that leave them off.
+ONLY_OFF: dict[str, list[Any]] = {
+    **{key: [False] for key in "gridpack gridrun use_syst boost_event".split()},
+    **{key: [0] for key in "nb_neutron1 nb_neutron2 ickkw xqcut cutuse".split()},
+    **{key: [0] for key in "ptgmin xetamin deltaeta".split()},
+    **{key: [-1] for key in "time_of_flight mass_ion1 mass_ion2".split()},
+    "nb_proton1": [1], "nb_proton2": [1], "ktdurham": [-1, 0], "ptlund": [-1, 0],
+    "custom_fcts": ["", "[]"], "bias_module": ["none", ""], "lhe_version": [3],
+    "me_frame": ["1,2", "[1,2]"], "frame_id": [6],
+}  # fmt: skip
+#: These change neither a cross section nor the distribution of events.
+WITHOUT_EFFECT = [
+    # They steer MadGraph's own integration, jobs and compiler.
+    *"""run_tag python_seed bypass_check nhel sde_strategy keep_log mc_grouped_subproc job_strategy
+    hard_survey tmin_for_channel second_refine_treshold survey_splitting survey_nchannel_per_job
+    refine_evt_by_job small_width_treatment hel_recycling hel_filtering hel_splitamp hel_zeroamp
+    global_flag aloha_flag matrix_flag vector_size nb_warp vecsize_memmax""".split(),
+    # They belong to decay chains, or to models with other running couplings or with onia.
+    *"""bwcutoff cut_decays fixed_extra_scale mue_ref_fixed mue_over_ref fixed_couplings ptonium
+    etaonium""".split(),
+    # They belong to features that are refused: the clustered scale, matching, and so on.
+    *"""ievo_eva evaorder eva_xcut bias_parameters highestmult ktscheme alpsfact chcluster pdfwgt
+    asrwgtflavor clusinfo auto_ptj_mjj r0gamma xn epsgamma isoem dparameter pdgs_for_merging_cut
+    systematics_program systematics_arguments sys_scalefact sys_alpsfact sys_matchscale sys_pdf
+    sys_scalecorrelation xmtcentral d gseed issgridfile""".split(),
+]
+KNOWN = list(dict.fromkeys([*DEFAULTS, *FOR_ONE_BEAM, *CUTS, *ONLY_OFF, *WITHOUT_EFFECT]))
+#: Those of an input, whose own errors could name neither the card nor its key.
+_RANGES = {
+    "nevents": (0, 10**12), "iseed": (0, 2**63 - 1), "lhaid": (0, 10**9), "scalefact": (1e-3, 1e3),
+    **dict.fromkeys(["ebeam1", "ebeam2"], (0, 1e5)),
+    **dict.fromkeys(["scale", "dsqrt_q2fact1", "dsqrt_q2fact2"], (0, 2e5)),
+}  # fmt: skip
+_BEAMS = {1: "proton", -1: "antiproton", 0: "fixed"}
+#: The sets that are built into MadGraph. It runs alpha_s by itself for them, whatever they say.
+_BUILT_IN = {
+    "nn23lo1": (DEFAULT_SET, {"at_mz": 0.130, "loops": 2}),
+    "nn23lo": ("NNPDF23_lo_as_0119_qed", {"at_mz": 0.119, "loops": 2}),
+    "cteq6l1": ("cteq6l1", {"at_mz": 0.130, "loops": 1}),
+}
+_FLAGS = {"true": True, "t": True, "on": True, "false": False, "f": False, "off": False}
+_CLUSTERED = -1
+
+
+def _scalar(text: str) -> Any:
+    text = re.sub(r"(?<!\s)\s*([,/*\]])\s*", r"\1", text.strip().strip("'\""))
+    if text.strip(".") in _FLAGS:
+        return _FLAGS[text.strip(".")]
+    if re.fullmatch("[0-9]{16,19}", text):  # A seed, which a float would round.
+        return int(text)
+    unit = {"k": 1e3, "m": 1e6}.get(text[-1:])
+    first, *rest = re.split("([*/])", text[:-1] if unit else text)
+    value = number(first) * (unit or 1)
+    for operator, operand in zip(rest[::2], map(number, rest[1::2]), strict=True):
+        value = value * operand if operator == "*" else value / (operand or math.nan)
+    return value if math.isfinite(value) and not (unit and rest) else text
+
+
+def _value(text: str) -> Any:
+    if not (table := re.fullmatch(r"\{(.*)\}", text.strip())):
+        return _scalar(text)
+    pairs = (entry.partition(":") for entry in table[1].split(",") if entry.strip())
+    return {key.strip().strip("'\""): _scalar(value) for key, _, value in pairs}
+
+
+def in_folder(pdf: str, name: str) -> str:
+    """`pdf` may be a folder of sets, which is then searched for `name`."""
+    return str(Path(pdf, name)) if Path(pdf).is_dir() and not info_file(Path(pdf)) else pdf
+
+
+class RunCard:
+    """The values that the file at `path` gives, by their keys in lower case."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, lines = path, card_lines(path)
+        self._lines: dict[str, int] = {}
+        self.text = "\n".join(lines)
+        self.values: dict[str, Any] = {}
+        #: Of the keys for alpha_s and the scales, those that the input has left to the card.
+        self.left_open: set[str] = set()
+        #: It asks for alpha_s at the clustered scale, which is right only if alpha_s is not needed.
+        self.lacks_scale = False
+        for place, line in enumerate(lines, 1):
+            text, equals, key = re.split("[#!]", line.lower())[0].rpartition("=")
+            if equals:
+                self._add(key.strip(), _value(text), place)
+            elif key.strip():
+                raise fw.FieldwrightError(
+                    f"{path}:{place}: expected `value = name`, not {line.strip()!r:.80}"
+                )
+        if not self.values:
+            raise fw.FieldwrightError(f"{path} holds no `value = name`")
+
+    def _add(self, key: str, value: Any, place: int) -> None:
+        earlier, self._lines[key] = self._lines.get(key), place
+        if key not in KNOWN:
+            close = difflib.get_close_matches(key[:80], KNOWN, n=1)
+            raise self.error(
+                key, "is not known" + (f"; did you mean `{close[0]}`?" if close else "")
+            )
+        if self.values.setdefault(key, value) != value:
+            raise self.error(key, f"has another value on line {earlier}")
+        if key in ONLY_OFF and value not in ONLY_OFF[key]:
+            raise self.error(key, f"is not supported; remove it, or set it to {ONLY_OFF[key][0]!r}")
+        if key in CUTS:
+            try:
+                cuts.check_cut(key, value)
+            except ValueError as error:
+                raise fw.FieldwrightError(f"{self._path}:{place}: {one_line(error)}") from None
+
+    def error(self, key: str, problem: str) -> fw.FieldwrightError:
+        place = f":{self._lines[key]}" if key in self._lines else ""
+        return fw.FieldwrightError(f"{self._path}{place}: `{one_line(key):.80}` {problem}")
+
+    def clustering_error(self, switches: str) -> fw.FieldwrightError:
+        """For a result that depends on the scale which MadGraph finds by clustering."""
+        return self.error(
+            "dynamical_scale_choice",
+            f"must be 1 to 4 (3 is half the sum of transverse masses) unless {switches} True, "
+            f"and not {_CLUSTERED}: MadGraph's default scale, from clustering, is not supported",
+        )
+
+    def _one_of(
+        self, key: str, meanings: Mapping[Any, Any], wanted: str, default: Any = None
+    ) -> Any:
+        value = self.values.get(key, DEFAULTS.get(key, default))
+        if isinstance(value, dict) or value not in meanings:
+            shown = f"{value:g}" if isinstance(value, float) else repr(value)
+            raise self.error(key, f"must be {wanted}, not {shown:.80}")
+        return meanings[value]
+
+    def _flag(self, key: str, default: bool = False) -> bool:
+        return bool(self._one_of(key, {True: True, False: False}, "True or False", default))
+
+    def _positive(self, key: str, whole: bool = False) -> Any:
+        """A whole number may be zero."""
+        value = self.values.get(key, DEFAULTS[key])
+        if not cuts.is_number(value) or not (value >= 0 and value % 1 == 0 if whole else value > 0):
+            raise self.error(
+                key, f"must be a {'whole' if whole else 'positive'} number, not {value!r:.80}"
+            )
+        least, most = _RANGES[key]
+        if not least <= value <= most:
+            raise self.error(key, f"must lie between {least:g} and {most:g}, not {value:g}")
+        return int(value) if whole else float(value)
+
+    def polarisation(self, beam: int, default: float) -> float:
+        """Of beam 1 or 2, in per cent. Its default depends on the particle."""
+        value = self.values.get(key := f"polbeam{beam}", default)
+        if not (cuts.is_number(value) and abs(value) <= 100):
+            raise self.error(key, f"must lie between -100 and 100, not {value!r:.80}")
+        return float(value)
+
+    def _scale(self, is_fixed: bool, key: str) -> float | str | None:
+        """None is the scale from clustering."""
+        if is_fixed:
+            return float(self._positive(key))
+        choices = {_CLUSTERED: None, **dict(enumerate(SCALES, 1))}
+        return self._one_of("dynamical_scale_choice", choices, "1 to 4")  # type: ignore[no-any-return]
+
+    def _scales(self, own: Mapping[str, Any], hadrons: list[int]) -> dict[str, Any]:
+        """A clustered scale that only labels the events is replaced by the partons' energy."""
+        scales = dict(own)
+        if "renormalisation" not in own:
+            scale = self._scale(self._flag("fixed_ren_scale"), "scale")
+            scales["renormalisation"], self.lacks_scale = scale or "sqrt_s", not scale
+        if "factorisation" not in own:
+            both = self._flag("fixed_fac_scale")
+            pair = [
+                self._scale(self._flag(f"fixed_fac_scale{k}", both), f"dsqrt_q2fact{k}")
+                for k in ((hadrons[0], hadrons[-1]) if hadrons else (1, 2))
+            ]
+            if hadrons and None in pair:
+                raise self.clustering_error("`fixed_ren_scale` and `fixed_fac_scale` are")
+            scales["factorisation"] = [scale or "sqrt_s" for scale in pair]
+        factor, pair = self._positive("scalefact"), scales["factorisation"]
+        in_use = [scales["renormalisation"], *(pair if isinstance(pair, list) else [pair])]
+        if any(isinstance(scale, str) for scale in in_use):  # It leaves fixed scales alone.
+            scales.setdefault("factor", factor)
+        return scales
+
+    def _pdf_label(self, hadrons: list[int]) -> str:
+        labels = {label: label for label in (*_BUILT_IN, "lhapdf")}
+        keys = [f"pdlabel{k}" if f"pdlabel{k}" in self.values else "pdlabel" for k in hadrons]
+        keys += ["pdlabel"] if "pdlabel" in self.values else []
+        first, *others = (self._one_of(key, labels, " or ".join(labels)) for key in keys)
+        for key, label in zip(keys[1:], others, strict=True):
+            if label != first:
+                raise self.error(key, f"must name the same set as `{keys[0]}`")
+        return str(first)
+
+    def _densities(self, own: Any, hadrons: list[int], folder: Path) -> tuple[Any, Any]:
+        """The set, of which the input may have its `own`, and MadGraph's alpha_s if it has one."""
+        if isinstance(own, str) and (folder / own).is_dir() and not info_file(folder / own):
+            sets, own = Path(own), None
+        else:
+            sets = Path()
+        if own is None:
+            label = self._pdf_label(hadrons)
+            name, alpha_s = _BUILT_IN.get(label) or (str(self._positive("lhaid", True)), None)
+            return str(sets / name), alpha_s
+        label = self.values.get(f"pdlabel{hadrons[0]}", self.values.get("pdlabel", "nn23lo1"))
+        if not isinstance(own, str) or not isinstance(label, str) or label not in _BUILT_IN:
+            return own, None
+        name, alpha_s = _BUILT_IN[label]
+        info, _ = find_set(located(own, folder))
+        return own, alpha_s if info.stem == name else None
+
+    def completed(self, table: dict[str, Any], folder: Path) -> dict[str, Any]:
+        """The tables of an input in `folder`, with what they leave open taken from the card."""
+        if not all(isinstance(table.get(key, {}), dict) for key in ("beams", "scales", "cuts")):
+            return table  # Its validation says why.
+        norms = {name: name for name in ("average", "sum", "unity")}
+        rest = {
+            "events": self._positive("nevents", whole=True),
+            "seed": self._positive("iseed", whole=True) or NEW_SEED,
+            "normalisation": self._one_of("event_norm", norms, " or ".join(norms)),
+        }
+        beams = {
+            "energies": [self._positive("ebeam1"), self._positive("ebeam2")],
+            "kinds": [self._one_of(f"lpp{k}", _BEAMS, "1, -1 or 0") for k in (1, 2)],
+        } | table.get("beams", {})
+        kinds = beams["kinds"] if isinstance(beams["kinds"], list) else []
+        if hadrons := [k for k, kind in enumerate(kinds[:2], 1) if kind != "fixed"]:
+            beams["pdf"], alpha_s = self._densities(beams.get("pdf"), hadrons, folder)
+            if alpha_s:
+                rest["alpha_s"] = alpha_s
+        scales = self._scales(table.get("scales", {}), hadrons)
+        self.left_open = {"alpha_s", "factor", "factorisation"} - {*table, *table.get("scales", {})}
+        all_cuts = self._cuts() | table.get("cuts", {})
+        return rest | table | {"beams": beams, "scales": scales, "cuts": all_cuts}
+
+    def _cuts(self) -> dict[str, Any]:
+        found = DEFAULTS | self.values
+        # MadGraph squares these bounds, so a sign does not switch them off.
+        found["dsqrt_shat"] = abs(found.get("dsqrt_shat", 0))
+        found["mxx_min_pdg"] = {code: abs(x) for code, x in found.get("mxx_min_pdg", {}).items()}
+        return {
+            key: found[key] for key in CUTS if found.get(key, {}) not in ({}, cuts.OFF.get(key))
+        }
+
+
+def located(pdf: str, folder: Path) -> str:
+    """The name of a set as it is, or its absolute path if it is a folder as seen from `folder`."""
+    if any((folder / part).is_dir() for part in (pdf, pdf.rpartition("/")[0] or pdf)):
+        return str((folder / pdf).resolve())
+    return pdf
