@@ -1,6 +1,7 @@
 """The commands that are not runs, and what they say when a machine lacks something."""
 
 import subprocess
+import sys
 
 import pytest
 from helpers import COMMAND, CONFIGURATIONS, error_of, json_of
@@ -47,3 +48,18 @@ def test_a_file_sent_to_standard_output_has_it_to_itself(tmp_path):
     (copy := tmp_path / "copy").write_bytes(done.stdout)
     assert (read_configuration(copy).to_numpy() == read_configuration(FILE).to_numpy()).all()
     assert b"plaquette" in done.stderr
+
+
+def imported_by(*arguments, **options):
+    """The modules that a command loads."""
+    line = [sys.executable, "-X", "importtime", *COMMAND[1:], *map(str, arguments)]
+    done = subprocess.run(line, capture_output=True, text=True, check=True, **options)
+    return {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
+
+
+APPLICATIONS = {f"fieldwright.{name}" for name in ("lattice", "amplitudes", "relativity")}
+HEAVY = {"h5py", "jinja2", "matplotlib", "mpi4py", "scipy", "fieldwright.profiling.importers"}
+
+
+def test_the_help_imports_nothing_heavy():
+    assert not imported_by("--help") & {"numpy", "pydantic", *HEAVY, *APPLICATIONS}

@@ -1,45 +1,29 @@
-"""The functions behind the command line that span all applications."""
+"""The functions behind the command line.
 
-import difflib
-from collections.abc import Iterator, Mapping, Sequence
+Most return what `--json` prints. Each imports only the application that it runs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import fieldwright as fw
-from fieldwright import lattice, runs
-from fieldwright.amplitudes import MatrixElement
-from fieldwright.amplitudes import benchmarks as amplitude_benchmarks
-from fieldwright.amplitudes.events.simulation import generate_events
-from fieldwright.amplitudes.matrix_elements.momenta import read_momenta
-from fieldwright.amplitudes.settings.inputs import EventInput
-from fieldwright.backends.cache import cache_folder
-from fieldwright.backends.registry import BACKENDS, get_backend
+from fieldwright import runs
 from fieldwright.files import refuse_existing, toml_text
-from fieldwright.lattice import benchmarks as lattice_benchmarks
-from fieldwright.lattice.fermions import benchmarks as fermion_benchmarks
-from fieldwright.lattice.gauge.flow import flow_steps
-from fieldwright.lattice.gauge.observables import header_plaquette
-from fieldwright.lattice.simulations.gauge_input import GaugeInput, parse_shape
-from fieldwright.lattice.simulations.gauge_run import generate
-from fieldwright.lattice.simulations.meson_input import MesonInput
-from fieldwright.lattice.simulations.meson_run import measure_mesons
-from fieldwright.profiling import bench as timing
-from fieldwright.profiling.profile import versions
-from fieldwright.profiling.roofline import ceilings
-from fieldwright.profiling.views import (
-    compare_profiles,
-    import_profile,
-    report_profile,
-    show_profile,
-)
-from fieldwright.relativity import benchmarks as relativity_benchmarks
-from fieldwright.relativity.amss_ncku.input_par import read_amss_input
-from fieldwright.relativity.inputs import BlackHoleInput
-from fieldwright.relativity.simulation.evolution import evolve
-from fieldwright.runs import tuner
-from fieldwright.runs.inputs import overridden
-from fieldwright.runs.tunings import as_tuned
-from fieldwright.shipped import copy_examples, list_examples
+from fieldwright.lazy import lazy_imports
+
+if TYPE_CHECKING:
+    from fieldwright.profiling.views import (
+        compare_profiles,
+        import_profile,
+        report_profile,
+        show_profile,
+    )
+    from fieldwright.shipped import copy_examples, list_examples
+else:
+    __getattr__, __dir__ = lazy_imports(__name__)
 
 __all__ = [
     "bench",
@@ -61,28 +45,71 @@ __all__ = [
 
 _Shape = str | Sequence[int] | None
 _Source = str | Path | Mapping[str, Any]
-#: For each value of the key `simulation`: its input and the function that runs it.
-_SIMULATIONS: dict[str, Any] = {
-    "gauge": (GaugeInput, generate),
-    "mesons": (MesonInput, measure_mesons),
-    "events": (EventInput, generate_events),
-    "black_holes": (BlackHoleInput, evolve),
-}
-_BENCHMARKS: dict[str, timing.SetUp] = {
-    **timing.BENCHMARKS,
-    **lattice_benchmarks.BENCHMARKS,
-    **fermion_benchmarks.BENCHMARKS,
-    **amplitude_benchmarks.BENCHMARKS,
-    **relativity_benchmarks.BENCHMARKS,
-}
+#: The model of an input, and the function that runs it.
+_Simulation = tuple[type["runs.Input"], Callable[..., Any]]
+
+
+def _gauge() -> _Simulation:
+    from fieldwright.lattice.simulations.gauge_input import GaugeInput
+    from fieldwright.lattice.simulations.gauge_run import generate
+
+    return GaugeInput, generate
+
+
+def _mesons() -> _Simulation:
+    from fieldwright.lattice.simulations.meson_input import MesonInput
+    from fieldwright.lattice.simulations.meson_run import measure_mesons
+
+    return MesonInput, measure_mesons
+
+
+def _events() -> _Simulation:
+    from fieldwright.amplitudes.events.simulation import generate_events
+    from fieldwright.amplitudes.settings.inputs import EventInput
+
+    return EventInput, generate_events
+
+
+def _black_holes() -> _Simulation:
+    from fieldwright.relativity.inputs import BlackHoleInput
+    from fieldwright.relativity.simulation.evolution import evolve
+
+    return BlackHoleInput, evolve
+
+
+#: For each value of the key `simulation`, the function that imports it.
+_SIMULATIONS = {"gauge": _gauge, "mesons": _mesons, "events": _events, "black_holes": _black_holes}
+
+
+def _benchmarks() -> dict[str, Any]:
+    from fieldwright.amplitudes import benchmarks as amplitude_benchmarks
+    from fieldwright.lattice import benchmarks as lattice_benchmarks
+    from fieldwright.lattice.fermions import benchmarks as fermion_benchmarks
+    from fieldwright.profiling import bench as timing
+    from fieldwright.relativity import benchmarks as relativity_benchmarks
+
+    return {
+        **timing.BENCHMARKS,
+        **lattice_benchmarks.BENCHMARKS,
+        **fermion_benchmarks.BENCHMARKS,
+        **amplitude_benchmarks.BENCHMARKS,
+        **relativity_benchmarks.BENCHMARKS,
+    }
 
 
 def _simulation(source: _Source, overrides: Sequence[str]) -> tuple[Any, runs.Input]:
+    """The function that runs an input, and the input after it has been checked."""
+    import difflib
+
+    from fieldwright.runs.inputs import overridden
+
     if isinstance(source, Mapping):
         if overrides:
             raise fw.FieldwrightError("overrides apply to a file; change the tables themselves")
         file, table = None, source
     elif Path(source).suffix.lower() == ".par":
+        from fieldwright.relativity.amss_ncku.input_par import read_amss_input
+
         file, table = Path(source), overridden(read_amss_input(source), overrides)
     else:
         file, table = Path(source), runs.read_input(source, overrides)
@@ -93,7 +120,7 @@ def _simulation(source: _Source, overrides: Sequence[str]) -> tuple[Any, runs.In
             found += f" (did you mean it by `{misspelt[0]}`?)"
         choices = " or ".join(f'simulation = "{name}"' for name in _SIMULATIONS)
         raise fw.FieldwrightError(f"{file or 'input'}: `simulation` {found}; begin with {choices}")
-    model, simulate = _SIMULATIONS[kind]
+    model, simulate = _SIMULATIONS[kind]()
     return simulate, model.from_dict(table, file)
 
 
@@ -104,6 +131,8 @@ def run(
 
     A file whose name ends in .par or .PAR is an input of AMSS-NCKU.
     """
+    from fieldwright.runs.tunings import as_tuned
+
     simulate, settings = _simulation(source, overrides)
     with as_tuned(settings):
         return dict(simulate(settings, out, resume))
@@ -121,18 +150,26 @@ def tune(
 
     `against` is the profile of a whole run, and `out` gets the reduced input and its profiles.
     """
+    from fieldwright.runs import tuner
+
     return tuner.tune(*_simulation(source, overrides), minutes, against, out)
 
 
 def import_amss_input(path: str | Path, out: str | Path, *, overwrite: bool = False) -> None:
     """Write AMSS-NCKU's input.par as a TOML input."""
+    from fieldwright.relativity.amss_ncku.input_par import read_amss_input
+
     tables = {"format": 1} | read_amss_input(path)
     with fw.atomic_write(out, overwrite=overwrite) as file:
         file.write(toml_text(tables).encode())
 
 
 def _extents(shape: _Shape) -> list[int] | None:
-    return None if shape is None else parse_shape(shape if isinstance(shape, str) else list(shape))
+    if shape is None:
+        return None
+    from fieldwright.lattice.simulations.gauge_input import parse_shape
+
+    return parse_shape(shape if isinstance(shape, str) else list(shape))
 
 
 def measure_file(
@@ -144,6 +181,9 @@ def measure_file(
     shape: _Shape = None,
 ) -> dict[str, Any]:
     """The gauge observables of a stored configuration, and under "flow" those after a flow."""
+    from fieldwright import lattice
+    from fieldwright.lattice.gauge.flow import flow_steps
+
     steps = flow_steps(flow_time, flow_step)
     U = lattice.read_configuration(path, group, shape=_extents(shape))
     results = lattice.measure(U)
@@ -174,6 +214,9 @@ def convert_file(
     shape: _Shape = None,
 ) -> dict[str, Any]:
     """Write the links of a stored configuration in another format."""
+    from fieldwright import lattice
+    from fieldwright.lattice.gauge.observables import header_plaquette
+
     refuse_existing(out, overwrite)
     U = lattice.read_configuration(path, group, shape=_extents(shape))
     lattice.write_configuration(U, out, format, overwrite=overwrite)
@@ -193,6 +236,9 @@ def pion(
     shape: _Shape = None,
 ) -> dict[str, Any]:
     """The pion correlator from a point source at the origin, given two tables of a meson input."""
+    from fieldwright import lattice
+    from fieldwright.lattice.simulations.meson_input import MesonInput
+
     tables = {
         "configurations": {"files": [str(path)]},
         "fermions": fermions,
@@ -219,6 +265,9 @@ def evaluate_file(
     precision: str = "double",
 ) -> dict[str, Any]:
     """|M|^2 at each point of a JSON or .npy file."""
+    from fieldwright.amplitudes import MatrixElement
+    from fieldwright.amplitudes.matrix_elements.momenta import read_momenta
+
     me2, points = MatrixElement(process, param_card, precision=precision), read_momenta(momenta)
     try:
         return {"process": process, "me2": me2(points).tolist()}
@@ -233,29 +282,36 @@ def bench(
 
     Each is timed when its result is taken, on the back end that was current at this call.
     """
+    from fieldwright.profiling import bench as timing
+    from fieldwright.relativity import benchmarks as relativity_benchmarks
+
+    benchmarks = _benchmarks()
     for name in names:
-        if not any(name in known for known in _BENCHMARKS):
-            raise fw.FieldwrightError(
-                f"no benchmark {name!r}; choose from {', '.join(_BENCHMARKS)}"
-            )
+        if not any(name in known for known in benchmarks):
+            raise fw.FieldwrightError(f"no benchmark {name!r}; choose from {', '.join(benchmarks)}")
     backend = fw.current_backend()
-    extents = parse_shape(shape or [backend.benchmark_extent] * 4)
+    extents = _extents(shape) or [backend.benchmark_extent] * 4
 
     def timed(name: str) -> dict[str, Any]:
         domain = fw.Lattice(timing.FIXED_SHAPES.get(name, extents))
         # Black holes are evolved in double precision alone.
         own = "double" if name in relativity_benchmarks.BENCHMARKS else precision
         with fw.use(backend):
-            return timing.time_benchmark(name, _BENCHMARKS[name], domain, own)
+            return timing.time_benchmark(name, benchmarks[name], domain, own)
 
     def is_wanted(name: str) -> bool:
-        return not names or any(w == name or (w in name and w not in _BENCHMARKS) for w in names)
+        return not names or any(w == name or (w in name and w not in benchmarks) for w in names)
 
-    return (timed(name) for name in _BENCHMARKS if is_wanted(name))
+    return (timed(name) for name in benchmarks if is_wanted(name))
 
 
 def doctor(backend: str = "auto", threads: int | None = None) -> dict[str, Any]:
     """Each back end's device and freshly measured limits, or why it is missing."""
+    from fieldwright.backends.cache import cache_folder
+    from fieldwright.backends.registry import BACKENDS, get_backend
+    from fieldwright.profiling.profile import versions
+    from fieldwright.profiling.roofline import ceilings
+
     found = []
     for name in BACKENDS if backend == "auto" else [backend]:
         try:

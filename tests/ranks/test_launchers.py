@@ -8,10 +8,15 @@ import pytest
 from test_ranks import job
 
 import fieldwright as fw
-from fieldwright.comm import ranks
+from fieldwright.comm import launchers, ranks
 
 SLURM = "SLURM_STEP_NUM_TASKS"
-VARIABLES = *ranks._JOB_SIZES, *ranks._RANKS, *ranks._NODE_SIZES, *ranks._STEP_SIZES
+VARIABLES = (
+    *launchers._JOB_SIZES,
+    *launchers._RANKS,
+    *launchers._NODE_SIZES,
+    *launchers._STEP_SIZES,
+)
 
 
 @pytest.fixture
@@ -23,7 +28,9 @@ def size_under(monkeypatch):
         monkeypatch.setattr(os, "environ", kept | dict(x.split("=") for x in variables.split()))
         mpi = Mock(**{"COMM_WORLD.size": seen_by_mpi, "get_vendor.return_value": ["MPICH"]})
         monkeypatch.setitem(sys.modules, "mpi4py", Mock(MPI=mpi) if seen_by_mpi else None)
-        monkeypatch.setattr(ranks, "_Job", lambda mpi: Mock(comm=mpi.COMM_WORLD, is_forked=False))
+        monkeypatch.setattr(
+            "fieldwright.comm.job.Job", lambda mpi: Mock(comm=mpi.COMM_WORLD, is_forked=False)
+        )
         return ranks.World().size
 
     return size

@@ -15,7 +15,8 @@ import pytest
 
 import fieldwright as fw
 from fieldwright import commands
-from fieldwright.files import claims, output, parse_json, parse_toml
+from fieldwright.files import claims, output
+from fieldwright.files.tables import parse_json, parse_toml
 from fieldwright.runs import read_input
 
 WRITER = """

@@ -53,7 +53,7 @@ def simulate(settings, out, resume=False):
 @pytest.fixture
 def toy(tmp_path, monkeypatch):
     monkeypatch.setattr(tunings, "cache_folder", lambda: tmp_path)
-    monkeypatch.setitem(commands._SIMULATIONS, "toy", (Toy, simulate))
+    monkeypatch.setitem(commands._SIMULATIONS, "toy", lambda: (Toy, simulate))
     monkeypatch.setattr(CpuBackend, "_narrower", None)
     monkeypatch.setattr(tuner, "_MOST_TURNS", 1)
     return {"simulation": "toy"}

@@ -6,8 +6,7 @@ import warnings
 
 from fieldwright.cli.app import app
 from fieldwright.comm import world
-from fieldwright.errors import FieldwrightError
-from fieldwright.runs import Interrupted
+from fieldwright.errors import FieldwrightError, Interrupted
 
 
 def main() -> None:

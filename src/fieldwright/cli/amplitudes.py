@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fieldwright import amplitudes, commands
+from fieldwright import commands
 from fieldwright.cli.shared import (
     BackendOption,
     JsonOption,
@@ -65,6 +65,8 @@ def xsec(
     as_json: JsonOption = False,
 ) -> None:
     """The cross section in pb, and unweighted events. Without a run card there are no cuts."""
+    from fieldwright import amplitudes
+
     run_on(backend, threads, None)
     results = amplitudes.cross_section(
         process, sqrt_s, param_card=param_card, run_card=run_card, pdf=pdf, accuracy=accuracy,

@@ -6,10 +6,9 @@ from typing import Annotated
 import typer
 
 import fieldwright as fw
+from fieldwright import commands
 from fieldwright.cli.shared import JsonOption, new_app, say, show
-from fieldwright.profiling import sections, views
-from fieldwright.profiling.categories import PRESETS, preset_text
-from fieldwright.profiling.comparison import comparison_tables
+from fieldwright.profiling.options import FORMATS, PRESETS, TOP
 from fieldwright.profiling.table import as_markdown, as_text, printable
 
 app = new_app("Read, report and compare profiles: those of runs, and those of other profilers.")
@@ -27,7 +26,7 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output
 @app.command("show")
 def show_tables(
     file: Source,
-    top: Top = views.TOP,
+    top: Top = TOP,
     categories: Patterns = None,
     group: Group = False,
     as_json: JsonOption = False,
@@ -43,13 +42,15 @@ def import_file(
     onto: Annotated[
         Path | None, typer.Option(help="Add Nsight Compute's traffic to this run's profile.")
     ] = None,
-    top: Top = views.TOP,
+    top: Top = TOP,
     categories: Patterns = None,
     group: Group = False,
     overwrite: Overwrite = False,
     as_json: JsonOption = False,
 ) -> None:
     """Read perf script, folded stacks, gprof, Nsight Compute and Systems, VTune or LLVM."""
+    from fieldwright.profiling import sections, views
+
     analysis = views.analyse(file, categories, group, onto, out, overwrite)
     if as_json:
         return show(views.summary(analysis), as_json)
@@ -63,16 +64,16 @@ def report(
         Path | None, typer.Option(help="Default: in the run's folder, or named after the file.")
     ] = None,
     format: Annotated[
-        str | None, typer.Option(help=f"{', '.join(views.FORMATS)}. Default: by the ending.")
+        str | None, typer.Option(help=f"{', '.join(FORMATS)}. Default: by the ending.")
     ] = None,
-    top: Top = views.TOP,
+    top: Top = TOP,
     categories: Patterns = None,
     group: Group = False,
     overwrite: Overwrite = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write one HTML page, Markdown, or a file for speedscope or Perfetto."""
-    written = views.report_profile(
+    written = commands.report_profile(
         file, out, format=format, top=top, categories=categories, group=group, overwrite=overwrite
     )
     show({"report": str(written)}, as_json)
@@ -85,14 +86,18 @@ def compare(
     fail_above: Annotated[
         float | None, typer.Option(metavar="RATIO", help="Fail if B/A passes this, such as 1.1.")
     ] = None,
-    top: Top = views.TOP,
+    top: Top = TOP,
     categories: Patterns = None,
     group: Group = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Set two profiles side by side, by kernel and by category."""
-    found = views.compare_profiles(a, b, fail_above=fail_above, categories=categories, group=group)
+    from fieldwright.profiling.comparison import comparison_tables
+
+    found = commands.compare_profiles(
+        a, b, fail_above=fail_above, categories=categories, group=group
+    )
     if as_json:
         show(found, as_json)
     else:
@@ -105,4 +110,6 @@ def compare(
 @app.command("categories")
 def print_categories(preset: Annotated[str, typer.Argument(help=", ".join(PRESETS))]) -> None:
     """Print a preset of patterns, to edit and give to --categories."""
+    from fieldwright.profiling.categories import preset_text
+
     say(preset_text(preset).rstrip())

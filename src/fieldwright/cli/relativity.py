@@ -1,27 +1,27 @@
 """`fieldwright relativity ...`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import fieldwright as fw
-from fieldwright import commands, relativity
+from fieldwright import commands
 from fieldwright.cli.shared import BackendOption, JsonOption, ThreadsOption, new_app, run_on, show
-from fieldwright.relativity.initial_data.punctures import RESOLUTION
 
 app = new_app("Initial data for black holes. `fieldwright run` evolves them.")
 _LAYOUT = "m,x,y,z,px,py,pz,sx,sy,sz"
 
 
-def _puncture(text: str) -> relativity.Puncture:
+def _puncture(text: str) -> tuple[Any, ...]:
+    """The mass, position, momentum and spin of one hole."""
     try:
         m, x, y, z, px, py, pz, sx, sy, sz = map(float, text.split(","))
     except ValueError:
         raise fw.FieldwrightError(
             f"--puncture takes ten numbers, {_LAYOUT}, not {text!r:.80}"
         ) from None
-    return relativity.Puncture(m, (x, y, z), (px, py, pz), (sx, sy, sz))
+    return m, (x, y, z), (px, py, pz), (sx, sy, sz)
 
 
 @app.command()
@@ -29,16 +29,19 @@ def punctures(
     puncture: Annotated[list[str], typer.Option(metavar=_LAYOUT, help="Once for each hole.")],
     bare: Annotated[bool, typer.Option("--bare", help="m is the bare mass.")] = False,
     resolution: Annotated[
-        tuple[int, int, int], typer.Option(help="Points in A, B and phi.")
-    ] = RESOLUTION,
+        tuple[int, int, int] | None, typer.Option(help="Points in A, B and phi. Default: 50 50 26.")
+    ] = None,
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """The bare masses, puncture masses and ADM mass of Bowen-York data."""
+    from fieldwright import relativity
+
     run_on(backend, threads, None)
-    holes = list(map(_puncture, puncture))
-    show(relativity.solve_punctures(holes, bare=bare, resolution=resolution).summary(), as_json)
+    holes = [relativity.Puncture(*_puncture(text)) for text in puncture]
+    options = {"resolution": resolution} if resolution else {}
+    show(relativity.solve_punctures(holes, bare=bare, **options).summary(), as_json)
 
 
 @app.command("import")

@@ -11,11 +11,11 @@ from typing import Annotated, Any
 import typer
 
 import fieldwright as fw
-from fieldwright.files import log, parse_json, read_text
+from fieldwright import runs
+from fieldwright.files import log, read_text
 from fieldwright.files.output import descriptors_in_use
+from fieldwright.files.tables import parse_json
 from fieldwright.files.text import silence
-from fieldwright.profiling.profile import profile_table
-from fieldwright.runs import Estimate
 
 _MAX_PROFILE_BYTES, _STDOUT = 2**30, 1
 
@@ -67,8 +67,10 @@ def _lines(results: Mapping[str, Any], indent: str = "") -> Iterator[str]:
             mean, error, tau = (value[part] for part in ("mean", "error", "tau_int"))
             if mean is None:
                 yield f"{label} overflow"
+            elif error is None:
+                yield f"{label} {mean:.7g}"
             else:
-                yield f"{label} {f'{mean:.7g}' if error is None else Estimate(mean, error, tau)}"
+                yield f"{label} {runs.Estimate(mean, error, tau)}"
         elif isinstance(value, Mapping):
             yield label.rstrip()
             yield from _lines(value, indent + "  ")
@@ -95,6 +97,8 @@ def show_run(results: Mapping[str, Any], out: Path, as_json: bool) -> None:
 
 
 def _profile_table(path: Path) -> str:
+    from fieldwright.profiling.profile import profile_table
+
     try:
         return profile_table(parse_json(read_text(path, _MAX_PROFILE_BYTES), path))
     except (fw.FieldwrightError, LookupError, TypeError):  # The user has put another file there.

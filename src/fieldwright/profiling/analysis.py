@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fieldwright.profiling.categories import OTHER, PRESETS, Categories
+from fieldwright.profiling.categories import OTHER, Categories
 from fieldwright.profiling.costs import ROOT, Builder, Ceilings, Costs, Function
 from fieldwright.profiling.names import Name, names_of
+from fieldwright.profiling.options import PRESETS
 
 #: A preset that nobody asked for must account for this much of a profile.
 _LEAST_COVERED = 0.3

@@ -7,9 +7,10 @@ from importlib.resources import files
 from pathlib import Path
 
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import one_line, parse_toml, read_text
+from fieldwright.files import one_line, read_text
+from fieldwright.files.tables import parse_toml
+from fieldwright.profiling.options import PRESETS
 
-PRESETS = ("fieldwright", "grid", "amss-ncku")
 OTHER = "other"
 _MAX_BYTES = 2**20
 

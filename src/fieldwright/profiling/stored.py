@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import one_line, parse_json
+from fieldwright.files import one_line
+from fieldwright.files.tables import parse_json
 from fieldwright.profiling.costs import (
     MAX_DEPTH,
     ROOT,

@@ -14,14 +14,12 @@ from fieldwright.profiling.comparison import compare
 from fieldwright.profiling.export import as_perfetto, as_speedscope
 from fieldwright.profiling.findings import findings
 from fieldwright.profiling.importers import read_profile
+from fieldwright.profiling.options import FORMATS, TOP
 from fieldwright.profiling.report import as_html
 from fieldwright.profiling.stored import as_json
 from fieldwright.profiling.table import as_markdown, as_text
 from fieldwright.profiling.traffic import with_measured_traffic
 
-TOP = 20
-#: The formats of a report, with their files' endings. An ending stands for its first format.
-FORMATS = {"html": ".html", "markdown": ".md", "speedscope": ".json", "perfetto": ".json"}
 _Path = str | Path
 
 

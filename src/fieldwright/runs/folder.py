@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from fieldwright.comm import world
-from fieldwright.errors import FieldwrightError
+from fieldwright.errors import FieldwrightError, Interrupted
 from fieldwright.files import claims
 from fieldwright.files.output import before_renaming
 from fieldwright.profiling.profile import Profile, profile
 from fieldwright.runs.inputs import Input
-from fieldwright.runs.run import Interrupted, Run
+from fieldwright.runs.run import Run
 
 _rehearsals: list[list[Profile]] = []
 

@@ -13,8 +13,8 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo
 
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import one_line, parse_toml, read_text
-from fieldwright.files.tables import MAX_TOML_DEPTH, check_limits
+from fieldwright.files import one_line, read_text
+from fieldwright.files.tables import MAX_TOML_DEPTH, check_limits, parse_toml
 
 MAX_INPUT_BYTES = 2**20
 #: In the table `versions` of a resolved input: the folder of its run at the time.

@@ -28,10 +28,6 @@ from fieldwright.runs.migrations import is_leftover_of_version_1, migrate
 RESULTS_FORMAT, RESULTS_VERSION = "fieldwright-results", 1
 
 
-class Interrupted(FieldwrightError):
-    """The run was asked to stop, and has written a checkpoint."""
-
-
 class Run:
     """An open output folder. Get one from `open_run`.
 

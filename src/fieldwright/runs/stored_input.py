@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import one_line, parse_toml, read_text, toml_text
+from fieldwright.files import one_line, read_text, toml_text
+from fieldwright.files.tables import parse_toml
 from fieldwright.profiling.profile import versions
 from fieldwright.runs import checkpoint
 from fieldwright.runs.inputs import MAX_INPUT_BYTES, WRITTEN_IN, Input, replaced, value_at

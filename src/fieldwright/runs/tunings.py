@@ -15,7 +15,8 @@ from fieldwright.backends.cache import cache_folder
 from fieldwright.backends.registry import current_backend
 from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import atomic_write, log, one_line, parse_json, read_text
+from fieldwright.files import atomic_write, log, one_line, read_text
+from fieldwright.files.tables import parse_json
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.launch.choices import Choices, following
 from fieldwright.runs.inputs import Input

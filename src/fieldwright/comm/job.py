@@ -1,0 +1,93 @@
+"""The MPI job of which this process is a rank: waiting, gathering, and ending together."""
+
+import atexit
+import os
+import pickle
+import sys
+import time
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import numpy as np
+
+#: A rank that has waited this long sleeps between looks, and asks whether another has ended.
+_PATIENCE_SECONDS = 0.5
+#: How long a failed rank gives the others to fail too, so that the job ends with one message.
+_GRACE_SECONDS = 3.0
+
+
+class Job:
+    """No call here blocks inside MPI, where a rank could notice neither signals nor lost peers."""
+
+    def __init__(self, mpi: Any) -> None:
+        self.MPI, self.comm, self._endings = mpi, mpi.COMM_WORLD.Dup(), mpi.COMM_WORLD.Dup()
+        node = self.comm.Split_type(mpi.COMM_TYPE_SHARED)
+        cores = os.sched_getaffinity(0)
+        self.rank_on_node, self.sharing_cores = node.rank, node.allgather(cores).count(cores)
+        # At its end each rank tells the next how often it has waited. If the next one waits more
+        # often than that, it waits in vain.
+        self._waits, self._previous = 0, (self.comm.rank - 1) % self.comm.size
+        self._waits_of_previous = np.zeros(1, np.int64)
+        self._previous_ends = self._endings.Irecv(self._waits_of_previous, self._previous)
+        self._print_exception, sys.excepthook = sys.excepthook, self._on_exception
+        atexit.register(self._leave)
+        self.is_forked = False
+        os.register_at_fork(after_in_child=self._disown)
+
+    def _disown(self) -> None:
+        """MPI's connections are the parent's, which a word from the child would confuse."""
+        self.is_forked, sys.excepthook = True, self._print_exception
+        atexit.unregister(self._leave)
+
+    def wait(self, requests: list[Any]) -> None:
+        self._waits += 1
+        impatient = time.monotonic() + _PATIENCE_SECONDS
+        while not self.MPI.Request.Testall(requests):
+            os.sched_yield()  # There may be more ranks than cores.
+            if time.monotonic() > impatient:
+                time.sleep(1e-4)
+                if self._previous_ends.Test() and self._waits_of_previous[0] < self._waits:
+                    self._abort(f"error: rank {self._previous} ended before the others", 1)
+
+    def gather(self, value: Any) -> list[Any]:
+        own, lengths = pickle.dumps(value), np.zeros(self.comm.size, np.int64)
+        self.wait([self.comm.Iallgather(length := np.array([len(own)], np.int64), lengths)])
+        contents = np.zeros(lengths.sum(), np.uint8)
+        self.wait(
+            [
+                self.comm.Iallgatherv(
+                    [own, length[0], self.MPI.BYTE], [contents, lengths, self.MPI.BYTE]
+                )
+            ]
+        )
+        # Only what the ranks of this very job have pickled.
+        return [pickle.loads(part.data) for part in np.split(contents, lengths.cumsum()[:-1])]
+
+    def fail(self, message: str, status: int) -> list[str]:
+        everyone, deadline = self._endings.Ibarrier(), time.monotonic() + _GRACE_SECONDS
+        while not everyone.Test():
+            time.sleep(1e-3)
+            if time.monotonic() > deadline:
+                self._abort(f"{message} (on rank {self.comm.rank})", status)
+        messages = self._endings.gather(message)
+        return list(dict.fromkeys(messages or []))
+
+    def _on_exception(self, *exception: Any) -> None:
+        self._print_exception(*exception)
+        self._abort(f"rank {self.comm.rank} ends the job", 1)
+
+    def _abort(self, message: str, status: int) -> NoReturn:
+        with suppress(OSError):  # The job must end, even if the log is closed.
+            print(message, file=sys.stderr, flush=True)
+            sys.stdout.flush()
+        time.sleep(0.2)  # The launcher drops what it has not yet passed on.
+        self.MPI.COMM_WORLD.Abort(status)
+        os._exit(status)  # Abort may return before the launcher has acted.
+
+    def _leave(self) -> None:
+        if self.MPI.Is_finalized():
+            return
+        following, waits = (self.comm.rank + 1) % self.comm.size, np.array([self._waits], np.int64)
+        requests = [self._endings.Isend(waits, following), self._previous_ends]
+        while not self.MPI.Request.Testall(requests):
+            time.sleep(1e-3)
