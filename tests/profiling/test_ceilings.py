@@ -77,3 +77,11 @@ def test_a_profile_has_its_kernels_judged(machine):
     content = profile.to_dict()
     assert content["backends"][0]["bandwidth_gb_s"] == 1e9
     assert content["kernels"][0]["roofline_fraction"] < 1
+
+
+def test_a_short_job_measures_again_only_for_a_kernel_above_the_roofline(machine):
+    machine.other_tasks = 4
+    machine.bandwidth()
+    machine.other_tasks, machine.clock, machine.speed = 0, 1e9, 20.0
+    assert machine.bandwidth(in_a_hurry=True) == 10
+    assert machine.bandwidth(Work("double", 0, 19e9, 1, 1), in_a_hurry=True) == 20

@@ -9,21 +9,42 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
 from fieldwright.files.claims import Taken, claim, lock_byte
 
-#: Called with a finished file and the name that it is about to get. A run protects its folder so.
-before_renaming: ContextVar[Callable[[Path, Path], None]] = ContextVar("before_renaming")
-#: Those that have been given as an output, such as 1 for /dev/stdout.
+
+class Supervisor(NamedTuple):
+    """How an open run takes part in each `atomic_write`, to protect its folder."""
+
+    #: Called with a finished file and the name that it is about to get.
+    before_renaming: Callable[[Path, Path], None]
+    #: Called with that name, the task that forces the file to disk and renames it, and what must
+    #: stay open until then. It does the task at once, or takes both over.
+    finish: Callable[[Path, Callable[[], None], ExitStack], None]
+
+
+_UNSUPERVISED = Supervisor(lambda new, path: None, lambda path, task, held: task())
+supervisor: ContextVar[Supervisor] = ContextVar("supervisor", default=_UNSUPERVISED)
+#: The file descriptors that have been given as an output, such as 1 for /dev/stdout.
 descriptors_in_use: set[int] = set()
 _MAX_LINKS = 40
 
 
 def refuse_existing(path: str | Path | None, overwrite: bool) -> None:
-    """To fail before the work begins. Only `atomic_write` can exclude a second job."""
+    """Refuse an output that exists, before the work for it begins.
+
+    This only saves time. It is `atomic_write` that excludes a second job.
+
+    Args:
+        path: The file that will be written, or None if there is none.
+        overwrite: Whether it may be replaced.
+
+    Raises:
+        FieldwrightError: If it is a regular file that may not be replaced.
+    """
     if path and not overwrite and Path(path).is_file() and _descriptor(Path(path)) is None:
         raise FieldwrightError(f"{path} exists already; give another name, or --overwrite")
 
@@ -32,28 +53,65 @@ def refuse_existing(path: str | Path | None, overwrite: bool) -> None:
 def atomic_write(
     path: str | Path, shared: bool = False, overwrite: bool = True
 ) -> Iterator[BinaryIO]:
-    """Open a binary file that takes the place of `path` once the block has ended without error.
+    """Open a file that takes the place of `path` once the block has ended without error.
 
-    If it is `shared`, all ranks open the same file, and each writes its own parts. Without
-    `overwrite`, a name is refused if it exists or another job is writing to it. A symbolic link
-    stays, and its target is written. A pipe or a device gets the content when the block ends.
+    So a reader, or a job that resumes after a kill, sees all of the file or none of it.
+
+    Args:
+        path: The name that the file gets. A symbolic link stays, and its target is written. A
+            pipe or a device gets the content when the block ends.
+        shared: Whether all ranks make this call and open one file, each to write its own parts.
+        overwrite: If false, the name is refused if it exists or another job is writing to it.
+
+    Yields:
+        A binary file, in which one can seek.
+
+    Raises:
+        FieldwrightError: If the file cannot be written. An earlier version then stays as it was.
+
+    Example:
+        >>> with fw.atomic_write("notes.txt") as file:
+        ...     file.write(b"whole or not at all")
     """
     path = Path(path)
     once: Any = world.first if shared else operator.call
-    try:
-        with ExitStack() as held:
-            draft = _Draft(path, shared, overwrite, held)
-            partial = once(draft.begin)
-            with open_shared(partial) if shared else partial.open("r+b") as file:
-                yield file
-                file.flush()
+    with _writing(path), ExitStack() as held:
+        draft = _Draft(path, shared, overwrite, held)
+        partial = once(draft.begin)
+        file = held.enter_context(open_shared(partial) if shared else partial.open("r+b"))
+        yield file
+        file.flush()
+
+        def finish() -> None:
+            with _writing(path):
                 os.fsync(file.fileno())
-            if shared:
-                world.gather(None)  # All parts are on disk.
-            once(lambda: draft.deliver(partial))
+                file.close()
+                if shared and world.size > 1:
+                    world.gather(None)  # All parts are on disk.
+                    world.first(lambda: draft.deliver(partial))
+                else:
+                    draft.deliver(partial)
+
+        supervisor.get().finish(path, finish, held)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    """Turn an error of the system into a message that names the output."""
+    try:
+        yield
     except OSError as error:
         kept = "; the previous version is intact" if os.path.isfile(path) else ""
         raise FieldwrightError(f"cannot write {path}: {error.strerror or error}{kept}") from error
+
+
+def force_to_disk(path: Path) -> None:
+    """Wait until what has been written to a file, or named in a folder, would outlast a crash."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def open_shared(path: Path) -> BinaryIO:
@@ -79,8 +137,10 @@ class _Draft:
     def __init__(self, path: Path, shared: bool, overwrite: bool, held: ExitStack) -> None:
         self._path, self._shared, self._overwrite, self._held = path, shared, overwrite, held
         self._stream: BinaryIO | None = None
+        self._before_renaming = supervisor.get().before_renaming
 
     def begin(self) -> Path:
+        """Make the hidden file in which the output is written, and return its path."""
         path, descriptor = self._path, _descriptor(self._path)
         if descriptor is not None or (path.exists() and not path.is_file()):
             sink: Path | int = path
@@ -106,13 +166,13 @@ class _Draft:
         return partial
 
     def deliver(self, partial: Path) -> None:
+        """Give the finished file its name, or copy it to its pipe or device."""
         if self._stream:
             with partial.open("rb") as content:
                 shutil.copyfileobj(content, self._stream)
             self._stream.flush()
             return
-        if check := before_renaming.get(None):
-            check(partial, self._path)
+        self._before_renaming(partial, self._path)
         if self._overwrite:
             partial.replace(self._target)
         elif not _add_name(partial, self._target):
@@ -120,7 +180,8 @@ class _Draft:
             raise FieldwrightError(
                 f"{self._path} has appeared while this job ran; this job's output is in {spare}"
             )
-        _sync(self._target.parent)
+        with suppress(OSError):  # Not every file system can promise this for a new name.
+            force_to_disk(self._target.parent)
 
 
 def _restrict(path: Path, permissions: int) -> None:
@@ -129,7 +190,10 @@ def _restrict(path: Path, permissions: int) -> None:
 
 
 def _add_name(file: Path, name: Path) -> bool:
-    """Whether the name was free. A link takes it in one step, on NFS too."""
+    """Give `file` another name if that is free, and tell whether it was.
+
+    A hard link takes the name in one step, on NFS too.
+    """
     try:
         os.link(file, name)
     except OSError:  # It is taken, NFS has lost the reply, or this file system has no links.
@@ -137,16 +201,6 @@ def _add_name(file: Path, name: Path) -> bool:
             return name.samefile(file)
         file.rename(name)
     return True
-
-
-def _sync(folder: Path) -> None:
-    """So that a new name outlasts a power cut, where the file system can promise that."""
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _descriptor(path: Path) -> int | None:

@@ -71,22 +71,32 @@ def _fastest(backend: Backend, work: Iterable[Work]) -> dict[str, float]:
     return fastest
 
 
-def _is_in_doubt(record: dict[str, Any], fastest: dict[str, float]) -> bool:
+def _is_exceeded(record: dict[str, Any], fastest: dict[str, float]) -> bool:
+    """Whether a kernel has passed a ceiling. One that passed the last measurement is no news."""
     limits = {"memory": record["limits"]["bandwidth_gb_s"], **record["limits"]["peak_gflops"]}
-    for key, rate in fastest.items():
-        # A kernel that also passed the last measurement is no news.
-        if rate > _MARGIN * max(limits[key], record["fastest_kernels"].get(key, 0)):
-            return True
+    return any(
+        rate > _MARGIN * max(limits[key], record["fastest_kernels"].get(key, 0))
+        for key, rate in fastest.items()
+    )
+
+
+def _is_due(record: dict[str, Any]) -> bool:
+    """Whether the machine is quieter than at any measurement, or the last one is old."""
     is_quieter: bool = _other_tasks() < record["other_tasks"]
     return is_quieter or time.time() > record["time"] + record["wait"]
 
 
 def best_rates(
-    backend: Backend, measure: Callable[[], dict[str, Any]], work: Iterable[Work], forget: bool
+    backend: Backend,
+    measure: Callable[[], dict[str, Any]],
+    work: Iterable[Work],
+    forget: bool,
+    in_a_hurry: bool,
 ) -> dict[str, Any]:
     """The highest rates that `measure` has given, or with `forget` those that it gives now.
 
-    `work` is what kernels have just done, and may show that it is time to measure again.
+    `work` is what kernels have just done, and may show that a ceiling is too low. A caller that is
+    `in_a_hurry` measures again for that reason alone.
     """
     fastest, key = _fastest(backend, work), ["3", backend.identity()]
     is_new = False
@@ -98,7 +108,7 @@ def best_rates(
 
     old = json.loads(cached("ceilings", ".entry", key, first, refresh=forget)[1])
     limits: dict[str, Any] = old["limits"]
-    if not is_new and _is_in_doubt(old, fastest):
+    if not is_new and (_is_exceeded(old, fastest) or (not in_a_hurry and _is_due(old))):
         # A full device or a cache that cannot be written must not cost a run its profile.
         with suppress(FieldwrightError, MemoryError):
             new = _measured(measure)

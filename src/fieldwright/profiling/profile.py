@@ -24,6 +24,9 @@ from fieldwright.profiling.stored import OWN, VERSION, own_costs
 from fieldwright.profiling.table import as_text
 from fieldwright.version import __version__
 
+#: Measuring the ceilings takes about a second, which only a longer profile spends on a mere chance.
+_LONG_SECONDS = 60
+
 
 def versions() -> dict[str, str]:
     numpy = np.__version__
@@ -109,8 +112,13 @@ class Profile:
             }
 
         root = describe(self._name, self._root)
+        is_short = root["seconds"] < _LONG_SECONDS
         limits = {
-            backend: ceilings(backend, [_work(row) for key, row in rows.items() if backend in key])
+            backend: ceilings(
+                backend,
+                [_work(row) for key, row in rows.items() if backend in key],
+                in_a_hurry=is_short,
+            )
             for backend in backends
         }
         for (_, _, backend, _, _), row in rows.items():

@@ -96,7 +96,10 @@ def _measure(backend: Backend, stream_bytes: int) -> dict[str, Any]:
 
 
 def ceilings(
-    backend: Backend, work: Iterable[Work] = (), measure_again: bool = False
+    backend: Backend,
+    work: Iterable[Work] = (),
+    measure_again: bool = False,
+    in_a_hurry: bool = False,
 ) -> dict[str, Any]:
     """`bandwidth_gb_s`, `cache_gb_s` and `peak_gflops`, for a roofline of the kernels in `work`."""
 
@@ -105,7 +108,7 @@ def ceilings(
         with timed(Region()):
             return _measure(backend, backend.streaming_bytes * (4 if measure_again else 1))
 
-    return best_rates(backend, measure, work, forget=measure_again)
+    return best_rates(backend, measure, work, forget=measure_again, in_a_hurry=in_a_hurry)
 
 
 def rates(limits: dict[str, Any], work: Work) -> dict[str, float]:

@@ -13,29 +13,54 @@ from typing import Any
 
 from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError, Interrupted
-from fieldwright.files import claims
-from fieldwright.files.output import before_renaming
+from fieldwright.files import claims, log
+from fieldwright.files.output import Supervisor, supervisor
 from fieldwright.profiling.profile import Profile, profile
 from fieldwright.runs.inputs import Input
 from fieldwright.runs.run import Run
 
+#: For each open `rehearsing` block, the profiles that it has collected.
 _rehearsals: list[list[Profile]] = []
 
 
 @contextmanager
 def open_run(path: str | Path, settings: Input, resume: bool = False) -> Iterator[Run]:
-    """Claim a folder for a run, and profile the run into its profile.json.
+    """Claim a folder for a run, and profile the block into its profile.json.
 
-    The folder must be new or empty, or with `resume` hold a run whose input `settings` matches.
+    Within the block, Ctrl-C, SIGTERM and SIGHUP only set `Run.stop_requested`.
+
+    Args:
+        path: The output folder. It must be new or empty, unless `resume` is given.
+        settings: The checked input.
+        resume: Whether to continue the run in the folder. Its input must match `settings`, apart
+            from the keys in `Input.may_change`.
+
+    Yields:
+        The open `Run`.
+
+    Raises:
+        FieldwrightError: If the folder is in use, or holds anything but a run that may go on.
+
+    Example:
+        >>> with runs.open_run("out", settings, resume=True) as run:
+        ...     done = (run.restore({"phi": phi}) or {"done": 0})["done"]
+        ...     run.begin()
+        ...     history = run.history("history", ["step", "action"])
+        ...     for step in range(done + 1, 101):
+        ...         history.append([step, update(phi)])
+        ...         if step == 100 or run.checkpoint_is_due(minutes=5):
+        ...             run.checkpoint({"done": step}, {"phi": phi})
+        ...     run.write_results({"action": history.column("action").mean()})
     """
     run = Run(Path(path), settings)
     with ExitStack() as held:
         is_new = world.first(lambda: _claim(run, resume, held))
-        held.callback(before_renaming.reset, before_renaming.set(run._before_renaming))
+        outer = supervisor.set(Supervisor(run._before_renaming, run._finish_output))
+        held.callback(supervisor.reset, outer)
         if not _rehearsals:
             held.enter_context(_stop_on_signals(run))
         interruption = None
-        with profile("run") as collected:
+        with profile("run") as collected, _finishing_outputs(run):
             if not is_new:
                 run._resume()
             try:
@@ -60,6 +85,22 @@ def rehearsing() -> Iterator[list[Profile]]:
         _rehearsals.pop()
 
 
+@contextmanager
+def _finishing_outputs(run: Run) -> Iterator[None]:
+    """End with the files that the run has left to the background, whatever else happens."""
+    background = run._background
+    try:
+        yield
+        background.wait()
+    except BaseException as error:
+        # A second Ctrl-C does not wait.
+        background.close(finish=not isinstance(error, KeyboardInterrupt))
+        if background.error not in (None, error):
+            log(f"besides, {background.error}")
+        raise
+    background.close(finish=True)
+
+
 def _claim(run: Run, resume: bool, held: ExitStack) -> bool:
     """Keep other processes out until `held` is closed. Returns whether the folder is empty."""
     try:
@@ -81,6 +122,8 @@ def _claim(run: Run, resume: bool, held: ExitStack) -> bool:
 
 @contextmanager
 def _stop_on_signals(run: Run) -> Iterator[None]:
+    """Let the signals that would end the process ask the run for a checkpoint instead."""
+
     def request_stop(number: int, frame: Any) -> None:
         if run._signalled and number == signal.SIGINT:
             raise KeyboardInterrupt  # The second Ctrl-C does not wait.

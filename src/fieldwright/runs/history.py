@@ -14,6 +14,7 @@ import numpy as np
 from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
 from fieldwright.files import atomic_write, log, one_line
+from fieldwright.runs.background import Background
 from fieldwright.runs.manifest import unused
 
 
@@ -28,21 +29,29 @@ def last_row(path: Path) -> list[float] | None:
 
 
 class History:
-    """A table on disk with numbers at full precision. Get one from `Run.history`.
+    """A CSV file that a resumed run continues from its checkpoint. Get one from `Run.history`.
 
-    All ranks make the same calls, and the first one keeps the file. Rows after the checkpoint of
-    a resumed run stay in the file while they are computed again. If they come out differently, as
-    on another machine, the file is copied to name.csv.N.old before they are replaced.
+    Numbers are written at full precision. All ranks make the same calls, and the first one keeps
+    the file. Rows after the checkpoint of a resumed run stay in the file while they are computed
+    again. If they come out differently, as on another machine, the file is copied to
+    name.csv.N.old before they are replaced.
+
+    Attributes:
+        path: The file.
+        columns: The names of its columns.
     """
 
-    def __init__(self, path: Path, columns: Sequence[str], length: int | None) -> None:
+    def __init__(
+        self, path: Path, columns: Sequence[str], length: int | None, background: Background
+    ) -> None:
         """`length` is the size in bytes at the checkpoint; later rows are about to be redone."""
-        self.path, self.columns = path, tuple(columns)
+        self.path, self.columns, self._background = path, tuple(columns), background
         #: The bytes that count. Whatever follows them is from before the run was resumed.
         self._length = length or 0
         world.first(lambda: self._begin(length))
 
     def _begin(self, length: int | None) -> None:
+        """Check the file of a resumed run, or write the header of a new one."""
         path = self.path
         if length is not None:
             if not path.exists() or path.stat().st_size < length:
@@ -57,7 +66,7 @@ class History:
 
     @contextmanager
     def _open(self) -> Iterator[BinaryIO]:
-        """To read from the end of the rows that count, and to write at the end of the file."""
+        """Open the file to read after the rows that count, and to write at its end."""
         try:
             with self.path.open("a+b") as file:
                 if file.tell() < self._length:
@@ -68,11 +77,16 @@ class History:
             raise FieldwrightError(f"cannot write {self.path}: {error.strerror}") from error
 
     def append(self, *rows: Sequence[float]) -> None:
-        """Add rows, each with a number for every column."""
+        """Add rows to the file.
+
+        Args:
+            *rows: Each has a number for every column.
+        """
         text = "".join(",".join(map(str, row)) + "\n" for row in rows)
         world.first(lambda: self._write(text.encode()))
 
     def _write(self, content: bytes) -> None:
+        """Add rows, unless the file has just these already, from before the run was resumed."""
         with self._open() as file:
             if not content.startswith(there := file.read(len(content))):
                 self._set_aside()
@@ -87,21 +101,37 @@ class History:
         copy = unused(self.path.with_name(f"{self.path.name}.old"))
         with self.path.open("rb") as old, atomic_write(copy) as file:
             shutil.copyfileobj(old, file)
+        self._background.wait()  # The copy must be safe first.
         os.truncate(self.path, self._length)
         log(f"{self.path} had other rows after the checkpoint; {copy.name} keeps them")
 
     def column(self, name: str) -> np.ndarray:
+        """Read one column.
+
+        Args:
+            name: One of `columns`.
+
+        Returns:
+            Its number in each row.
+        """
         index = self.columns.index(name)
         return world.first(lambda: self._read(lambda cells: float(cells[index]), float))
 
     def rows(self) -> np.ndarray:
-        """All of it, as rows by columns."""
-        row = float, len(self.columns)
-        return world.first(
-            lambda: self._read(lambda cells: np.reshape(cells, row[1]).astype(float), row)
-        )
+        """Read the whole table.
+
+        Returns:
+            An array of rows by columns.
+        """
+        width = len(self.columns)
+
+        def numbers(cells: list[str]) -> np.ndarray:
+            return np.array(cells).astype(float)
+
+        return world.first(lambda: self._read(numbers, (float, width)))
 
     def _read(self, convert: Callable[[list[str]], Any], dtype: Any) -> np.ndarray:
+        """An array of what `convert` makes of each row's cells."""
         try:
             with self.path.open("rb") as file:
                 return np.fromiter(map(convert, islice(self._cells(file), 1, None)), dtype)
@@ -111,7 +141,7 @@ class History:
             raise FieldwrightError(f"{self.path} has been altered: {one_line(error)}") from error
 
     def _cells(self, file: BinaryIO) -> Iterator[list[str]]:
-        """Of each line that counts."""
+        """The cells of each line that counts, the header first."""
         lines = iter(lambda: file.readline(self._length - file.tell()), b"")
         for number, line in enumerate(lines, 1):
             cells = line.decode().split(",")
@@ -120,8 +150,7 @@ class History:
                 raise ValueError(f"line {number} is not a whole row of {len(self.columns)} numbers")
             yield cells
 
-    def _commit(self) -> int:
-        """Force the rows to disk, and give their size for a checkpoint."""
-        with self._open() as file:
-            os.fsync(file.fileno())
-        return self._length
+    def _checked_length(self) -> int:
+        """The size of the rows that count, for a checkpoint. The file must still have them."""
+        with self._open():
+            return self._length
