@@ -1,11 +1,13 @@
 """A mistake in a formula is refused, with its line and a remedy."""
 
+import importlib
 import math
 
 import numpy as np
 import pytest
 
 import fieldwright as fw
+from fieldwright.ir.graph import kernel_error
 
 LATTICE = fw.Lattice((4, 4))
 
@@ -38,6 +40,22 @@ def field_in_outlined_function(x, f, g):
     f[x] = fw.function(lambda: g[x])()
 
 
+def sum_of_two_shapes(x, f, g):
+    f[x] = (fw.Vector([g[x]]) + fw.Vector([1, 2]))[0]
+
+
+def site_plus_number(x, f, g):
+    f[x] = g[x + 1]
+
+
+def index_of_a_scalar_field(x, f, g):
+    f[x] = g[2, x]
+
+
+def kernel_in_a_kernel(x, f, g):
+    pull(LATTICE, f, g, 1)
+
+
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
@@ -48,12 +66,45 @@ def field_in_outlined_function(x, f, g):
         (complex_into_real, "expected a real number"),
         (index_that_is_no_site, "is a site"),
         (field_in_outlined_function, "outlined function|outside the"),
+        (sum_of_two_shapes, "cannot add"),
+        (site_plus_number, "a site moves"),
+        (index_of_a_scalar_field, "ind(ex|ices)"),
+        (kernel_in_a_kernel, "cannot launch another"),
     ],
 )
 def test_the_error_names_the_line(formula, message):
     line = formula.__code__.co_firstlineno + 1
     with pytest.raises(fw.KernelError, match=rf"test_mistakes.py:{line}: .*({message})"):
         fw.kernel(formula)(LATTICE, fw.Field(LATTICE), fw.Field(LATTICE))
+
+
+def test_a_mistake_with_a_buffer_names_the_line():
+    def count(x, total):
+        total.add(1)
+
+    line = count.__code__.co_firstlineno + 1
+    with pytest.raises(fw.KernelError, match=rf"test_mistakes.py:{line}: sums go into real"):
+        fw.kernel(count)(LATTICE, fw.Buffer((), fw.INTEGER))
+
+
+def error_from(module, file):
+    """The message of an error that is made by code which seems to lie in this module and file."""
+    scope = {"__name__": module, "__file__": file, "kernel_error": kernel_error}
+    return str(eval(compile("kernel_error('wrong')", file, "eval"), scope))
+
+
+@pytest.mark.parametrize(
+    "layer", ["ir", "algebra", "geometry", "storage", "compiler", "launch", "fields", "tuning"]
+)
+def test_errors_skip_each_layer_of_the_core_wherever_its_files_lie(layer):
+    importlib.import_module(f"fieldwright.{layer}")
+    message = error_from(f"fieldwright.{layer}.new.module", f"/moved/{layer}/module.py")
+    assert message.startswith(f"{__file__}:")
+
+
+@pytest.mark.parametrize("module", ["fieldwright.lattice.action", "mine.ir", "__main__"])
+def test_errors_name_the_lines_of_applications_and_users(module):
+    assert error_from(module, f"/{module}.py") == f"/{module}.py:1: wrong"
 
 
 @fw.kernel(static="distance")

@@ -2,7 +2,7 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.ir.graph import LEAVES
-from fieldwright.ir.pressure import with_few_values
+from fieldwright.ir.passes.register_pressure import with_few_values
 
 
 def most_waiting(nodes):

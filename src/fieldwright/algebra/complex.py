@@ -10,16 +10,50 @@ from typing import Any
 import numpy as np
 
 from fieldwright.ir.functions import sqrt
-from fieldwright.ir.graph import kernel_error
-from fieldwright.ir.packing import ONE_SCALAR, Packing, packing_of
+from fieldwright.ir.graph import kernel_error, primitive
+from fieldwright.ir.packing import ONE_SCALAR, Packing
 from fieldwright.ir.values import Scalar, Value, integer_power, refuse_assignment
 
 
+@dataclass(frozen=True)
+class _ComplexPacking:
+    size = 2
+
+    def split(self, value: Any) -> list[Scalar]:
+        if not is_number(value):
+            raise kernel_error(f"expected a complex number, got {type(value).__name__}")
+        return [value.real, value.imag]
+
+    def assemble(self, parts: Sequence[Scalar]) -> Complex:
+        return Complex(*parts)
+
+    def join(self, other: Any) -> Packing | None:
+        return self if other in (self, ONE_SCALAR) else None
+
+    gradient, adjoints = assemble, split
+
+
+COMPLEX_PACKING = _ComplexPacking()
+
+
 class Complex:
-    """`real + i imag`. It mixes with real scalars and with Python's complex numbers."""
+    """A complex number whose parts may be traced, ordinary or NumPy arrays.
+
+    It has Python's arithmetic, with constant integer powers, and mixes with real scalars and with
+    Python's complex numbers. In a formula, `a + 1j * b` makes one too.
+
+    Args:
+        real: The real part.
+        imag: The imaginary part.
+
+    Attributes:
+        real: The real part, which cannot be assigned to.
+        imag: The imaginary part, which cannot be assigned to.
+    """
 
     __slots__ = ("_imag", "_real")
-    __array_ufunc__ = None
+    __array_ufunc__ = None  # NumPy scalars defer to our operators.
+    _own_packing = COMPLEX_PACKING
 
     def __init__(self, real: Scalar, imag: Scalar = 0.0) -> None:
         self._real, self._imag = real, imag
@@ -27,11 +61,8 @@ class Complex:
     real: Scalar = property(operator.attrgetter("_real"), refuse_assignment)
     imag: Scalar = property(operator.attrgetter("_imag"), refuse_assignment)
 
-    @property
-    def packing(self) -> Packing:
-        return _Pair()
-
     def conjugate(self) -> Complex:
+        """The complex conjugate."""
         return Complex(self.real, -self.imag)
 
     def __neg__(self) -> Complex:
@@ -90,39 +121,22 @@ class Complex:
 Value.as_complex = Complex
 
 
-@dataclass(frozen=True)
-class _Pair:
-    size = 2
-
-    def split(self, value: Any) -> list[Scalar]:
-        if not is_number(value):
-            raise kernel_error(f"expected a complex number, got {type(value).__name__}")
-        return [value.real, value.imag]
-
-    def assemble(self, parts: Sequence[Scalar]) -> Complex:
-        return Complex(*parts)
-
-    def join(self, other: Any) -> Packing | None:
-        return self if other in (self, ONE_SCALAR) else None
-
-    gradient, slopes = assemble, split
-
-
-COMPLEX_PACKING = packing_of(0j)
-
-
 def is_number(x: Any) -> bool:
-    return isinstance(x, Value | Complex | int | float | complex | np.number)
+    """Whether `x` is one real or complex number, traced or not."""
+    return isinstance(x, (Complex, Value, int, float, complex, np.number))
 
 
 def is_complex(x: Any) -> bool:
-    return isinstance(x, Complex | complex | np.complexfloating)
+    """Whether `x` is a number of a complex type, whatever its imaginary part is."""
+    return isinstance(x, (Complex, complex, np.complexfloating))
 
 
 def is_exact_zero(x: Any) -> bool:
-    return isinstance(x, int | float) and x == 0
+    """Whether `x` is a zero that is known while tracing, and so costs nothing."""
+    return isinstance(x, (int, float)) and x == 0
 
 
+@primitive
 def dot(left: Iterable[Any], right: Iterable[Any]) -> Any:
     """The sum of products, term by real term, so that it compiles to chains of multiply-adds."""
     real: Scalar = 0
@@ -136,7 +150,12 @@ def dot(left: Iterable[Any], right: Iterable[Any]) -> Any:
 
 
 def norm2(x: Any) -> Scalar:
-    """The sum of |entry|^2 of a number, vector or matrix."""
-    if not is_number(x):
-        return x.norm2()
-    return x.real * x.real + x.imag * x.imag
+    """The squared norm of a number, vector or matrix.
+
+    Args:
+        x: A real or complex number, a `Vector` or a `Matrix`.
+
+    Returns:
+        The sum of |entry|^2, which is tr(X^H X) for a matrix.
+    """
+    return x.real * x.real + x.imag * x.imag if is_number(x) else x.inner(x).real

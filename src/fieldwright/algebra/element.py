@@ -17,10 +17,24 @@ STRUCTURE_TOLERANCE = 1e-5
 
 
 class Element:
-    """A number, vector or matrix of `kind` "complex", "real" or "integer".
+    """What a field or buffer holds at each place: a number, a vector or a matrix.
 
-    A matrix with a `structure` (symmetric, antisymmetric, hermitian, antihermitian, quaternionic,
-    traceless, or several of them) stores only its independent numbers.
+    Args:
+        shape: `()` for a number, `(n,)` for a vector, or `(rows, columns)` for a matrix.
+        kind: "complex", "real" or "integer".
+        structure: Any of "symmetric", "antisymmetric", "hermitian", "antihermitian",
+            "quaternionic" and "traceless". Such a matrix stores only its independent numbers.
+
+    Attributes:
+        shape: The shape, as given.
+        kind: The kind, as given.
+        structure: The structures, as a frozen set.
+
+    Raises:
+        FieldwrightError: If there is no such kind, shape or structure.
+
+    Example:
+        `fw.Element((3, 3), structure=["antihermitian", "traceless"])` is su(3), and has size 8.
     """
 
     def __init__(
@@ -78,7 +92,7 @@ class Element:
         if elements.dtype.kind not in allowed:
             raise FieldwrightError(f"cannot store {elements.dtype} values as {self.kind} numbers")
         if self.kind == "integer" and elements.size:
-            extreme = max(int(elements.min()), int(elements.max()), key=lambda n: max(n, ~n))
+            extreme = max(int(elements.min()), int(elements.max()), key=lambda n: abs(n + 0.5))
             if not -(2**31) <= extreme < 2**31:
                 raise FieldwrightError(f"cannot store {extreme}: integers are stored in 32 bits")
         leading = elements.shape[: elements.ndim - len(self.shape)]
@@ -96,4 +110,5 @@ class Element:
         return stored
 
 
+#: The elements that are one real number, one complex number, and one integer of 32 bits.
 REAL, COMPLEX, INTEGER = Element(kind="real"), Element(kind="complex"), Element(kind="integer")

@@ -27,7 +27,7 @@ from fieldwright.algebra.structure import (
     checked_structure,
     sources,
 )
-from fieldwright.ir.graph import kernel_error
+from fieldwright.ir.graph import kernel_error, primitive
 from fieldwright.ir.outline import function
 from fieldwright.ir.packing import ONE_SCALAR, Packing
 from fieldwright.ir.values import Scalar, Value, refuse_assignment
@@ -37,6 +37,7 @@ OUTLINE_ABOVE = 300
 
 
 def _entry(x: Any) -> Any:
+    """A number in the form in which vectors and matrices hold it."""
     if isinstance(x, np.number):
         x = x.item()
     return Complex(x.real, x.imag) if isinstance(x, complex) else x
@@ -53,14 +54,19 @@ class _Linear:
     entries: tuple[Any, ...]
     structure: Structure
 
+    @primitive
     def _map(self, rule: Callable[[int], Any], structure: Structure) -> Any:
-        raise NotImplementedError
+        """The vector or matrix of this shape whose entry number k is `rule(k)`."""
+        if len(self.shape) == 1:
+            return Vector(map(rule, range(self.shape[0])))
+        return Matrix.build(self.shape, lambda i, j: rule(i * self.shape[1] + j), structure)
 
     @property
-    def packing(self) -> Packing:
+    def _own_packing(self) -> Packing:
         return ArrayPacking(self.shape, any(map(is_complex, self.entries)), self.structure)
 
     def conjugate(self) -> Any:
+        """The complex conjugate of each entry."""
         return self._map(lambda k: self.entries[k].conjugate(), self.structure)
 
     def __eq__(self, other: Any) -> Any:
@@ -98,21 +104,20 @@ class _Linear:
     def __mul__(self, factor: Any) -> Any:
         if not is_number(factor):
             raise kernel_error("* scales by a number; use @ for the matrix product")
-        return self._map(lambda k: factor * self.entries[k], self._structure_times(factor))
+        kept = self.structure if is_exact_zero(factor.imag) else self.structure & COMPLEX_LINEAR
+        return self._map(lambda k: factor * self.entries[k], kept)
 
     __radd__, __rmul__ = __add__, __mul__
 
     def __truediv__(self, divisor: Any) -> Any:
         return self * (1 / divisor)
 
-    def _structure_times(self, factor: Any) -> Structure:
-        return self.structure if is_exact_zero(factor.imag) else self.structure & COMPLEX_LINEAR
-
-    def norm2(self) -> Scalar:
-        return self.inner(self).real
-
     def inner(self, other: Any) -> Any:
-        """The sum of conj(entry) times the other's entry: a^H b, or tr(A^H B)."""
+        """The inner product, which is a^H b for vectors and tr(A^H B) for matrices.
+
+        Args:
+            other: A vector or matrix of the same shape. It is not the one that is conjugated.
+        """
         if other.shape != self.shape:
             raise kernel_error(f"no inner product of {_describe(self)} and {_describe(other)}")
         if "quaternionic" in self.structure & other.structure:
@@ -129,16 +134,24 @@ class _Linear:
 
 
 class Vector(_Linear):
-    """A column of real or complex scalars."""
+    """A column of real or complex scalars, which may be traced or ordinary.
+
+    Vectors can be added, subtracted, scaled by numbers, iterated over and indexed by constants.
+    They cannot be changed in part.
+
+    Args:
+        entries: The scalars.
+
+    Attributes:
+        entries: The scalars, as a tuple.
+        shape: A tuple that holds their number.
+    """
 
     __slots__ = ()
 
     def __init__(self, entries: Iterable[Any]) -> None:
         self.entries, self.structure = tuple(map(_entry, entries)), frozenset()
         self.shape = (len(self.entries),)
-
-    def _map(self, rule: Callable[[int], Any], structure: Structure) -> Vector:
-        return Vector(map(rule, range(len(self))))
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -150,12 +163,28 @@ class Vector(_Linear):
         return self.entries[index]
 
     def outer(self, other: Vector) -> Matrix:
-        """a b^H"""
+        """The matrix a b^H, where a is this vector and b is the other."""
         return Matrix([[a * b.conjugate() for b in other] for a in self])
 
 
 class Matrix(_Linear):
-    """A matrix of real or complex scalars, given by its rows. A number added to it is diagonal."""
+    """A small matrix of real or complex scalars, which may be traced or ordinary.
+
+    `@` multiplies it by a matrix or vector, `*` and `/` scale it, and a number that is added to it
+    stands for a multiple of the identity. `M[i, j]` takes constant indices, and cannot be assigned
+    to. A matrix that is known to have a structure computes only its independent entries.
+
+    Args:
+        rows: The scalars of each row.
+
+    Attributes:
+        entries: The scalars, row after row, as a tuple.
+        shape: The numbers of rows and of columns.
+        structure: A frozen set of the structures that it is known to have, as in `Element`.
+
+    Example:
+        `(U[mu, x] @ U[nu, x + mu] @ U[mu, x + nu].H @ U[nu, x].H).trace().real`
+    """
 
     __slots__ = ()
 
@@ -170,14 +199,22 @@ class Matrix(_Linear):
     def build(
         shape: tuple[int, ...], entry: Callable[[int, int], Any], structure: Iterable[str] = ()
     ) -> Matrix:
-        """The matrix of `entry(i, j)`, which is asked only for the independent entries."""
+        """Make a matrix from a function of the row and the column.
+
+        Args:
+            shape: The numbers of rows and of columns.
+            entry: Gives `entry(i, j)`. It is asked only for the independent entries.
+            structure: The structures that the matrix has, as in `Element`.
+        """
         rows, columns = shape
         structure = checked_structure(shape, structure)
-        table, independent = sources(rows, columns, structure), cache(entry)
+        table, independent = sources(rows, columns, structure), {}
 
         def complete(i: int, j: int) -> Any:
             (real_sign, (k, m, _)), (imag_sign, _) = table[i, j, 0], table[i, j, 1]
-            x = independent(k, m)
+            if (k, m) not in independent:
+                independent[k, m] = entry(k, m)
+            x = independent[k, m]
             real = _signed(real_sign, x.real)
             return Complex(real, _signed(imag_sign, x.imag)) if is_complex(x) else real
 
@@ -187,32 +224,39 @@ class Matrix(_Linear):
 
     @staticmethod
     def identity(size: int) -> Matrix:
-        structure = ["symmetric", "hermitian"] + ["quaternionic"] * (size % 2 == 0)
-        return Matrix.build((size, size), lambda i, j: float(i == j), structure)
-
-    def _map(self, rule: Callable[[int], Any], structure: Structure) -> Matrix:
-        return Matrix.build(self.shape, lambda i, j: rule(i * self.shape[1] + j), structure)
+        """The unit matrix with `size` rows, which costs nothing in a product."""
+        unit = Matrix.build((size, size), lambda i, j: float(i == j), ["symmetric", "hermitian"])
+        return unit if size % 2 else unit.assume("quaternionic")
 
     def assume(self, *structure: str) -> Matrix:
-        """Promise a structure. Only the independent entries are kept; nothing is checked."""
-        return self._map(self.entries.__getitem__, self.structure.union(structure))
+        """The same matrix, with a promise of more structure. Nothing is checked.
+
+        Args:
+            *structure: Names as in `Element`. Only the independent entries are kept.
+        """
+        return self._map(self.entries.__getitem__, self.structure.union(structure))  # type: ignore[no-any-return]
 
     def __getitem__(self, index: tuple[int, int]) -> Any:
         rows, columns = self.shape
         return self.entries[range(rows)[index[0]] * columns + range(columns)[index[1]]]
 
     def row(self, i: int) -> Vector:
-        return Vector(self[i, j] for j in range(self.shape[1]))
+        """Row `i` as a vector, which is not conjugated."""
+        start = range(self.shape[0])[i] * self.shape[1]
+        return Vector(self.entries[start : start + self.shape[1]])
 
     def column(self, j: int) -> Vector:
+        """Column `j` as a vector."""
         return Vector(self[i, j] for i in range(self.shape[0]))
 
     @property
     def T(self) -> Matrix:
+        """The transpose."""
         return Matrix.build(self.shape[::-1], lambda i, j: self[j, i], self.structure)
 
     @property
     def H(self) -> Matrix:
+        """The Hermitian conjugate."""
         return Matrix.build(self.shape[::-1], lambda i, j: self[j, i].conjugate(), self.structure)
 
     def __matmul__(self, other: Any) -> Any:
@@ -227,12 +271,12 @@ class Matrix(_Linear):
         cost = 4 * len(self.entries) * other.shape[1] // (2 if shared else 1)
         if cost > OUTLINE_ABOVE and all(map(_is_dense, (self, other))):
             # One function serves all structures that give the same kind of product.
-            return _outlined_product(
-                *(m._map(m.entries.__getitem__, shared) for m in (self, other))
-            )
+            factors = [m._map(m.entries.__getitem__, shared) for m in (self, other)]
+            return _outlined_product(*factors)
         return matrix_product(self, other)
 
     def trace(self) -> Any:
+        """The sum of the diagonal entries."""
         diagonal = [self[i, i] for i in range(self.shape[0])]
         if "traceless" in self.structure:
             return 0.0
@@ -247,7 +291,7 @@ class Matrix(_Linear):
         return Matrix.build(self.shape, lambda i, j: self[i, j] - mean * (i == j), structure)
 
     def antihermitian_part(self) -> Matrix:
-        """(M - M^H) / 2"""
+        """The matrix (M - M^H) / 2."""
 
         def entry(i: int, j: int) -> Any:
             if i == j:
@@ -257,7 +301,7 @@ class Matrix(_Linear):
         return Matrix.build(self.shape, entry, self.structure | {"antihermitian"})
 
     def determinant(self) -> Any:
-        """By expansion in minors, which needs no pivot and so no branch."""
+        """The determinant, by Laplace's expansion, which needs no pivot and so no branch."""
 
         @cache
         def minor(columns: tuple[int, ...]) -> Any:
@@ -292,6 +336,7 @@ def _is_real(x: Any) -> bool:
 
 
 def _is_dense(matrix: Matrix) -> bool:
+    """Whether so few of its numbers are constants that a function for any matrix loses little."""
     traced = sum(isinstance(x, Value) for z in matrix.entries for x in (z.real, z.imag))
     return traced > 1.5 * len(matrix.entries)
 
@@ -306,7 +351,7 @@ def _describe(x: Any) -> str:
     return _name(x.shape, x.structure)
 
 
-def _name(shape: tuple[int, ...], structure: Structure) -> str:
+def _name(shape: tuple[int, ...], structure: Iterable[str] = ()) -> str:
     kind = "matrix" if len(shape) == 2 else "vector"
     return " ".join(["a", "x".join(map(str, shape)), *sorted(structure), kind])
 
@@ -324,14 +369,20 @@ class ArrayPacking:
         return math.prod(self.shape[1:])
 
     @cached_property
-    def _slots(self) -> list[Slot]:
-        table = sources(self.shape[0], self._columns, self.structure)
-        slots = [s for s in sorted(table) if table[s] == (1, s) and s[2] <= self.is_complex]
-        return [s for s in slots if not (self._drops_last and s[:2] == (self._columns - 1,) * 2)]
+    def _sources(self) -> dict[Slot, tuple[int, Slot]]:
+        return sources(self.shape[0], self._columns, self.structure)
 
-    @property
+    @cached_property
+    def _slots(self) -> list[Slot]:
+        """The slots that are stored, in their order."""
+        parts = (0, 1) if self.is_complex else (0,)
+        dropped = (self._columns - 1, self._columns - 1) if self._drops_last else None
+        slots = sorted(slot for slot, source in self._sources.items() if source == (1, slot))
+        return [(i, j, part) for i, j, part in slots if part in parts and (i, j) != dropped]
+
+    @cached_property
     def _drops_last(self) -> bool:
-        """The last diagonal entry of a traceless matrix follows from the others."""
+        """Whether the last diagonal entry follows from the others, since the trace is zero."""
         return "traceless" in self.structure and "quaternionic" not in self.structure
 
     @property
@@ -369,28 +420,25 @@ class ArrayPacking:
             return Vector(entry(i, 0) for i in range(self.shape[0]))
         return Matrix.build(self.shape, entry, self.structure)
 
-    def gradient(self, slopes: Sequence[Scalar]) -> Any:
-        table = sources(self.shape[0], self._columns, self.structure)
-        copies = Counter(slot for sign, slot in table.values() if sign)
-        shares = {slot: x / copies[slot] for slot, x in zip(self._slots, slopes, strict=True)}
-        for part in range(2 * self._drops_last):
+    def gradient(self, adjoints: Sequence[Scalar]) -> Any:
+        copies = Counter(slot for sign, slot in self._sources.values() if sign)
+        shares = {slot: x / copies[slot] for slot, x in zip(self._slots, adjoints, strict=True)}
+        for part in (0, 1) if self._drops_last else ():
             diagonal = [(i, j, k) for i, j, k in self._slots if i == j and k == part]
             mean = sum(shares[slot] for slot in diagonal) / self._columns
             shares |= {slot: shares[slot] - mean for slot in diagonal}
         return self.assemble(list(shares.values()))
 
-    def slopes(self, gradient: Any) -> list[Scalar]:
+    def adjoints(self, gradient: Any) -> list[Scalar]:
         if is_exact_zero(gradient):
             return [0.0] * self.size
         if getattr(gradient, "shape", None) != self.shape:
-            raise kernel_error(
-                f"expected {_name(self.shape, frozenset())}, got {_describe(gradient)}"
-            )
+            raise kernel_error(f"expected {_name(self.shape)}, got {_describe(gradient)}")
         totals: defaultdict[Slot, Scalar] = defaultdict(float)
-        table, last = sources(self.shape[0], self._columns, self.structure), self._columns - 1
-        for (i, j, part), (sign, slot) in table.items():
+        for (i, j, part), (sign, slot) in self._sources.items():
             entry = gradient.entries[i * self._columns + j]
             totals[slot] += _signed(sign, entry.imag if part else entry.real)
+        last = self._columns - 1
         return [
             totals[i, j, part] - (totals[last, last, part] if self._drops_last and i == j else 0)
             for i, j, part in self._slots
@@ -401,6 +449,5 @@ class ArrayPacking:
             return self  # Splitting accepts the number 0 and refuses any other.
         if not isinstance(other, ArrayPacking) or other.shape != self.shape:
             return None
-        return ArrayPacking(
-            self.shape, self.is_complex or other.is_complex, self.structure & other.structure
-        )
+        structure = self.structure & other.structure
+        return ArrayPacking(self.shape, self.is_complex or other.is_complex, structure)

@@ -12,12 +12,13 @@ Structure = frozenset[str]
 
 
 def _quaternionic(n: int, i: int, j: int, part: int) -> tuple[int, Slot]:
-    """[[A, B], [-B*, A*]]"""
+    """The rule for matrices of the block form [[A, B], [-B*, A*]], such as those of Sp(2N)."""
     half = n // 2
     sign = (-1) ** (part + ((i < half) != (j < half)))
     return sign, ((i + half) % n, (j + half) % n, part)
 
 
+#: For a slot of an n x n matrix, each gives a sign and the slot that it equals with that sign.
 _RULES: dict[str, Callable[[int, int, int, int], tuple[int, Slot]]] = {
     "symmetric": lambda n, i, j, part: (1, (j, i, part)),
     "antisymmetric": lambda n, i, j, part: (-1, (j, i, part)),
@@ -30,6 +31,7 @@ COMPLEX_LINEAR = frozenset({"symmetric", "antisymmetric", "traceless"})
 
 
 def checked_structure(shape: tuple[int, ...], names: Iterable[str]) -> Structure:
+    """The names as a set, if they are known and a matrix of this shape can have them."""
     structure = frozenset([names] if isinstance(names, str) else names)
     known = [*_RULES, "traceless"]
     if unknown := sorted(structure.difference(known)):
@@ -50,7 +52,7 @@ def sources(rows: int, columns: int, structure: Structure) -> dict[Slot, tuple[i
         if first in found:
             continue
         orbit = [(1, first)]
-        for sign, slot in orbit:
+        for sign, slot in orbit:  # It grows until the rules lead to nothing new.
             images = ((sign * s, image) for s, image in (rule(rows, *slot) for rule in rules))
             orbit.extend(image for image in images if image not in orbit)
         vanishes = (-1, first) in orbit

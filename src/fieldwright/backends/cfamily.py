@@ -7,6 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,9 @@ def identifier(name: str) -> str:
     return f"{name}_" if taken else name
 
 
+@cache
 def _quoted(text: str) -> str:
+    """A file's name as a C string."""
     octets = text.encode(errors="surrogateescape")
     plain = (chr(c) if 32 <= c < 127 and chr(c) not in '"\\?' else f"\\{c:03o}" for c in octets)
     return f'"{"".join(plain)}"'
@@ -119,26 +122,30 @@ class Renderer(ABC):
 
     @abstractmethod
     def prelude(self) -> str:
-        """Types and helpers."""
+        """The source of the types and helpers that kernels use."""
 
     @abstractmethod
     def entry_point(self) -> None:
         """Write the kernel around `self.body(self.graph)`, with `p`, `task` and `lane` in scope."""
 
     @abstractmethod
-    def load(self, node: Node) -> None: ...
+    def load(self, node: Node) -> None:
+        """Write what the `loaded` numbers of this load have in common, such as a pointer."""
 
     @abstractmethod
     def loaded(self, load: Node, k: int) -> str:
         """An expression for number k of a loaded element."""
 
     @abstractmethod
-    def store(self, node: Node) -> None: ...
+    def store(self, node: Node) -> None:
+        """Write a store of one element, in the lanes of its mask."""
 
     @abstractmethod
-    def sum(self, node: Node) -> None: ...
+    def sum(self, node: Node) -> None:
+        """Write an addition to a sum over the launch, in the lanes of its mask."""
 
     def render(self) -> str:
+        """The source of the kernel."""
         self.lines = [self.prelude()]
         with self.braces("typedef struct", " fw_parameters;"):
             for name, ctype, _ in self.members:
@@ -148,17 +155,19 @@ class Renderer(ABC):
         return "\n".join(self.lines) + "\n"
 
     def write(self, text: str, location: Location | None = None) -> None:
+        """Write one line, which belongs to `location` or else to that of the line before."""
         self._location = location or self._location
         if self._location:
             # Every line names its formula; otherwise the count would run on into unrelated ones.
             file, line = self._location
-            named = self._named_file == file
-            self.lines.append(f"#line {line}" if named else f"#line {line} {_quoted(file)}")
+            name = "" if self._named_file == file else f" {_quoted(file)}"
+            self.lines.append(f"#line {line}{name}")
             self._named_file = file
         self.lines.append("  " * self._depth + text)
 
     @contextmanager
     def braces(self, head: str, tail: str = "", location: Location | None = None) -> Iterator[None]:
+        """Write `head {`, then what the `with` statement writes, and then `}tail`."""
         self.write(f"{head} {{", location)
         self._depth += 1
         yield
@@ -166,7 +175,7 @@ class Renderer(ABC):
         self.write(f"}}{tail}", location)
 
     def _define_functions(self, graph: Graph) -> None:
-        for callee in (node.attr for node in walk(graph.root) if node.op == "call"):
+        for callee in [node.callee for node in walk(graph.root) if node.op == "call"]:
             if callee in self._functions:
                 continue
             self._define_functions(callee)
@@ -180,24 +189,32 @@ class Renderer(ABC):
                 self.write("return out;")
 
     def body(self, graph: Graph) -> None:
+        """Write the statements of a kernel or function."""
         self.local_arrays([memory for memory in graph.memories if memory.kind == "local"])
         self.block(graph.root)
 
     def local_arrays(self, arrays: list[Memory]) -> None:
+        """Declare the arrays that belong to one site."""
         for memory in arrays:
             self.write(f"{self.type(memory.dtype, True)} {memory.name}[{memory.length}];")
 
     def block(self, block: Block) -> None:
+        """Write the nodes of a block, in whichever order suits the device."""
         for node in block.nodes:
-            self._location = node.location
-            if node.dtype is None:
-                getattr(self, node.op)(node)
-            elif node.op != "result":
-                value = self.expression(node)
-                self.write(f"const {self.type(node.dtype, node.varying)} v{node.id} = {value};")
+            self.statement(node)
+
+    def statement(self, node: Node) -> None:
+        """Write one node. Those without a type each have the method named after their operation."""
+        self._location = node.location
+        if node.dtype is None:
+            getattr(self, node.op)(node)
+        elif node.op != "result":
+            value = self.expression(node)
+            self.write(f"const {self.type(node.dtype, node.varying)} v{node.id} = {value};")
 
     def loop(self, node: Node) -> None:
-        loop = node.attr
+        """Write a counted loop or a while loop, with its variables."""
+        loop = node.loop
         for carry in loop.carries:
             ctype, variable = self.type(carry.variable.dtype, True), self.name(carry.variable)
             self.write(f"{ctype} {variable} = {self.in_lanes(carry.start)};")
@@ -220,33 +237,39 @@ class Renderer(ABC):
             self.write(" ".join(first + then), node.location)
 
     def call(self, node: Node) -> None:
-        name = self._functions[node.attr]
+        """Write a call of an outlined function, which takes one struct and returns another."""
+        name = self._functions[node.callee]
         self.write(f"const {name}_in v{node.id}_in = {{{self.each(node.args)}}};")
         self.write(f"const {name}_out v{node.id} = {name}(v{node.id}_in);")
 
     def type(self, dtype: str, varying: bool) -> str:
+        """The C type of a value, which may be `varying` between lanes."""
         return dtype
 
     def any_lane(self, mask: Node) -> str:
+        """An expression for whether the mask holds in any lane that runs this code."""
         return self.name(mask)
 
     def in_lanes(self, node: Node) -> str:
-        """The value as one that differs between lanes."""
+        """An expression for the value, in the type of one that differs between lanes."""
         return self.name(node)
 
     def each(self, nodes: Any) -> str:
+        """The values `in_lanes`, separated by commas."""
         return ", ".join(map(self.in_lanes, nodes))
 
     def array(self, memory: Memory) -> str:
+        """An expression for a pointer to the start of an array."""
         return memory.name if memory.kind == "local" else f"p.{self.names[memory]}"
 
     def start(self, load: Node) -> str:
         """A pointer to the first number of a load whose offset is one number."""
-        offset, halo = self.name(load.args[0]), load.attr.halo
-        inside = f"{self.array(load.attr.memory)} + {offset}"
+        offset, halo = self.name(load.args[0]), load.access.halo
+        inside = f"{self.array(load.access.memory)} + {offset}"
         return f"{offset} < 0 ? {self.array(halo)} + ~{offset} : {inside}" if halo else inside
 
     def name(self, node: Node) -> str:
+        """The variable or literal that holds the value of a node."""
         match node.op:
             case "const":
                 return _literal(node.attr, node.dtype)
@@ -257,18 +280,15 @@ class Renderer(ABC):
             case "task" | "lane":
                 return node.op
             case "result":
-                return self.name(node.attr.variable)
+                return self.name(node.carry.variable)
         return f"v{node.id}"
 
     def expression(self, node: Node) -> str:
+        """An expression that computes a node from the names of its arguments."""
         if node.op == "part":
-            source = node.args[0]
-            return (
-                self.loaded(source, node.attr)
-                if source.op == "load"
-                else f"v{source.id}.x{node.attr}"
-            )
-        args = [self.name(arg) for arg in node.args]
+            source, k = node.args[0], node.attr
+            return self.loaded(source, k) if source.op == "load" else f"v{source.id}.x{k}"
+        args = list(map(self.name, node.args))
         single = self.single_suffix if node.dtype == "f32" else ""
         if node.op in OPERATORS:
             return f"{args[0]} {OPERATORS[node.op]} {args[1]}"

@@ -14,15 +14,7 @@ from typing import Any
 import numpy as np
 
 from fieldwright.ir.faults import Faults
-from fieldwright.ir.graph import (
-    FLOATS,
-    DType,
-    Node,
-    current_graph,
-    is_tracing,
-    kernel_error,
-    wrapping,
-)
+from fieldwright.ir.graph import FLOATS, DType, current_graph, is_tracing, kernel_error, wrapping
 from fieldwright.ir.ranges import TYPE_RANGES, Fact, Range, Ranges
 from fieldwright.ir.values import Scalar, Value, cast, dtype_of, select
 
@@ -30,18 +22,18 @@ from fieldwright.ir.values import Scalar, Value, cast, dtype_of, select
 class Mode(enum.Enum):
     """What the generated code does where nothing is proved."""
 
-    #: Nothing. The trace lists the conditions under which it is right.
+    #: It does nothing, and the trace lists the conditions under which it is right.
     PLAIN = enum.auto()
     #: It does as Python would: integers widen to 64 bits, and negative indices count from the end.
     WIDE = enum.auto()
-    #: The same, and it reports what is an error in Python too, or is beyond 64 bits.
+    #: It does as WIDE, and reports what is an error in Python too, or is beyond 64 bits.
     GUARDED = enum.auto()
     #: It reports all that plain code would get wrong.
     AUDITED = enum.auto()
 
 
 class Checks:
-    """The conditions of one graph."""
+    """The conditions under which one graph is right, and what is known of its integers."""
 
     def __init__(self, mode: Mode) -> None:
         self.mode = mode
@@ -81,12 +73,12 @@ class Checks:
 
 
 def current_checks() -> Checks | None:
-    """Those of the graph being traced, if there is one and it is checked."""
+    """The checks of the graph being traced, if there is one and it is checked."""
     return current_graph().checks if is_tracing() else None
 
 
 def counting_type() -> DType:
-    """That of an integer variable, whose later values are not known when it is made."""
+    """The type of an integer variable, whose later values are not known when it is made."""
     graph = current_graph()
     return "i64" if graph.integers and graph.checks.is_wide else "i32"
 
@@ -136,12 +128,12 @@ def checked_index(index: Any, length: int, name: str, from_end: bool = True) -> 
 
     A negative one counts from the end as in Python, unless `from_end` is false.
     """
-    if not isinstance(index, Node | int | np.integer):
+    if not isinstance(index, (Value, int, np.integer)):
         raise kernel_error(f"an index must be an integer, not {type(index).__name__}")
     if not isinstance(index, Value):
-        if not (-length if from_end else 0) <= index < length:  # type: ignore[operator]
+        if not (-length if from_end else 0) <= index < length:
             raise kernel_error(f"index {index} of {name} is outside the range 0 to {length - 1}")
-        return int(index) % length  # type: ignore[arg-type]
+        return int(index) % length
     if index.dtype in FLOATS:
         raise kernel_error("an index must be an integer; convert it with fw.integer")
     checks = current_checks()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any, TypeVar
 
 from fieldwright.ir.checks import checked_index, counting_type, declare_range, narrowed, sound_lanes
@@ -14,11 +13,10 @@ from fieldwright.ir.graph import (
     TASK,
     Carry,
     Loop,
-    Node,
+    all_nodes,
     current_graph,
     is_tracing,
     kernel_error,
-    walk,
     wrapping,
 )
 from fieldwright.ir.packing import join, packing_of
@@ -28,34 +26,73 @@ State = TypeVar("State")
 
 
 def where(condition: Scalar, a: Any, b: Any) -> Any:
-    """`a` where the condition holds and `b` elsewhere. Both are computed."""
+    """Select between two values, as `a if condition else b` does in Python.
+
+    Both are computed, but nothing of the other one leaks: no NaN, no fault and no derivative.
+
+    Args:
+        condition: A comparison, or several that are joined by `&`, `|` and `~`.
+        a: The value where the condition holds: a number, vector, matrix or tuple of them.
+        b: The value elsewhere. It has the same shape, but 0 also stands for a vector or matrix.
+
+    Returns:
+        The selected value.
+
+    Example:
+        `fw.where(r > 0, fw.sin(r) / r, 1.0)`
+    """
     packing = join(packing_of(a), packing_of(b))
     pairs = zip(packing.split(a), packing.split(b), strict=True)
     return packing.assemble([select(condition, x, y) for x, y in pairs])
 
 
 def pick(index: Scalar, options: Sequence[Any]) -> Any:
-    """`options[index]` for a few options and an index that may be traced."""
-    if not isinstance(index, Value):
-        return options[checked_index(index, len(options), "fw.pick's options")]
-    if current_graph().integers:
+    """Select one of a few values by an index that may be known only at run time.
+
+    All options are computed. For many of them, use a `Buffer` or a `Local`.
+
+    Args:
+        index: An integer. A negative one counts from the end.
+        options: Numbers, vectors, matrices or tuples of them, all of one shape.
+
+    Returns:
+        `options[index]`.
+
+    Raises:
+        KernelError: If the index is out of range and the result is used.
+    """
+    if not isinstance(index, Value) or current_graph().integers:
         index = checked_index(index, len(options), "fw.pick's options")
-    return reduce(
-        lambda chosen, k: where(index >= k, options[k], chosen), range(1, len(options)), options[0]
-    )
+    if not isinstance(index, Value):
+        return options[index]
+    chosen = options[0]
+    for k in range(1, len(options)):
+        chosen = where(index >= k, options[k], chosen)
+    return chosen
 
 
 def fold(
     items: Any, step: Callable[[Any, State], State], state: State, *, turns: float = 0
 ) -> State:
-    """A loop that stays a loop: `state = step(item, state)` for each item.
+    """Run `state = step(item, state)` for each item, in a loop that is not unrolled.
 
-    `items` is a count, giving 0, 1, ..., or a set of directions such as `mu.others`. If the
-    kernel computes the count, `turns` is its mean, by which the profile counts operations.
+    Args:
+        items: A count, which gives 0, 1, ..., or directions such as `mu.others`.
+        step: Gives the next state. It is traced once, so it must not change Python's variables.
+        state: The first state: a number, vector, matrix or tuple of them.
+        turns: The mean of a count that the kernel computes, by which profiles count flops.
+
+    Returns:
+        The state after the last item.
+
+    Example:
+        `fw.fold(n, lambda k, factorial: factorial * (k + 1), 1.0)`
     """
     count, item = _enumerate(items)
     if not is_tracing():
-        return reduce(lambda state, i: step(item(i), state), range(count), state)
+        for index in range(count):
+            state = step(item(index), state)
+        return state
     step, graph = _as_body(step), current_graph()
     if _differs_between_points(count) and (count.varying or not graph.tasks_branch):
 
@@ -72,7 +109,19 @@ def fold(
 
 
 def sum_over(items: Any, term: Callable[[Any], Any], *, turns: float = 0) -> Any:
-    """The sum of `term(item)` as a run-time loop, with `items` and `turns` as in `fold`."""
+    """Add up `term(item)` for each item, in a loop that is not unrolled.
+
+    Args:
+        items: A count, which gives 0, 1, ..., or directions such as `mu.others`.
+        term: Gives a number, vector or matrix. It must not change Python's variables.
+        turns: The mean of a count that the kernel computes, by which profiles count flops.
+
+    Returns:
+        The sum.
+
+    Example:
+        `fw.sum_over(x.directions, lambda mu: phi[x + mu] + phi[x - mu])`
+    """
     count, item = _enumerate(items)
     if is_tracing():
         term = _as_body(term)
@@ -97,7 +146,19 @@ def sum_over(items: Any, term: Callable[[Any], Any], *, turns: float = 0) -> Any
 def while_loop(
     condition: Callable[[State], Scalar], step: Callable[[State], State], state: State
 ) -> State:
-    """`while condition(state): state = step(state)`, for each site or event on its own."""
+    """Run `while condition(state): state = step(state)`, for each site or event on its own.
+
+    Args:
+        condition: Says whether a state needs another step.
+        step: Gives the next state. It may store, but not add to a sum or change Python's variables.
+        state: The first state: a number, vector, matrix or tuple of them.
+
+    Returns:
+        The first state for which the condition is false.
+
+    Example:
+        `fw.while_loop(lambda y: abs(y * y - a) > 1e-12 * a, lambda y: (y + a / y) / 2, a)`
+    """
     if not is_tracing():
         while condition(state):
             state = step(state)
@@ -118,12 +179,21 @@ def while_loop(
 
 
 def when(condition: Scalar, body: Callable[[], None]) -> None:
-    """`if condition: body()`, for a body that stores or sums.
+    """Run `if condition: body()`, for a body that stores or sums.
 
     A vector of sites skips a body that only stores if none of them needs it.
+
+    Args:
+        condition: A comparison, or several that are joined by `&`, `|` and `~`.
+        body: A function without arguments. It must not change Python's variables.
+
+    Example:
+        `fw.when(slot < 10, lambda: bins.add(weight, slot))`
     """
     if not is_tracing():
-        return body() if condition else None
+        if condition:
+            body()
+        return
     graph, body = current_graph(), _as_body(body)
     outer, condition = graph.active, cast(condition, "bool")
     start = cast(sound_lanes([condition]) & condition, "bool")
@@ -132,15 +202,14 @@ def when(condition: Scalar, body: Callable[[], None]) -> None:
         body()
         graph.active = outer
         loop = Loop(block, None, [Carry(running, start, cast(False, "bool"))])
-    if any(node.op == "sum" for node in walk(block)):
+    if any(node.op == "sum" for node in all_nodes(block)):
         # The threads of a GPU add their terms together, so all must take the one turn.
         loop.index = emit("index", "i32", depends=LOOP, key=None)
     _close_loop(loop, None if loop.index is None else 1)
-    return None
 
 
 def _as_body(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A body is traced once, however often it will run, so it must leave Python as it was."""
+    """Make sure that a function changes nothing in Python, since it is traced only once."""
 
     def body(*arguments: Any) -> Any:
         before = Environment([function])
@@ -161,10 +230,11 @@ def _following(index: Scalar) -> Scalar:
 
 
 def _enumerate(items: Any) -> tuple[Scalar, Callable[[Scalar], Any]]:
+    """The length of a loop over `items`, and a function from its counter to the item."""
     if hasattr(items, "at_run_time"):
         return len(items), items.at_run_time
     if hasattr(items, "__index__"):
-        count = getattr(items, "index", items)  # That of a direction.
+        count = getattr(items, "index", items)  # A direction counts as its index.
         if is_tracing() and (isinstance(count, Value) or abs(count) >= 2**31):
             count = narrowed(count, "the length of a loop")
         return count, lambda index: index
@@ -175,7 +245,7 @@ def _differs_between_points(count: Scalar) -> bool:
     return isinstance(count, Value) and bool(count.depends & (LANE | TASK))
 
 
-def _variable(start: Node) -> Value:
+def _variable(start: Value) -> Value:
     return emit("carry", start.dtype, depends=LANE | LOOP, key=None)
 
 
@@ -215,7 +285,7 @@ class _LoopFaults:
         self._carry: Carry | None = None
 
     def add_carry(self, loop: Loop) -> None:
-        """At the end of the body: one more variable keeps the code of the first fault."""
+        """Add a variable that keeps the code of the first fault. Call this at the body's end."""
         code = self._faults.code(carry.update for carry in loop.carries) if self._faults else 0
         if isinstance(code, Value) or isinstance(self._at_start, Value):
             start = cast(self._at_start, "i32")
@@ -235,15 +305,14 @@ class _LoopFaults:
             count = select(self._faults.code([count]) == 0, count, 0)
         *results, code = _close_loop(loop, count)
         self._faults.attach(results, code)
-        if any(node.op in ("store", "sum") for node in walk(loop.body)):
+        if any(node.op in ("store", "sum") for node in all_nodes(loop.body)):
             self._faults.report(code)
         return results
 
 
-def _close_loop(parts: Loop, count: Scalar | None) -> list[Scalar]:
-    carries = parts.carries
-    args = () if count is None else (cast(count, "i32"),)
-    loop = emit("loop", None, args, parts, key=None)
-    for carry in carries:
-        carry.variable.attr = (loop, carry)
-    return [emit("result", carry.variable.dtype, (loop,), carry, depends=LANE) for carry in carries]
+def _close_loop(loop: Loop, count: Scalar | None) -> list[Scalar]:
+    """Record a loop whose body has been traced, and give the last values of its variables."""
+    node = emit("loop", None, () if count is None else (cast(count, "i32"),), loop, key=None)
+    for carry in loop.carries:
+        carry.loop, carry.variable.attr = node, carry
+    return [emit("result", c.variable.dtype, (node,), c, depends=LANE) for c in loop.carries]

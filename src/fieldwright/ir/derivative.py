@@ -1,21 +1,23 @@
 """Reverse-mode differentiation of a finished graph, recorded in the graph being traced.
 
-The slope of a node is the derivative of the objective with respect to it. Each slope has a mask,
-and means nothing where that is false. This is how a branch that `where` did not select gives
-exactly zero, even if its own derivative is NaN.
+The adjoint of a node is the derivative of the objective with respect to it. Each adjoint has a
+mask, and means nothing where that is false. This is how a branch that `where` did not select gives
+exactly zero, even if its own derivative is NaN. No value is stored on a tape: each is computed
+again where it is needed. See A. Griewank and A. Walther, Evaluating Derivatives (SIAM, 2008).
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from fieldwright.ir import functions as f
 from fieldwright.ir.control import fold
 from fieldwright.ir.flow import Flow, closure, contents, inputs
 from fieldwright.ir.graph import FLOATS, LANE, Block, Graph, Node, current_graph, kernel_error
-from fieldwright.ir.passes import count_uses, finish
+from fieldwright.ir.outline import emit_arguments
+from fieldwright.ir.passes import finish
 from fieldwright.ir.replay import Frame
 from fieldwright.ir.values import Scalar, Value, cast, emit, select
 
@@ -43,211 +45,201 @@ _MATH: dict[str, Callable[..., Any]] = {
 _SUMS = {"add": (1, 1), "sub": (1, -1), "neg": (-1,), "cast": (1,)}
 _PRODUCTS = {"mul": (1, 1), "fma": (1, 1, 1), "fms": (1, 1, -1), "fnma": (-1, -1, 1)}
 
-#: Gives the slopes of what a store or sum writes, and their mask.
+#: Gives the adjoints of what a store or sum writes, and their mask.
 Seeds = Callable[[Frame, Node], tuple[Sequence[Scalar], Scalar]]
+#: Receives the adjoints of the numbers of a load.
+Deliver = Callable[[Frame, Node, list[Scalar]], None]
+#: Nested loops, outermost first, each with the index of one iteration.
+Iteration = Sequence[tuple[Node, Scalar]]
+#: The adjoint of each of a loop's variables.
+_Carried = dict[Any, Scalar]
 
 
 def written_values(effect: Node) -> tuple[Node, ...]:
-    return effect.args[3 if effect.op == "store" else 2 :]
+    """The numbers that a store or sum writes."""
+    return effect.args[3:] if effect.op == "store" else effect.args[2:]
 
 
 def addends(node: Node) -> list[Node]:
-    """The arguments that enter it as they are, with the sign +."""
-    signs, first = (
-        (_SUMS.get(node.op, ()), 0) if node.op not in _PRODUCTS else (_PRODUCTS[node.op], 2)
-    )
-    return [node.args[k] for k in range(first, len(signs)) if signs[k] > 0]
+    """The arguments that enter a node as they are, with the sign +."""
+    if node.op in _SUMS:
+        return [arg for arg, sign in zip(node.args, _SUMS[node.op], strict=True) if sign > 0]
+    return [node.args[2]] if node.op in ("fma", "fnma") else []
 
 
 class Sweep:
-    """Carries slopes backwards through one block, to the `varied` nodes alone."""
+    """Carries adjoints backwards through one block, to the `varied` nodes alone."""
 
     def __init__(self, frame: Frame, flow: Flow, varied: set[Node], seeds: Seeds | None) -> None:
         self._frame, self._flow, self._varied, self._seeds = frame, flow, varied, seeds
-        self._slopes: dict[Node, tuple[Scalar, Scalar]] = {}
+        self._adjoints: dict[Node, tuple[Scalar, Scalar]] = {}
 
-    def add(self, node: Node, slope: Scalar, mask: Scalar = True) -> None:
-        if node not in self._varied or (not isinstance(slope, Value) and slope == 0):
+    def add(self, node: Node, adjoint: Scalar, mask: Scalar = True) -> None:
+        """Add to the adjoint of a node, in the lanes of the mask."""
+        if node not in self._varied or (not isinstance(adjoint, Value) and adjoint == 0):
             return
-        slope = cast(slope, node.dtype)
-        if node in self._slopes:
-            earlier, earlier_mask = self._slopes[node]
+        adjoint = cast(adjoint, node.dtype)
+        if node in self._adjoints:
+            earlier, earlier_mask = self._adjoints[node]
             if mask is not earlier_mask:
-                earlier, slope = select(earlier_mask, earlier, 0.0), select(mask, slope, 0.0)
+                earlier, adjoint = select(earlier_mask, earlier, 0.0), select(mask, adjoint, 0.0)
                 mask = mask | earlier_mask
-            slope = earlier + slope
-        self._slopes[node] = slope, mask
+            adjoint = earlier + adjoint
+        self._adjoints[node] = adjoint, mask
 
     def take(self, node: Node) -> Scalar:
-        slope, mask = self._slopes.pop(node, (0.0, True))
-        return select(mask, slope, 0.0)
+        """Remove the adjoint of a node and give it, with zero outside its mask."""
+        adjoint, mask = self._adjoints.pop(node, (0.0, True))
+        return select(mask, adjoint, 0.0)
 
-    def run(
-        self,
-        block: Block,
-        path: Sequence[tuple[Node, Scalar]] = (),
-        deliver: Callable[[Frame, Node, list[Scalar]], None] | None = None,
-    ) -> None:
-        """`deliver` gets the slopes of each varied load, in the iteration that `path` names."""
+    def run(self, block: Block, path: Iteration = (), deliver: Deliver | None = None) -> None:
+        """Sweep a block, and `deliver` the adjoints of the loads in the iteration `path`."""
         graph = current_graph()
         for node in reversed(block.nodes):
             graph.origin = node.location
             if node.op == "loop" and path and node is path[0][0]:
-                return self._descend(path, deliver)
+                self._descend(path, deliver)
+                return
             if node.op == "loop":
                 self._loop(node)
             elif node not in self._varied or node.op in ("part", "result"):
                 continue
             elif node.op in ("store", "sum"):
                 if self._seeds:
-                    slopes, mask = self._seeds(self._frame, node)
-                    for value, slope in zip(written_values(node), slopes, strict=True):
-                        self.add(value, slope, mask)
+                    adjoints, mask = self._seeds(self._frame, node)
+                    for value, adjoint in zip(written_values(node), adjoints, strict=True):
+                        self.add(value, adjoint, mask)
             elif node.op == "call":
                 self._call(node)
             elif node.op == "load":
                 found = {part.attr: self.take(part) for part in self._flow.outputs[node]}
                 if deliver:
-                    size = node.attr.memory.size
+                    size = node.access.memory.size
                     deliver(self._frame, node, [found.get(k, 0.0) for k in range(size)])
-            elif node in self._slopes:
-                self._arithmetic(node, *self._slopes.pop(node))
-        return None
+            elif node in self._adjoints:
+                self._arithmetic(node, *self._adjoints.pop(node))
 
-    def _arithmetic(self, node: Node, slope: Scalar, mask: Scalar) -> None:
+    def _arithmetic(self, node: Node, adjoint: Scalar, mask: Scalar) -> None:
         value, op, args = self._frame, node.op, node.args
         for k, arg in enumerate(args):
             if arg not in self._varied:
                 continue
             if op == "select":
-                self.add(arg, slope, mask & (value[args[0]] if k == 1 else ~value[args[0]]))
+                self.add(arg, adjoint, mask & (value[args[0]] if k == 1 else ~value[args[0]]))
                 continue
             if op in _SUMS:
-                share = _SUMS[op][k] * slope
+                share = _SUMS[op][k] * adjoint
             elif op in _PRODUCTS:
-                share = _PRODUCTS[op][k] * slope * (value[args[1 - k]] if k < 2 else 1)
+                share = _PRODUCTS[op][k] * adjoint * (value[args[1 - k]] if k < 2 else 1)
             elif op == "div":
-                share = slope / value[args[1]] * (-value[node] if k else 1)
+                share = adjoint / value[args[1]] * (-value[node] if k else 1)
             else:
-                share = slope * _MATH[node.attr](value[node], *(value[x] for x in args))[k]
+                share = adjoint * _MATH[node.attr](value[node], *(value[x] for x in args))[k]
             self.add(arg, share, mask)
 
     def _by_mask(self, node: Node) -> dict[Scalar, dict[Node, Scalar]]:
-        """The slopes of its outputs. Those with different masks must not mix on their way."""
+        """Take the adjoints of a call's or loop's outputs, keeping those of each mask apart."""
         groups: defaultdict[Scalar, dict[Node, Scalar]] = defaultdict(dict)
         for output in self._flow.outputs[node]:
-            if output in self._slopes:
-                slope, mask = self._slopes.pop(output)
-                groups[mask][output] = slope
+            if output in self._adjoints:
+                adjoint, mask = self._adjoints.pop(output)
+                groups[mask][output] = adjoint
         return groups
 
     def _call(self, node: Node) -> None:
         wanted = tuple(k for k, arg in enumerate(node.args) if arg in self._varied)
-        for mask, slopes in self._by_mask(node).items():
-            callee, key = node.attr, (tuple(part.attr for part in slopes), wanted)
+        for mask, adjoints in self._by_mask(node).items():
+            callee, key = node.callee, (tuple(part.attr for part in adjoints), wanted)
             if key not in callee.derived:
                 callee.derived[key] = _adjoint_of(callee, *key)
-            adjoint, used, found = callee.derived[key]
-            given = [*node.args, *slopes.values()]
+            function, used, found = callee.derived[key]
+            given = [*node.args, *adjoints.values()]
             args = (self._frame[given[k]] if k < len(node.args) else given[k] for k in used)
-            call = emit("call", None, tuple(args), adjoint, depends=LANE)
+            call = emit("call", None, tuple(args), function, depends=LANE)
             for position, k in enumerate(found):
                 self.add(node.args[k], emit("part", node.args[k].dtype, (call,), position), mask)
 
     def _loop(self, node: Node) -> None:
         for mask, carried, outer in self._unwind(node, 0, self._varied):
-            for carry, slope in carried.items():
-                self.add(carry.start, slope, mask)
-            for source, slope in outer.items():
-                self.add(source, slope, mask)
+            for carry, adjoint in carried.items():
+                self.add(carry.start, adjoint, mask)
+            for source, adjoint in outer.items():
+                self.add(source, adjoint, mask)
 
-    def _descend(self, path: Sequence[tuple[Node, Scalar]], deliver: Any) -> None:
+    def _descend(self, path: Iteration, deliver: Deliver | None) -> None:
+        """Unwind the iterations after the one that `path` names, and then sweep that one."""
         (loop, index), frame = path[0], self._frame
-        variables = (c.variable for c in loop.attr.carries if c.variable in self._varied)
+        variables = (c.variable for c in loop.loop.carries if c.variable in self._varied)
         later = list(self._unwind(loop, index + 1, self._flow.varied_by(variables) & self._varied))
         inner = frame.inside(loop, index, lambda: frame.state_after(loop, index))
         sweep = Sweep(inner, self._flow, self._varied, self._seeds)
         for mask, carried, _ in later:
-            for carry, slope in carried.items():
-                sweep.add(carry.update, slope, mask)
-        sweep.run(loop.attr.body, path[1:], deliver)
+            for carry, adjoint in carried.items():
+                sweep.add(carry.update, adjoint, mask)
+        sweep.run(loop.loop.body, path[1:], deliver)
 
     def _unwind(self, loop: Node, first: Scalar, varied: set[Node]) -> Iterable[tuple[Any, ...]]:
         """Go back to the start of iteration `first`, for each mask on its own.
 
-        Gives the slopes there of the carries, and those of what the loop takes from outside.
+        Gives the adjoints there of the carries, and those of what the loop takes from outside.
         """
-        inside, groups = contents(loop.attr.body), self._by_mask(loop)
+        inside, groups = contents(loop.loop.body), self._by_mask(loop)
         effects = [n for n in inside if n.op in ("store", "sum") and n in varied and self._seeds]
         if effects:
             groups.setdefault(True, {})
-        own = {*inside, *(carry.variable for carry in loop.attr.carries)}
-        for mask, slopes in groups.items():
-            ends = {result.attr: slope for result, slope in slopes.items()}
+        own = {*inside, *(carry.variable for carry in loop.loop.carries)}
+
+        def inputs_within(node: Node) -> Sequence[Node]:
+            if node.op == "carry" and node.carry.loop is loop:
+                return [node.carry.update]
+            return inputs(node) if node in own else []
+
+        for mask, adjoints in groups.items():
+            ends = {result.carry: adjoint for result, adjoint in adjoints.items()}
             seeded = effects if mask is True else []
-            useful = varied & closure(
-                [*(carry.variable for carry in ends), *seeded],
-                lambda n: (
-                    []
-                    if n not in own
-                    else [n.attr[1].update]
-                    if _is_carry_of(n, loop)
-                    else inputs(n)
-                ),
-            )
-            carried = {c: ends.get(c, 0.0) for c in loop.attr.carries if c.variable in useful}
+            useful = varied & closure([*(c.variable for c in ends), *seeded], inputs_within)
+            carried = {c: ends.get(c, 0.0) for c in loop.loop.carries if c.variable in useful}
             outer = sorted((n for n in useful - own if n.dtype in FLOATS), key=lambda n: n.id)
             yield mask, *self._iterate_back(loop, first, useful, carried, outer)
 
     def _iterate_back(
-        self,
-        loop: Node,
-        first: Scalar,
-        useful: set[Node],
-        carried: Mapping[Any, Scalar],
-        outer: list[Node],
-    ) -> tuple[dict[Any, Scalar], dict[Node, Scalar]]:
-        """Nothing is stored: an iteration that needs its variables runs the loop up to itself."""
+        self, loop: Node, first: Scalar, useful: set[Node], carried: _Carried, outer: list[Node]
+    ) -> tuple[_Carried, dict[Node, Scalar]]:
+        """Sweep the iterations backwards. Each that needs its variables runs the loop up to it."""
         frame, count = self._frame, self._frame.count(loop)
 
         def step(turn: Scalar, state: Any) -> Any:
             index = count - 1 - turn
             inner = frame.inside(loop, index, lambda: frame.state_after(loop, index))
             sweep = Sweep(inner, self._flow, useful, self._seeds)
-            for node, slope in zip([*(c.update for c in carried), *outer], state, strict=True):
-                sweep.add(node, slope)
-            sweep.run(loop.attr.body)
+            for node, adjoint in zip([*(c.update for c in carried), *outer], state, strict=True):
+                sweep.add(node, adjoint)
+            sweep.run(loop.loop.body)
             return [sweep.take(node) for node in nodes]
 
         nodes = [*(carry.variable for carry in carried), *outer]
         starts = [*carried.values(), *[0.0] * len(outer)]
-        ends = iter(
-            fold(
-                count - first, step, [cast(x, n.dtype) for x, n in zip(starts, nodes, strict=True)]
-            )
-        )
-        return {carry: next(ends) for carry in carried}, {node: next(ends) for node in outer}
-
-
-def _is_carry_of(node: Node, loop: Node) -> bool:
-    return node.op == "carry" and node.attr[0] is loop
+        turns = count - first
+        ends = fold(turns, step, [cast(x, n.dtype) for x, n in zip(starts, nodes, strict=True)])
+        of_carries, of_outer = ends[: len(carried)], ends[len(carried) :]
+        return dict(zip(carried, of_carries, strict=True)), dict(zip(outer, of_outer, strict=True))
 
 
 def _adjoint_of(
     callee: Graph, seeded: tuple[int, ...], wanted: tuple[int, ...]
 ) -> tuple[Graph, list[int], list[int]]:
-    """A function from its arguments and the slopes of some results to those of some arguments.
+    """A function from its arguments and the adjoints of some results to those of some arguments.
 
-    Also gives the positions of what that function takes, and of the slopes that it returns.
+    Also gives the positions of what that function takes, and of the adjoints that it returns.
     """
     with Graph(f"{callee.name}_adjoint", callee.real, callee.location).tracing() as graph:
         types = [x.dtype for x in [*callee.arguments, *(callee.results[k] for k in seeded)]]
-        given = [emit("argument", dtype, attr=k, depends=LANE) for k, dtype in enumerate(types)]
+        given = emit_arguments(types)
         arguments = given[: len(callee.arguments)]
         seeds = dict(zip(seeded, given[len(arguments) :], strict=True))
         graph.active = arguments[-1]
         if callee.adjoint:
-            slopes = callee.adjoint(arguments, seeds)
+            adjoints = callee.adjoint(arguments, seeds)
         elif callee.memories:
             raise kernel_error(LOCAL_ARRAYS, callee.location)
         else:
@@ -257,13 +249,12 @@ def _adjoint_of(
             for k, seed in seeds.items():
                 sweep.add(callee.results[k], seed)
             sweep.run(callee.root)
-            slopes = [sweep.take(argument) for argument in callee.arguments]
-        found = [k for k in wanted if isinstance(slopes[k], Value) or slopes[k] != 0]
-        graph.results = [cast(slopes[k], types[k]) for k in found]
+            adjoints = [sweep.take(argument) for argument in callee.arguments]
+        found = [k for k in wanted if isinstance(adjoints[k], Value) or adjoints[k] != 0]
+        graph.results = [cast(adjoints[k], types[k]) for k in found]
     finish(graph)
     # An argument that is not passed need not be computed.
-    uses = count_uses(graph)
-    used = [k for k, argument in enumerate(given) if uses[argument]]
+    used = [k for k, argument in enumerate(given) if argument.uses]
     graph.arguments = [given[k] for k in used]
     for position, argument in enumerate(graph.arguments):
         argument.attr = position

@@ -44,21 +44,24 @@ class Faults:
         return copy
 
     def attach(self, values: Iterable[Value], code: Value) -> None:
+        """Let a code travel with each of these values."""
         for value in values:
             self._codes[value.id] = self._of([value]) | {code.id: code}
 
     def may_have(self, values: Iterable[Scalar]) -> bool:
+        """Whether any of the values can be faulty."""
         return bool(self._of(values))
 
     def code(self, values: Iterable[Scalar]) -> Scalar:
-        """That of the first fault of any of the values. It is a plain 0 if none can have one."""
+        """The code of the first fault of any of the values, or a plain 0 if none can have one."""
         return self._first(list(self._of(values).values()))
 
     def either(self, code: Scalar, later: Scalar) -> Scalar:
+        """The earlier of two codes, unless it is 0."""
         return self._first([x for x in (code, later) if isinstance(x, Value)])
 
     def report(self, code: Scalar) -> Scalar:
-        """Make a fault an error in the active lanes. Gives those of them that have none."""
+        """Make a fault an error in the active lanes, and give those of them that have none."""
         active = current_graph().active
         if not isinstance(code, Value):
             return active
@@ -89,7 +92,7 @@ class Faults:
             return certain | _listed(select(condition, own_a, own_b))
 
     def _unless_decided(self, operand: Node, other: Node, op: str) -> _Codes:
-        """`&` and `|` stand for `and` and `or`: a sound operand may decide them alone."""
+        """The faults of an operand of `&` or `|`, except where a sound `other` decides alone."""
         code, of_other = self.code([operand]), self.code([other])
         with self._bookkeeping():
             if_needed = select(other, code, 0) if op == "and" else select(other, 0, code)
@@ -108,7 +111,7 @@ class Faults:
 
     @contextmanager
     def _bookkeeping(self) -> Iterator[None]:
-        """Codes have no faults of their own."""
+        """Stop following faults while codes are computed, since those have none of their own."""
         before, self._is_following = self._is_following, False
         yield
         self._is_following = before

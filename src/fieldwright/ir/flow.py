@@ -3,20 +3,20 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from fieldwright.ir.graph import FLOATS, Block, Graph, Node, walk
+from fieldwright.ir.graph import FLOATS, Block, Graph, Node, all_nodes
 
 
 def inputs(node: Node) -> Sequence[Node]:
-    """Its arguments, or what a loop hands to it."""
+    """The arguments of a node, or the values that a loop hands to it."""
     if node.op == "result":
-        return [node.attr.variable]
+        return [node.carry.variable]
     if node.op == "carry":
-        loop, carry = node.attr
-        return [carry.start, carry.update, *loop.args]
+        return [node.carry.start, node.carry.update, *node.carry.loop.args]
     return node.args
 
 
 def closure(nodes: Iterable[Node], following: Callable[[Node], Iterable[Node]]) -> set[Node]:
+    """The nodes, and all that can be reached from them by `following`."""
     found, pending = set(), list(nodes)
     while pending:
         if (node := pending.pop()) not in found:
@@ -26,12 +26,14 @@ def closure(nodes: Iterable[Node], following: Callable[[Node], Iterable[Node]]) 
 
 
 def contents(block: Block) -> list[Node]:
-    """Its nodes at every depth, with the variables of its loops."""
-    nodes = list(walk(block))
-    return nodes + [c.variable for node in nodes if node.op == "loop" for c in node.attr.carries]
+    """The nodes of a block at every depth, with the variables of its loops."""
+    nodes = all_nodes(block)
+    return nodes + [c.variable for node in nodes if node.op == "loop" for c in node.loop.carries]
 
 
 class Flow:
+    """The users of each node of a finished graph, and the loops around it."""
+
     def __init__(self, graph: Graph) -> None:
         self.users: defaultdict[Node, list[Node]] = defaultdict(list)
         #: The parts of each load and call, and the results of each loop.
@@ -44,10 +46,10 @@ class Flow:
             if node.op in ("part", "result"):
                 self.outputs[node.args[0]].append(node)
             elif node.op == "loop":
-                self.loops[node.attr.body] = (*self.loops[node.block], node)
+                self.loops[node.loop.body] = (*self.loops[node.block], node)
 
     def varied_by(self, sources: Iterable[Node]) -> set[Node]:
-        """What changes smoothly with the sources. Integers and comparisons do not."""
+        """The nodes that change smoothly with the sources, as integers and comparisons do not."""
 
         def smooth_users(node: Node) -> Iterable[Node]:
             return (u for u in self.users[node] if u.dtype in FLOATS or u.dtype is None)

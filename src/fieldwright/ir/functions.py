@@ -1,62 +1,59 @@
 """Real functions that work alike on traced values and on ordinary numbers."""
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fieldwright.ir.graph import FLOATS, DType, current_graph, kernel_error
+from fieldwright.ir.operations import OPERATIONS
 from fieldwright.ir.values import Scalar, Value, cast, common_type, emit, float_type, select
 
-#: The `math` operations, by their names in C, and what each one means.
-MATH: dict[str, Callable[..., Any]] = {
-    "sqrt": np.sqrt,
-    "exp": np.exp,
-    "expm1": np.expm1,
-    "log": np.log,
-    "log1p": np.log1p,
-    "sin": np.sin,
-    "cos": np.cos,
-    "tan": np.tan,
-    "asin": np.arcsin,
-    "acos": np.arccos,
-    "atan": np.arctan,
-    "sinh": np.sinh,
-    "cosh": np.cosh,
-    "tanh": np.tanh,
-    "floor": np.floor,
-    "atan2": np.arctan2,
-    "pow": np.power,
-}
+_NAMES = "sqrt exp expm1 log log1p sin cos tan asin acos atan sinh cosh tanh floor atan2 pow"
+#: The `math` operations, which have the same names in C and in NumPy.
+MATH: dict[str, Callable[..., Any]] = {name: getattr(np, name) for name in _NAMES.split()}
 
 
-def _math(name: str) -> Callable[..., Scalar]:
-    def apply(*arguments: Scalar) -> Scalar:
-        if any(hasattr(x, "packing") for x in arguments):
-            raise kernel_error(f"fw.{name} takes real numbers")
-        if not any(isinstance(x, Value) for x in arguments):
-            return MATH[name](*arguments)
-        dtype = float_type(common_type(arguments[0], arguments[-1]))
-        return emit("math", dtype, tuple(cast(x, dtype) for x in arguments), name)
-
-    apply.__name__ = apply.__qualname__ = name
-    apply.__doc__ = f"The real function `{name}`, of traced values or ordinary numbers."
-    return apply
+def _apply(name: str, *arguments: Scalar) -> Scalar:
+    if any(hasattr(x, "_own_packing") for x in arguments):
+        raise kernel_error(f"fw.{name} takes real numbers")
+    if not any(isinstance(x, Value) for x in arguments):
+        return MATH[name](*arguments)
+    dtype = float_type(common_type(arguments[0], arguments[-1]))
+    return emit("math", dtype, tuple(cast(x, dtype) for x in arguments), name)
 
 
-sqrt, exp, expm1, log, log1p = map(_math, ("sqrt", "exp", "expm1", "log", "log1p"))
-sin, cos, tan, asin, acos, atan = map(_math, ("sin", "cos", "tan", "asin", "acos", "atan"))
-sinh, cosh, tanh, floor, atan2 = map(_math, ("sinh", "cosh", "tanh", "floor", "atan2"))
+def _unary(name: str, meaning: str) -> Callable[[Scalar], Scalar]:
+    def function(x: Scalar) -> Scalar:
+        return _apply(name, x)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"{meaning}, for a real `x` that is traced, ordinary or a NumPy array."
+    return function
+
+
+sqrt, floor = _unary("sqrt", "The square root"), _unary("floor", "The float rounded down")
+exp, expm1 = _unary("exp", "The exponential"), _unary("expm1", "exp(x) - 1, accurate near 0")
+log, log1p = _unary("log", "The natural logarithm"), _unary("log1p", "log(1 + x), accurate near 0")
+sin, asin = _unary("sin", "The sine"), _unary("asin", "The inverse sine")
+cos, acos = _unary("cos", "The cosine"), _unary("acos", "The inverse cosine")
+tan, atan = _unary("tan", "The tangent"), _unary("atan", "The inverse tangent")
+sinh, cosh = _unary("sinh", "The hyperbolic sine"), _unary("cosh", "The hyperbolic cosine")
+tanh = _unary("tanh", "The hyperbolic tangent")
+
+
+def atan2(y: Scalar, x: Scalar) -> Scalar:
+    """The angle of the point (x, y) from the positive x axis, between -pi and pi."""
+    return _apply("atan2", y, x)
 
 
 def minimum(a: Scalar, b: Scalar) -> Scalar:
-    """The smaller number, or NaN if either is NaN."""
+    """The smaller of two real numbers, or NaN if either is NaN."""
     return select((a < b) | _is_nan(a), a, b)
 
 
 def maximum(a: Scalar, b: Scalar) -> Scalar:
-    """The larger number, or NaN if either is NaN."""
+    """The larger of two real numbers, or NaN if either is NaN."""
     return select((a > b) | _is_nan(a), a, b)
 
 
@@ -65,7 +62,17 @@ def _is_nan(x: Scalar) -> Scalar:
 
 
 def integer(x: Scalar) -> Scalar:
-    """`x` rounded towards zero, as Python's `int` does."""
+    """Round a real number towards zero, as Python's `int` does.
+
+    Args:
+        x: A traced or ordinary number.
+
+    Returns:
+        An integer, which can serve as an index.
+
+    Raises:
+        KernelError: If `x` is NaN or beyond 64 bits, and the result is used.
+    """
     if not isinstance(x, Value):
         return int(x)
     if x.dtype in FLOATS and (exact := current_graph().integers):
@@ -83,19 +90,4 @@ def reinterpret(x: Value, dtype: DType) -> Value:
     return emit("bitcast", dtype, (x,))
 
 
-#: The operations of the graph that are plain Python operators, on numbers or arrays.
-ELEMENTARY: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "neg": operator.neg,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "shl": operator.lshift,
-    "shr": operator.rshift,
-    "lt": operator.lt,
-    "le": operator.le,
-    "eq": operator.eq,
-    "ne": operator.ne,
-}
+ELEMENTARY = {str(op): spec.evaluate for op, spec in OPERATIONS.items() if spec.evaluate}

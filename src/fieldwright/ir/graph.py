@@ -1,7 +1,8 @@
-"""The data structures of a traced program."""
+"""The data structures of a traced program, and the lines of Python that its nodes come from."""
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,14 @@ import numpy as np
 from fieldwright.errors import KernelError
 
 DType = Literal["bool", "i32", "u32", "i64", "f32", "f64"]
+#: `operations.OPERATIONS` specifies each of these.
+Op = Literal[
+    "const", "parameter", "argument", "task", "lane", "copy", "add", "sub", "mul", "neg", "div",
+    "fma", "fms", "fnma", "math", "and", "or", "xor", "shl", "shr", "lt", "le", "eq", "ne",
+    "select", "cast", "bitcast", "load", "call", "part", "store", "sum", "loop", "index", "carry",
+    "result",
+]  # fmt: skip
+#: A file and a line.
 Location = tuple[str, int]
 
 #: In order of promotion: mixing two types gives the later one.
@@ -39,20 +48,34 @@ LEAVES = frozenset({"const", "parameter", "argument", "task", "lane", "copy", "i
 class Node:
     """One operation. `dtype` is None for statements and for operations with several results."""
 
-    __slots__ = ("args", "attr", "block", "depends", "dtype", "id", "location", "op")
+    __slots__ = ("args", "attr", "block", "depends", "dtype", "id", "location", "op", "uses")
 
-    op: str
+    op: Op
     dtype: Any
     args: tuple[Node, ...]
+    #: The number, name or position that some operations have. The next four are typed names for it.
     attr: Any
+    access: Access  # For a load, store or sum.
+    callee: Graph  # For a call.
+    loop: Loop  # For a loop.
+    carry: Carry  # For a carry or result.
+    #: The flags LANE, TASK and LOOP.
     depends: int
     location: Location
     block: Block
+    #: Nodes are numbered as they are recorded, so each comes after its arguments.
     id: int
+    #: How often live code uses it, once the passes have run.
+    uses: int
 
     @property
     def varying(self) -> bool:
+        """Whether it may differ between the lanes of a task."""
         return bool(self.depends & LANE)
+
+
+# They all name the one slot, and so cost nothing.
+Node.access = Node.callee = Node.loop = Node.carry = vars(Node)["attr"]
 
 
 @dataclass(eq=False)
@@ -60,6 +83,7 @@ class Block:
     """Straight-line code: the body of a kernel, a function or a loop."""
 
     nodes: list[Node] = field(default_factory=list)
+    #: Whether it is being traced, so that new nodes may use its own.
     is_open: bool = True
 
 
@@ -70,6 +94,8 @@ class Carry:
     variable: Node
     start: Node
     update: Node
+    #: The node of the loop, which is recorded after its body.
+    loop: Node = field(init=False)
 
 
 @dataclass(eq=False)
@@ -124,11 +150,11 @@ class Graph:
 
     def __init__(self, name: str, real: DType, location: Location, checks: Any = None) -> None:
         self.name = name
-        #: Its `Checks`, unless it vouches for its own indices and integers.
+        #: The graph's `Checks`, unless it vouches for its own indices and integers.
         self.checks = checks
-        #: What follows faults from node to node, if its checks report them.
-        self.faults = checks and checks.faults
-        #: What does the arithmetic of integers exactly, while a checked formula is running.
+        #: The `Faults` that are followed from node to node, if the checks report any.
+        self.faults: Any = checks.faults if checks else None
+        #: The `ExactIntegers` that do integer arithmetic while a checked formula is running.
         self.integers: Any = None
         self.real = real
         self.location = location
@@ -137,7 +163,8 @@ class Graph:
         self.memories: list[Memory] = []
         self.arguments: list[Node] = []
         self.results: list[Node] = []
-        self.shared: dict[tuple[Any, ...], Node] = {}
+        #: The nodes so far, by what they compute, so that nothing is recorded twice.
+        self.shared: dict[tuple[Any, ...], Any] = {}
         self.node_count = 0
         #: The lanes on which stores take effect.
         self.active: Any = True
@@ -146,19 +173,21 @@ class Graph:
         self.tasks_branch = False
         #: Loads are shared only within one epoch; stores and loop boundaries start a new one.
         self.epoch = 0
-        #: The line that new nodes belong to, while they are derived from those of another graph.
+        #: The line that new nodes belong to, if it is known without a look at Python's stack.
         self.origin: Location | None = None
-        #: A function's declared derivative: slopes of arguments, from those and slopes of results.
+        #: A function's declared derivative: its arguments' adjoints, from its results' adjoints.
         self.adjoint: Any = None
-        #: The functions derived from a function, by what they take and give.
+        #: The adjoint functions that are derived from a function, by what they take and give.
         self.derived: dict[Any, Any] = {}
         self._open_blocks = [self.root]
 
     @contextmanager
     def tracing(self) -> Iterator[Graph]:
+        """Record all operations within the `with` statement in this graph."""
         token = _current.set(self)
         try:
-            yield self
+            with paused_collector():
+                yield self
         finally:
             _current.reset(token)
             self.root.is_open = False
@@ -166,6 +195,7 @@ class Graph:
 
     @contextmanager
     def nested_block(self) -> Iterator[Block]:
+        """Record in a new block, which is to be the body of a loop."""
         outer, self.block = self.block, Block()
         self._open_blocks.append(self.block)
         self.epoch += 1
@@ -177,6 +207,7 @@ class Graph:
             self.epoch += 1
 
     def position(self) -> tuple[Any, ...]:
+        """Where and how operations are recorded now, for `resumed`."""
         return self.block, self.active, self.in_while_loop, self.origin
 
     @contextmanager
@@ -200,11 +231,25 @@ class Graph:
 _current: ContextVar[Graph | None] = ContextVar("graph", default=None)
 
 
+@contextmanager
+def paused_collector() -> Iterator[None]:
+    """Keep Python's garbage collector from scanning a graph again and again while it grows."""
+    if was_enabled := gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def is_tracing() -> bool:
+    """Whether this thread is tracing a formula."""
     return _current.get() is not None
 
 
 def current_graph() -> Graph:
+    """The graph that this thread is tracing."""
     graph = _current.get()
     if graph is None:
         raise kernel_error("this works only inside a kernel, while it is being traced")
@@ -215,31 +260,50 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
-def wrapping(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Marks a function of the core, whose integers are the machine's and may wrap around."""
+def primitive(
+    function: Callable[_Arguments, _Result], may_wrap: bool = False
+) -> Callable[_Arguments, _Result]:
+    """Mark a function of the core that calls no formula, so that its line is looked up once."""
 
     @wraps(function)
     def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
         graph = _current.get()
-        if graph is None or graph.integers is None:
+        if graph is None or (graph.origin and graph.integers is None):
             return function(*args, **kwargs)
-        exact, graph.integers = graph.integers, None
+        origin, integers = graph.origin, graph.integers
+        graph.origin, graph.integers = origin or formula_location(), None if may_wrap else integers
         try:
             return function(*args, **kwargs)
         finally:
-            graph.integers = exact
+            graph.origin, graph.integers = origin, integers
 
     return call
 
 
-def walk(block: Block) -> Iterator[Node]:
-    """Every node of a block and of the loops in it."""
+def wrapping(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Mark a `primitive` whose integers are the machine's, and so may wrap around."""
+    return primitive(function, may_wrap=True)
+
+
+def all_nodes(block: Block) -> list[Node]:
+    """The nodes of a block and of the loops in it, in the order of the code."""
+    nodes = []
     for node in block.nodes:
-        yield node
+        nodes.append(node)
         if node.op == "loop":
-            yield from walk(node.attr.body)
+            nodes += all_nodes(node.loop.body)
+    return nodes
 
 
+walk = all_nodes
+
+
+def all_blocks(block: Block) -> list[Block]:
+    """A block and the bodies of all the loops in it."""
+    return [block, *[node.loop.body for node in all_nodes(block) if node.op == "loop"]]
+
+
+#: For each file that has been on the stack, whether it belongs to the core.
 _core_files = {contextmanager.__code__.co_filename: True}
 
 
@@ -254,43 +318,40 @@ def _is_core(frame: FrameType) -> bool:
     return _core_files[file]
 
 
-def formula_location() -> Location:
-    """The innermost Python line that belongs to a formula and not to the core."""
-    frame: FrameType | None = sys._getframe(1)
+def formula_location(skip: int = 0) -> Location:
+    """The innermost line on the stack that is not the core's. The first `skip` callers must be."""
+    frame: FrameType | None = sys._getframe(1 + skip)
     while frame is not None:
         code = frame.f_code
-        if code.co_name == "_call_formula":
+        if code is call_formula.__code__:
             return current_graph().location  # The formula is one of the core's own.
-        if not _is_core(frame):
+        if not (_core_files.get(code.co_filename) or _is_core(frame)):
             return code.co_filename, frame.f_lineno or 0
         frame = frame.f_back
     return "<unknown>", 0
 
 
 def refuse_as_key() -> None:
-    """For `__hash__`. A set or dictionary would silently hold no number equal to a traced one."""
-    if is_tracing() and not _is_core(sys._getframe(2)):
+    """Refuse a formula's call of `__hash__`, since no key would be found equal to a traced one."""
+    if _current.get() is not None and not _is_core(sys._getframe(2)):
         raise kernel_error(
             "a set or a dictionary needs this number now, but it is known only when the kernel "
             "runs; use == and |, fw.pick, or name the argument in @fw.kernel(static=...)"
         )
 
 
-def _call_formula(formula: Any, arguments: Any) -> Any:
+def call_formula(formula: Any, *arguments: Any) -> Any:
+    """Call the function being traced, marking the stack so that locations never lie outside it."""
     return formula(*arguments)
 
 
-def call_formula(formula: Any, *arguments: Any) -> Any:
-    """Call the function being traced, marking the stack so that locations never lie outside it."""
-    return _call_formula(formula, arguments)
-
-
 def definition_location(formula: Any) -> Location:
-    """A derived formula names the `location` of the one that it comes from."""
+    """Where a formula is defined. A derived one names the `location` of its original."""
     code = formula.__code__
     return getattr(formula, "location", (code.co_filename, code.co_firstlineno))
 
 
 def kernel_error(message: str, location: Location | None = None) -> KernelError:
+    """An error that names a line, which is that of the running formula unless one is given."""
     file, line = location or formula_location()
     return KernelError(f"{file}:{line}: {message}")

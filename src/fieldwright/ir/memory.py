@@ -32,6 +32,7 @@ def load(
 
 
 def store(access: Access, parts: Sequence[Scalar], offset: Scalar, stride: Scalar = 1) -> None:
+    """Write the numbers of one element in the active lanes, addressed as in `load`."""
     graph, memory = current_graph(), access.memory
     _check_owner(memory)
     if memory.dtype == "i32":
@@ -44,7 +45,7 @@ def store(access: Access, parts: Sequence[Scalar], offset: Scalar, stride: Scala
 
 
 def accumulate(access: Access, parts: Sequence[Scalar], offset: Scalar) -> None:
-    """Add to a sum over the whole launch."""
+    """Add the numbers of one element to a sum over the whole launch."""
     graph = current_graph()
     _check_owner(access.memory)
     if graph.in_while_loop:
@@ -63,7 +64,16 @@ def _check_owner(memory: Memory) -> None:
 class Local:
     """An array that belongs to one site or event, and may be indexed at run time.
 
-    It starts as `values`, repeated to fill `length` if that is given.
+    Make it inside a formula, and read and assign its items as those of a list. It holds at most
+    16,384 real numbers, and derivatives cannot pass through it.
+
+    Args:
+        values: The first items: numbers, vectors, matrices or tuples of them, all of one shape.
+            If all are integers, it can hold only integers.
+        length: A multiple of `len(values)`, up to which they are repeated.
+
+    Example:
+        `counts = fw.Local([0], length=10)`, and then `counts[n % 10] += 1`.
     """
 
     def __init__(self, values: Sequence[Any], length: int | None = None) -> None:
@@ -112,5 +122,6 @@ class Local:
 
 
 def check_storable(parts: Sequence[Scalar], memory: Memory, remedy: str) -> None:
+    """Refuse floats for an array of integers. The `remedy` ends the message."""
     if memory.dtype[0] != "f" and any(dtype_of(part)[0] == "f" for part in parts):
         raise kernel_error(f"this array holds integers and cannot take a float{remedy}")

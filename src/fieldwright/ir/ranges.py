@@ -1,12 +1,15 @@
-"""The least and greatest value that an integer of a graph can take: interval arithmetic."""
+"""The least and greatest value that an integer of a graph can take.
+
+This is interval arithmetic, as in W. H. Harrison, IEEE Trans. Softw. Eng. 3 (1977) 243.
+"""
 
 from __future__ import annotations
 
-import itertools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from fieldwright.ir.graph import Node
+from fieldwright.ir.graph import Node, Op
 
 
 class Range(NamedTuple):
@@ -40,7 +43,7 @@ def _at_corners(operation: Callable[[int, int], int]) -> Callable[[Range, Range]
     """The rule for an operation that is monotonic in each of its two arguments."""
 
     def rule(a: Range, b: Range) -> Range:
-        corners = list(itertools.starmap(operation, itertools.product(a, b)))
+        corners = [operation(x, y) for x in a for y in b]
         return Range(min(corners), max(corners))
 
     return rule
@@ -61,10 +64,10 @@ def _shift_count(count: int) -> int:
 
 
 #: The range of an operation's exact result, which its type may be too small for.
-RULES: dict[str, Callable[..., Range]] = {
+RULES: dict[Op, Callable[..., Range]] = {
     "add": lambda a, b: Range(a.low + b.low, a.high + b.high),
     "sub": lambda a, b: Range(a.low - b.high, a.high - b.low),
-    "mul": _at_corners(lambda a, b: a * b),
+    "mul": _at_corners(operator.mul),
     "neg": lambda a: Range(-a.high, -a.low),
     "shl": _at_corners(lambda a, count: a << _shift_count(count)),
     "shr": _at_corners(lambda a, count: a >> _shift_count(count)),
@@ -76,14 +79,14 @@ RULES: dict[str, Callable[..., Range]] = {
 
 
 def quotient_range(a: Range, b: Range) -> Range:
-    """That of a // b, wherever b is not zero."""
+    """The range of a // b, wherever b is not zero."""
     if b.holds(0):
         return Range(-a.magnitude, a.magnitude)
-    return _at_corners(lambda a, b: a // b)(a, b)
+    return _at_corners(operator.floordiv)(a, b)
 
 
 def remainder_range(b: Range) -> Range:
-    """That of a % b, which has the sign of b."""
+    """The range of a % b, which has the sign of b."""
     return Range(min(b.low + 1, 0), max(b.high - 1, 0))
 
 
@@ -111,6 +114,7 @@ class Ranges:
         return self._found[x.id]
 
     def forget(self, node: Node) -> None:
+        """Drop the range of a node, because a new fact is known about it."""
         self._found.pop(node.id, None)
 
 
@@ -125,7 +129,7 @@ def _rule_of(node: Node) -> Fact:
 
 
 def _selection(condition: Node, chosen: Node, other: Node) -> Fact:
-    """A comparison narrows the branch that it compares, so a minimum or a clamp is understood."""
+    """The rule for `select`. A comparison narrows its branches, so that clamps are understood."""
     if condition.op not in ("lt", "le") or condition.args[0].dtype not in TYPE_RANGES:
         return _union, [chosen, other]
     left, right = condition.args

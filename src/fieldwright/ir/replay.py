@@ -9,7 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from fieldwright.ir.control import fold, while_loop
-from fieldwright.ir.graph import LANE, LEAVES, Node, current_graph
+from fieldwright.ir.graph import LEAVES, Node, current_graph
+from fieldwright.ir.outline import emit_call
 from fieldwright.ir.values import Scalar, cast, emit
 
 
@@ -29,9 +30,9 @@ class Frame:
     def inside(
         self, loop: Node, index: Scalar, state: Callable[[], Sequence[Scalar]] | None
     ) -> Frame:
-        """One iteration. `state` gives the carried variables, if any turn out to be needed."""
-        inner = Frame({} if loop.attr.index is None else {loop.attr.index: index}, self._supply)
-        inner._outer, inner._loop, inner._state = self, loop.attr, state
+        """The values of one iteration. `state` gives its variables, if any are needed."""
+        inner = Frame({} if loop.loop.index is None else {loop.loop.index: index}, self._supply)
+        inner._outer, inner._loop, inner._state = self, loop.loop, state
         return inner
 
     def __getitem__(self, node: Any) -> Any:
@@ -52,14 +53,16 @@ class Frame:
         return self[loop.args[0]] if loop.args else self[loop][0]
 
     def state_after(self, loop: Node, count: Scalar) -> Sequence[Scalar]:
-        starts = [self[carry.start] for carry in loop.attr.carries]
+        """The variables of a loop after `count` iterations, which are run again for that."""
+        starts = [self[carry.start] for carry in loop.loop.carries]
         return fold(count, lambda index, state: self._step(loop, index, state), starts)
 
     def _step(self, loop: Node, index: Scalar, state: Sequence[Scalar]) -> list[Scalar]:
         inner = self.inside(loop, index, lambda: state)
-        return [inner[carry.update] for carry in loop.attr.carries]
+        return [inner[carry.update] for carry in loop.loop.carries]
 
     def _missing(self, node: Node) -> list[Node]:
+        """A node and all that it needs from its block and that is not known yet, in order."""
         found, pending = set(), [node]
         while pending:
             needed = pending.pop()
@@ -76,7 +79,7 @@ class Frame:
                 return self[node.args[0]][node.attr]
             case "result":
                 loop = node.args[0]
-                return self[loop][1][loop.attr.carries.index(node.attr)]
+                return self[loop][1][loop.loop.carries.index(node.carry)]
             case "carry" if self._state:
                 variables = (carry.variable for carry in self._loop.carries)
                 self._known.update(zip(variables, self._state(), strict=True))
@@ -87,12 +90,11 @@ class Frame:
                 return while_loop(
                     lambda counted: counted[1][0],
                     lambda counted: (counted[0] + 1, self._step(node, None, counted[1])),
-                    (0, [self[carry.start] for carry in node.attr.carries]),
+                    (0, [self[carry.start] for carry in node.loop.carries]),
                 )
             case op if op == "load" or op in LEAVES:
                 return self._supply(self, node)
         args = tuple(self[arg] for arg in node.args)
-        if node.op != "call":
-            return emit(node.op, node.dtype, args, node.attr)
-        call = emit("call", None, args, node.attr, depends=LANE)
-        return [emit("part", x.dtype, (call,), k) for k, x in enumerate(node.attr.results)]
+        if node.op == "call":
+            return emit_call(node.callee, args)
+        return emit(node.op, node.dtype, args, node.attr)

@@ -1,7 +1,8 @@
 """Traced scalars, and the simplifications made as each operation is recorded.
 
 Exact constants stay Python numbers, so `0 * x` is 0 and costs nothing. Signs move outwards until
-an addition absorbs them, which makes conjugates and gamma matrices free.
+an addition absorbs them, which makes conjugates and gamma matrices free. An operation that has
+been recorded before is not recorded again, which is known as value numbering.
 """
 
 from __future__ import annotations
@@ -18,24 +19,28 @@ from fieldwright.ir.graph import (
     NUMPY_TYPES,
     DType,
     Node,
+    Op,
     current_graph,
     formula_location,
     kernel_error,
     refuse_as_key,
 )
 
-#: A traced value, a Python or NumPy number, or a NumPy array of them.
+#: The type of a number in a formula, for annotations: a traced value, a Python or NumPy number, or
+#: a NumPy array of numbers.
 Scalar = Any
 
 MAX_OPERATIONS = 2_000_000
 _RANK = {dtype: rank for rank, dtype in enumerate(NUMPY_TYPES)}
 _DISCRETE = frozenset({"bool", "i32", "i64"})
+#: The types in which a checked formula's arithmetic is exact.
+_CHECKED = ("i32", "i64")
+_PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float}
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
-_COMPLEX = (complex, np.complexfloating)
 
 
 def emit(
-    op: str,
+    op: Op,
     dtype: DType | None,
     args: tuple[Node, ...] = (),
     attr: Any = None,
@@ -53,12 +58,13 @@ def emit(
                 "return it from there"
             )
     if key is not None:
-        key = (op, dtype, attr if key == () else key, *[id(arg) for arg in args])
-        twin = graph.shared.get(key)
-        if isinstance(twin, Value) and twin.block.is_open:
-            return twin
-    node = _Discrete() if op == "parameter" or dtype in _DISCRETE else Value()
-    node.op, node.dtype, node.args, node.attr, node.depends = op, dtype, args, attr, depends
+        key = (op, dtype, key or attr, *map(id, args))
+        node: Value | None = graph.shared.get(key)
+        if node is not None and node.block.is_open:
+            return node
+    node = _Discrete() if dtype in _DISCRETE or op == "parameter" else Value()
+    node.op, node.dtype, node.args = op, dtype, args
+    node.attr, node.depends, node.uses = attr, depends, 0
     node.id = graph.node_count = graph.node_count + 1
     if node.id > MAX_OPERATIONS:
         raise kernel_error(f"over {MAX_OPERATIONS:,} operations: use run-time loops or functions")
@@ -66,7 +72,7 @@ def emit(
         node.location = graph.location
         node.block = graph.block if op in ("index", "carry") else graph.root
     else:
-        node.location, node.block = graph.origin or formula_location(), graph.block
+        node.location, node.block = graph.origin or formula_location(skip=2), graph.block
         graph.block.nodes.append(node)
     if key is not None:
         graph.shared[key] = node
@@ -81,36 +87,45 @@ def parameter(name: str, dtype: DType, value: Any = None, owner: Any = None) -> 
     There is one for each name and owner. Its `attr` is the name; its value, where tracing knows
     it, is kept in `Graph.parameters`.
     """
-    graph = current_graph()
     node = emit("parameter", dtype, attr=name, key=(name, owner))
-    graph.parameters[node] = value
+    current_graph().parameters[node] = value
     return node
 
 
 def dtype_of(x: Scalar) -> DType:
+    """The type of a node, or the type that an ordinary number takes by itself."""
     if isinstance(x, Node):
         return x.dtype  # type: ignore[no-any-return]
-    if isinstance(x, bool | np.bool_):
+    if isinstance(x, (bool, np.bool_)):
         return "bool"
-    if isinstance(x, int | np.integer):
+    if isinstance(x, (int, np.integer)):
         return "i32" if -(2**31) <= x < 2**31 else "i64"
-    if isinstance(x, float | np.floating):
+    if isinstance(x, (float, np.floating)):
         return current_graph().real
     raise kernel_error(f"expected a real number, got {type(x).__name__}")
 
 
 def wider(a: DType, b: DType) -> DType:
+    """The later of two types in the order of promotion."""
     return a if _RANK[a] >= _RANK[b] else b
 
 
-def common_type(a: Scalar, b: Scalar) -> DType:
-    """Python numbers adopt the type of the traced operand where it can hold them."""
-    for traced, other in ((a, b), (b, a)):
-        if isinstance(traced, Node) and isinstance(other, _NUMBERS):
-            fits_unsigned = traced.dtype == "u32" and isinstance(other, int) and 0 <= other < 2**32
-            if traced.dtype in FLOATS or fits_unsigned:
-                return traced.dtype  # type: ignore[no-any-return]
-    return wider(dtype_of(a), dtype_of(b))
+def common_type(a: Scalar, b: Scalar, if_bool: DType = "bool") -> DType:
+    """The type in which two numbers are combined, with `if_bool` in the place of "bool".
+
+    An ordinary number adopts the type of a traced one where that can hold it.
+    """
+    if not isinstance(a, Value):
+        a, b = b, a
+    dtype: DType = a.dtype if isinstance(a, Value) else dtype_of(a)
+    if isinstance(b, Value):
+        fits = b.dtype == dtype
+    elif dtype == "u32":
+        fits = isinstance(b, int) and 0 <= b < 2**32
+    else:
+        fits = dtype in FLOATS and isinstance(b, _NUMBERS)
+    dtype = dtype if fits else wider(dtype, dtype_of(b))
+    return if_bool if dtype == "bool" else dtype
 
 
 def cast(x: Scalar, dtype: DType) -> Value:
@@ -119,82 +134,78 @@ def cast(x: Scalar, dtype: DType) -> Value:
         if x.dtype == dtype:
             return x
         return x != 0 if dtype == "bool" else emit("cast", dtype, (x,))
-    dtype_of(x)
+    dtype_of(x)  # This refuses all but real numbers.
     try:
-        number = NUMPY_TYPES[dtype](x if dtype in (*FLOATS, "bool") else int(x)).item()
+        number = x if dtype in FLOATS or dtype == "bool" else int(x)
+        number = _PYTHON_TYPES[dtype[0]](NUMPY_TYPES[dtype](number))
     except OverflowError:
         raise kernel_error(f"the integer {x} does not fit {dtype[1:]} bits") from None
     return emit("const", dtype, attr=number, key=repr(number))
 
 
-def _arithmetic_type(a: Scalar, b: Scalar) -> DType:
-    if isinstance(a, Value) and isinstance(b, Value) and a.dtype == b.dtype != "bool":
-        return a.dtype  # type: ignore[no-any-return]
-    return wider(common_type(a, b), "i32")
-
-
-def _exact(dtype: DType) -> Any:
-    """What takes over an operation in this type, if it is a checked formula's on integers."""
-    return current_graph().integers if dtype in ("i32", "i64") else None
-
-
-def _without_sign(x: Value) -> tuple[Value, bool]:
+def _without_sign(x: Scalar, dtype: DType) -> tuple[Any, bool]:
+    """`x` as a node of the given type with no minus sign, and whether it had one."""
+    if not isinstance(x, Value) or x.dtype != dtype:
+        x = cast(x, dtype)
     if x.op == "neg":
-        return x.args[0], True  # type: ignore[return-value]
-    if x.op == "const" and x.dtype in FLOATS and x.attr < 0:
-        return cast(-x.attr, x.dtype), True
+        return x.args[0], True
+    if x.op == "const" and dtype in FLOATS and x.attr < 0:
+        return cast(-x.attr, dtype), True
     return x, False
 
 
-def _commutative(op: str, a: Value, b: Value) -> Value:
-    return emit(op, a.dtype, (a, b) if a.id <= b.id else (b, a))
+def negate(x: Value) -> Scalar:
+    """`-x`."""
+    if x.dtype == "bool":
+        x = cast(x, "i32")
+    if x.dtype in _CHECKED and (exact := current_graph().integers):
+        return exact.arithmetic("sub", 0, x, x.dtype)
+    return x.args[0] if x.op == "neg" else emit("neg", x.dtype, (x,))
 
 
-def negate(x: Value) -> Value:
-    x = cast(x, wider(x.dtype, "i32"))
-    if exact := _exact(x.dtype):
-        return exact.arithmetic("sub", 0, x, x.dtype)  # type: ignore[no-any-return]
-    return x.args[0] if x.op == "neg" else emit("neg", x.dtype, (x,))  # type: ignore[return-value]
-
-
-def add(a: Scalar, b: Scalar, subtract: bool = False) -> Value:
-    dtype = _arithmetic_type(a, b)
+def add(a: Scalar, b: Scalar, subtract: bool = False) -> Scalar:
+    """`a + b` or `a - b`, where at least one of them is traced."""
+    dtype = common_type(a, b, "i32")
     if not isinstance(b, Value) and b == 0:
         return cast(a, dtype)
     if not isinstance(a, Value) and a == 0:
         return negate(cast(b, dtype)) if subtract else cast(b, dtype)
-    if exact := _exact(dtype):
-        return exact.arithmetic("sub" if subtract else "add", a, b, dtype)  # type: ignore[no-any-return]
-    (a, minus_a), (b, minus_b) = _without_sign(cast(a, dtype)), _without_sign(cast(b, dtype))
+    if dtype in _CHECKED and (exact := current_graph().integers):
+        return exact.arithmetic("sub" if subtract else "add", a, b, dtype)
+    (a, minus_a), (b, minus_b) = _without_sign(a, dtype), _without_sign(b, dtype)
     if minus_a == (minus_b != subtract):
-        total = _commutative("add", a, b)
+        total = emit("add", dtype, (a, b) if a.id <= b.id else (b, a))
         return negate(total) if minus_a else total
     return emit("sub", dtype, (b, a) if minus_a else (a, b))
 
 
 def multiply(a: Scalar, b: Scalar) -> Scalar:
-    dtype = _arithmetic_type(a, b)
+    """`a * b`, where at least one of them is traced."""
     if not isinstance(a, Value):
         a, b = b, a
+    dtype = common_type(a, b, "i32")
     if not isinstance(b, Value):
         if b == 0:
             return 0.0 if dtype in FLOATS else 0
         if b in (1, -1):
             return cast(a, dtype) if b == 1 else negate(cast(a, dtype))
-    if exact := _exact(dtype):
+    if dtype in _CHECKED and (exact := current_graph().integers):
         return exact.arithmetic("mul", a, b, dtype)
-    (a, minus_a), (b, minus_b) = _without_sign(cast(a, dtype)), _without_sign(cast(b, dtype))
-    product = _commutative("mul", a, b)
+    (a, minus_a), (b, minus_b) = _without_sign(a, dtype), _without_sign(b, dtype)
+    product = emit("mul", dtype, (a, b) if a.id <= b.id else (b, a))
     return negate(product) if minus_a != minus_b else product
 
 
 def float_type(dtype: DType) -> DType:
+    """The type of a quotient, root or other real function of numbers of this type."""
     return dtype if dtype in FLOATS else current_graph().real
 
 
 def divide(a: Scalar, b: Scalar) -> Scalar:
+    """`a / b`, which is a float even for integers."""
     dtype = float_type(common_type(a, b))
-    if exact := _exact(wider(wider(dtype_of(a), dtype_of(b)), "i32")):
+    is_of_integers = wider(dtype_of(a), dtype_of(b)) in ("bool", *_CHECKED)
+    if is_of_integers and (exact := current_graph().integers):
         b = exact.divisor(b)
     if not isinstance(a, Value) and a == 0:
         return 0.0
@@ -213,8 +224,8 @@ def _integer_type(a: Scalar, b: Scalar, what: str) -> DType:
 def floor_divmod(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
     """Python's divmod. A zero divisor counts as one, since an idle lane must not trap."""
     dtype = wider(_integer_type(a, b, "// or %"), "i32")
-    if exact := _exact(dtype):
-        return exact.divmod(a, b, dtype)  # type: ignore[no-any-return]
+    if dtype in _CHECKED and (exact := current_graph().integers):
+        return exact.floor_divmod(a, b, dtype)  # type: ignore[no-any-return]
     if isinstance(b, int) and b > 0 and b & (b - 1) == 0:
         a = cast(a, dtype)
         return a >> (b.bit_length() - 1), a & (b - 1)
@@ -225,13 +236,14 @@ def floor_divmod(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
     return select(rounded_up, quotient - 1, quotient), select(rounded_up, remainder + b, remainder)
 
 
-def bitwise(op: str, a: Scalar, b: Scalar) -> Scalar:
+def bitwise(op: Op, a: Scalar, b: Scalar) -> Scalar:
+    """One of `&`, `|`, `^`, `<<` and `>>`."""
     dtype = _integer_type(a, b, "a bitwise operation")
     if op in ("shl", "shr"):
         if not isinstance(b, Value) and b == 0:
             return a
         dtype = wider(dtype, "i32")
-        if exact := _exact(dtype):
+        if dtype in _CHECKED and (exact := current_graph().integers):
             return exact.shift(op, a, b, dtype)
         return emit(op, dtype, (cast(a, dtype), cast(b, dtype)))
     if not isinstance(a, Value):
@@ -241,11 +253,13 @@ def bitwise(op: str, a: Scalar, b: Scalar) -> Scalar:
             return b if op == "and" else cast(a, dtype)
         if dtype == "bool" and op != "xor":
             return a if op == "and" else True
-    return _commutative(op, cast(a, dtype), cast(b, dtype))
+    a, b = cast(a, dtype), cast(b, dtype)
+    return emit(op, dtype, (a, b) if a.id <= b.id else (b, a))
 
 
-def compare(op: str, a: Scalar, b: Scalar) -> Value:
-    dtype = _arithmetic_type(a, b)
+def compare(op: Op, a: Scalar, b: Scalar) -> Value:
+    """One of `<`, `<=`, `==` and `!=`."""
+    dtype = common_type(a, b, "i32")
     return emit(op, "bool", (cast(a, dtype), cast(b, dtype)))
 
 
@@ -262,7 +276,8 @@ def select(condition: Scalar, a: Scalar, b: Scalar) -> Scalar:
 
 
 def power(base: Scalar, exponent: Scalar) -> Scalar:
-    if isinstance(exponent, int | np.integer):
+    """`base ** exponent`, by multiplications if the exponent is a constant integer."""
+    if isinstance(exponent, (int, np.integer)):
         return integer_power(base, int(exponent))
     dtype = float_type(common_type(base, exponent))
     if isinstance(exponent, float) and exponent == 0.5:
@@ -271,6 +286,7 @@ def power(base: Scalar, exponent: Scalar) -> Scalar:
 
 
 def integer_power(base: Any, exponent: int) -> Any:
+    """A power of a real or complex number, by repeated squaring."""
     if exponent < 0:
         return 1 / integer_power(base, -exponent)
     if exponent < 2:
@@ -299,15 +315,13 @@ def _operators(name: str, rule: Operator) -> tuple[Operator, Operator]:
 
 
 def _with_complex(value: Value, method: str, other: Any) -> Any:
-    if isinstance(other, _COMPLEX):
-        promoted = Value.as_complex(value, 0)
-        if hasattr(promoted, method):
-            return getattr(promoted, method)(other)
+    if isinstance(other, (complex, np.complexfloating)) and hasattr(Value.as_complex, method):
+        return getattr(Value.as_complex(value, 0), method)(other)
     return NotImplemented
 
 
 def refuse_assignment(value: Any, *_: Any) -> NoReturn:
-    """Reading an array gives a value and no view, so an assignment to a part would be lost."""
+    """Refuse to change a part of a value, which would be lost: reading an array gives no view."""
     raise kernel_error(
         "a part of a number, vector or matrix cannot be assigned to; make a whole new one, as in "
         "z[x] = fw.Complex(1.0, z[x].imag)"
@@ -341,12 +355,12 @@ class Value(Node):
     __le__, __ge__ = _operators("le", lambda a, b: compare("le", a, b))
     __eq__ = _operators("eq", lambda a, b: compare("eq", a, b))[0]
     __ne__ = _operators("ne", lambda a, b: compare("ne", a, b))[0]
+    __neg__ = negate
 
-    def __neg__(self) -> Value:
-        return negate(self)
-
-    def __pos__(self) -> Value:
+    def conjugate(self) -> Value:
         return self
+
+    __pos__ = conjugate
 
     def __abs__(self) -> Scalar:
         return select(self < 0, -self, self)
@@ -356,9 +370,6 @@ class Value(Node):
 
     real = property(lambda self: self, refuse_assignment)
     imag = property(lambda self: 0.0 if self.dtype in FLOATS else 0, refuse_assignment)
-
-    def conjugate(self) -> Value:
-        return self
 
     def __bool__(self) -> NoReturn:
         raise kernel_error(

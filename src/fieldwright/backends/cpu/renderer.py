@@ -5,8 +5,8 @@ from importlib.resources import files
 
 from fieldwright.backends.cfamily import FUSED, OPERATORS, TYPEDEFS, Renderer
 from fieldwright.geometry.schedule import Schedule
-from fieldwright.ir.graph import Block, Graph, Memory, Node
-from fieldwright.ir.pressure import repeated_reads, with_few_values
+from fieldwright.ir.graph import LANE, Block, Graph, Memory, Node
+from fieldwright.ir.passes.register_pressure import repeated_reads, with_few_values
 
 _PRELUDE = files(__package__).joinpath("prelude.h").read_text()
 _COMPARISONS = ("lt", "le", "eq", "ne")
@@ -17,6 +17,8 @@ _MAX_STACK_BITS = 8 * 2**18
 
 
 class CpuRenderer(Renderer):
+    """Renders for vectors of `lanes` sites, on a CPU with so many vector `registers`."""
+
     function_qualifiers = "static __attribute__((noinline))"
 
     def __init__(self, graph: Graph, lanes: int, schedule: Schedule, registers: int) -> None:
@@ -50,11 +52,8 @@ class CpuRenderer(Renderer):
         with self.braces("void fw_launch(const fw_parameters *p)"):
             with self.braces("if (p->threads > 1)"):
                 # Fields in the caches stay with their cores. Otherwise a slow core gets less to do.
-                deal = (
-                    "dynamic, 1 + p->chunks / (16 * p->threads)"
-                    if self._schedule.prefetch
-                    else "static"
-                )
+                on_demand = "dynamic, 1 + p->chunks / (16 * p->threads)"
+                deal = on_demand if self._schedule.prefetch else "static"
                 self.write(f"#pragma omp parallel for schedule({deal}) num_threads(p->threads)")
                 self.write(each_chunk)
             self.write(f"else {each_chunk}")
@@ -78,7 +77,7 @@ class CpuRenderer(Renderer):
         for node in order:
             for part in repeated.get(node, ()):
                 self._read_again(part)
-            super().block(Block([node]))
+            self.statement(node)
 
     def _read_again(self, part: Node) -> None:
         (load,) = part.args
@@ -88,8 +87,9 @@ class CpuRenderer(Renderer):
         self.write(f"const {part.dtype}v {self.name(part)} = {self._number(load, part.attr)};")
 
     def name(self, node: Node) -> str:
-        times = self._times_read_again[node]
-        return f"v{node.id}_again{times}" if times else super().name(node)
+        if node.op == "part" and node in self._times_read_again:
+            return f"v{node.id}_again{self._times_read_again[node]}"
+        return Renderer.name(self, node)  # Faster than super(), and called for every operand.
 
     def type(self, dtype: str, varying: bool) -> str:
         return f"{dtype}v" if varying else dtype
@@ -98,13 +98,14 @@ class CpuRenderer(Renderer):
         return f"fw_any({self.name(mask)})"
 
     def in_lanes(self, node: Node) -> str:
-        if node.varying:
+        if node.depends & LANE:
             return self.name(node)
         if node.dtype == "bool":
             return f"fw_splat_mask({self.name(node)})"
         return f"fw_splat({node.dtype}, {self.name(node)})"
 
     def _blend(self, dtype: str, mask: Node, a: str, b: str) -> str:
+        """An expression for `a` in the lanes of the mask and `b` in the others."""
         if not mask.varying:
             return f"{self.name(mask)} ? {a} : {b}" if mask.op != "const" or not mask.attr else a
         bits = "boolv" if dtype == "bool" else f"i{dtype[1:]}v"
@@ -113,7 +114,7 @@ class CpuRenderer(Renderer):
     def expression(self, node: Node) -> str:
         if not node.varying or node.op in ("part", "neg"):
             return super().expression(node)
-        op, dtype, args = node.op, node.dtype, [self.in_lanes(arg) for arg in node.args]
+        op, dtype, args = node.op, node.dtype, list(map(self.in_lanes, node.args))
         if op in FUSED:
             return f"fw_{op}_{dtype}({', '.join(args)})"
         if op in OPERATORS:
@@ -124,15 +125,16 @@ class CpuRenderer(Renderer):
         if op == "select":
             return self._blend(dtype, node.args[0], args[1], args[2])
         if op == "cast":
-            return f"fw_convert({dtype}v, {'-' * (node.args[0].dtype == 'bool')}{args[0]})"
+            sign = "-" if node.args[0].dtype == "bool" else ""  # A true lane of a mask is -1.
+            return f"fw_convert({dtype}v, {sign}{args[0]})"
         if op == "bitcast":
             return f"({dtype}v){args[0]}"
-        function = f"fw_math({node.attr}{'f' * (dtype == 'f32')})"
+        function = f"fw_math({node.attr}{'f' if dtype == 'f32' else ''})"
         return f"fw_per_lane({dtype}, {function}({', '.join(f'{arg}[l]' for arg in args)}))"
 
     def _place(self, node: Node) -> tuple[str, str, str]:
         """The array, offset and stride of a load or store, counted in scalars."""
-        memory, (offset, stride) = node.attr.memory, node.args[:2]
+        memory, (offset, stride) = node.access.memory, node.args[:2]
         if not memory.is_aligned and offset.op == "add" and not offset.varying:
             # A pointer and then a constant, so that the neighbours in a plane share a register.
             terms = sorted(offset.args, key=lambda term: term.op == "const")
@@ -140,17 +142,13 @@ class CpuRenderer(Renderer):
         if memory.kind != "local":
             return self.array(memory), self.name(offset), self.name(stride)
         lane = " + fw_convert(i64v, lane)" if offset.varying else ""
-        return (
-            f"({memory.dtype} *){memory.name}",
-            f"{self.name(offset)} * FW_LANES{lane}",
-            "FW_LANES",
-        )
+        array = f"({memory.dtype} *){memory.name}"
+        return array, f"{self.name(offset)} * FW_LANES{lane}", "FW_LANES"
 
     def load(self, node: Node) -> None:
         array, offset, stride = self._place(node)
-        name, dtype, size = f"v{node.id}", node.attr.memory.dtype, node.attr.memory.size
-        copy = f"{name}_copy"
-        halo = node.attr.halo
+        name, dtype, size = f"v{node.id}", node.access.memory.dtype, node.access.memory.size
+        copy, halo = f"{name}_copy", node.access.halo
         start = self.start(node) if halo else f"{array} + {offset}"
         if node.args[0].varying:
             if halo:
@@ -170,28 +168,28 @@ class CpuRenderer(Renderer):
                 self.write(f"fw_rotate_{dtype}({copy}, {name}, {stride}, {size}, {lanes});")
                 self.write(f"{name} = ({dtype} *){copy}; {name}_stride = FW_LANES;")
 
-    def _look_ahead(self, access: Node) -> None:
-        if access.attr.ahead and not access.args[0].varying:
-            array, offset, stride = self._place(access)
-            for k in range(access.attr.memory.size):
-                line = f"{array} + {offset} + {k} * {stride} + {access.attr.ahead}"
+    def _look_ahead(self, node: Node) -> None:
+        """Prefetch what later tasks will need, if the access says how far ahead that lies."""
+        if node.access.ahead and not node.args[0].varying:
+            array, offset, stride = self._place(node)
+            for k in range(node.access.memory.size):
+                line = f"{array} + {offset} + {k} * {stride} + {node.access.ahead}"
                 self.write(f"__builtin_prefetch({line}, 0, 2);")
 
-    def _prefetches(self, access: Node) -> bool:
-        is_vector = bool(access.attr.memory.vector_step) and not access.args[0].varying
-        return self._schedule.prefetch and is_vector and not self._is_looked_up(access.args[0])
+    def _prefetches(self, node: Node) -> bool:
+        is_vector = bool(node.access.memory.vector_step) and not node.args[0].varying
+        return self._schedule.prefetch and is_vector and not self._is_looked_up(node.args[0])
 
     def _is_looked_up(self, offset: Node) -> bool:
-        """In a table, so that nothing says what will be read next."""
+        """Whether an offset comes from a table, so that nothing says what will be read next."""
         if offset not in self._looked_up:
-            self._looked_up[offset] = offset.op == "load" or any(
-                map(self._is_looked_up, offset.args)
-            )
+            from_arguments = map(self._is_looked_up, offset.args)
+            self._looked_up[offset] = offset.op == "load" or any(from_arguments)
         return self._looked_up[offset]
 
-    def _ahead(self, access: Node) -> str:
+    def _ahead(self, node: Node) -> str:
         """How far ahead to prefetch. Tasks that read the same numbers each ask for a share."""
-        memory, stride = access.attr.memory, self.name(access.args[1])
+        memory, stride = node.access.memory, self.name(node.args[1])
         if memory.readers > 1:
             share = -(-memory.size // memory.readers)
             return f"{memory.vector_step} + task % {memory.readers} * {share} * {stride}"
@@ -202,7 +200,7 @@ class CpuRenderer(Renderer):
     def loaded(self, load: Node, k: int) -> str:
         if self._prefetches(load):
             # In the order of memory, whatever the order of use, and spread over the arithmetic.
-            line, wait = divmod(self._numbers_read[load], load.attr.memory.readers)
+            line, wait = divmod(self._numbers_read[load], load.access.memory.readers)
             self._numbers_read[load] += 1
             if not wait:
                 place = f"v{load.id}_next + {line} * {self.name(load.args[1])}"
@@ -210,13 +208,13 @@ class CpuRenderer(Renderer):
         return self._number(load, k)
 
     def _number(self, load: Node, k: int) -> str:
-        memory = load.attr.memory
+        memory = load.access.memory
         ctype = self.type(memory.dtype, load.varying) if memory.is_aligned else f"{memory.dtype}u"
         return f"*(const {ctype} *)(v{load.id} + {k} * v{load.id}_stride)"
 
     def store(self, node: Node) -> None:
         array, offset, stride = self._place(node)
-        memory, mask, values = node.attr.memory, node.args[2], node.args[3:]
+        memory, mask, values = node.access.memory, node.args[2], node.args[3:]
         dtype = memory.dtype
         if node.args[0].varying or memory.kind == "buffer":
             offset = offset if node.args[0].varying else self.in_lanes(node.args[0])
@@ -225,7 +223,7 @@ class CpuRenderer(Renderer):
             self.write(f"fw_scatter_{dtype}({array}, {source}, {place});")
             return
         self._look_ahead(node)
-        unread = all(load.attr.memory is not memory for load in self._numbers_read)
+        unread = all(load.access.memory is not memory for load in self._numbers_read)
         one_register = memory.kind == "field" and dtype[1:] <= self.graph.real[1:]
         one_register &= self.lanes * int(dtype[1:]) >= 128
         streams = self._schedule.streaming_stores and unread and one_register
@@ -240,7 +238,7 @@ class CpuRenderer(Renderer):
 
     def sum(self, node: Node) -> None:
         offset, mask, *values = node.args
-        array = self.array(node.attr.memory)
+        array = self.array(node.access.memory)
         partial = f"((f64v *){array}_partial + chunk * {array}_slots)"
         for k, value in enumerate(values):
             term = self._blend("f64", mask, self.in_lanes(value), "(f64v){0}")

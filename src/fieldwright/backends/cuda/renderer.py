@@ -36,9 +36,8 @@ class CudaRenderer(GpuRenderer):
             self.body(self.graph)
         if self.sums:
             head = f'extern "C" __global__ void {self.total_symbol}'
-            self.write(
-                f"{head}(f64 *total, i64 *partial, i32 n) {{ fw_total(total, partial, n); }}"
-            )
+            parameters = "f64 *total, i64 *partial, i32 n"
+            self.write(f"{head}({parameters}) {{ fw_total(total, partial, n); }}")
 
     def _before_the_formula(self) -> None:
         """A warp without sites leaves, and a stencil asks for all that is not in the cache yet.
@@ -49,13 +48,12 @@ class CudaRenderer(GpuRenderer):
         active, nodes = self.graph.active, self.graph.root.nodes
         if any(node is active for node in nodes) and self._bring_forward(active):
             self.write(f"if (!__any_sync(FW_WARP, {self.name(active)})) return;")
-        for load in nodes if self.schedule.prefetch else ():
-            wanted = load.op == "load" and load.attr.is_foremost and load.attr.memory.shared
+        for load in [node for node in nodes if node.op == "load" and self.schedule.prefetch]:
+            wanted = load.access.is_foremost and load.access.memory.shared
             if wanted and self._bring_forward(load.args[0]):
-                for k in range(load.attr.memory.size):
-                    self.write(
-                        f"fw_prefetch({self.start(load)} + {k} * {self.name(load.args[1])});"
-                    )
+                start, stride = self.start(load), self.name(load.args[1])
+                for k in range(load.access.memory.size):
+                    self.write(f"fw_prefetch({start} + {k} * {stride});")
 
     def _bring_forward(self, node: Node) -> bool:
         """Write a value now, if it is only arithmetic on the kernel's parameters."""
@@ -63,7 +61,7 @@ class CudaRenderer(GpuRenderer):
             return True
         if node.op in ("part", "result") or not all(map(self._bring_forward, node.args)):
             return False
-        self.block(Block([node]))
+        self.statement(node)
         self._written.add(node)
         return True
 
@@ -71,8 +69,9 @@ class CudaRenderer(GpuRenderer):
         super().block(Block([node for node in block.nodes if node not in self._written]))
 
     def read(self, memory: Memory, pointer: str) -> str:
-        once = self.streams_in(memory)
-        return f"{'*' if memory.written else '__ldcs' if once else '__ldg'}({pointer})"
+        if memory.written:
+            return f"*({pointer})"
+        return f"__ldcs({pointer})" if self.streams_in(memory) else f"__ldg({pointer})"
 
     def put(self, memory: Memory, pointer: str, pack: str) -> str:
         if self.streams_out(memory):
@@ -81,7 +80,7 @@ class CudaRenderer(GpuRenderer):
 
     def sum(self, node: Node) -> None:
         offset, mask, *values = node.args
-        partial = f"(i64 *){self.array(node.attr.memory)}_partial"
+        partial = f"(i64 *){self.array(node.access.memory)}_partial"
         for k, value in enumerate(values):
             slot = self.slot(offset, k)
             head = f"fw_keyed_sum({partial}," if offset.varying else f"fw_sum({partial} +"

@@ -1,20 +1,13 @@
 """Evaluating a graph on NumPy arrays, with one array element for each task."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from fieldwright.ir.functions import ELEMENTARY, MATH
+from fieldwright.ir.functions import MATH
 from fieldwright.ir.graph import FLOATS, NUMPY_TYPES, Block, Graph, Memory, Node
-
-_RULES: dict[str, Callable[..., Any]] = {
-    **ELEMENTARY,
-    "fma": lambda a, b, c: a * b + c,
-    "fms": lambda a, b, c: a * b - c,
-    "fnma": lambda a, b, c: c - a * b,
-    "select": lambda condition, a, b: np.asarray(np.where(condition, a, b))[()],
-}
+from fieldwright.ir.operations import OPERATIONS
 
 
 class Interpreter(dict[Node, Any]):
@@ -27,9 +20,8 @@ class Interpreter(dict[Node, Any]):
         self.tasks, self.arrays = tasks, dict(arrays)
         for memory in graph.memories:
             if memory.kind == "local":
-                self.arrays[memory] = np.empty(
-                    len(tasks) * memory.length, NUMPY_TYPES[memory.dtype]
-                )
+                size = len(tasks) * memory.length
+                self.arrays[memory] = np.empty(size, NUMPY_TYPES[memory.dtype])
         self.run(graph.root)
 
     def __missing__(self, leaf: Node) -> Any:
@@ -38,9 +30,10 @@ class Interpreter(dict[Node, Any]):
         return NUMPY_TYPES[leaf.dtype](0 if leaf.op == "lane" else leaf.attr)
 
     def run(self, block: Block) -> None:
+        """Evaluate a block. An operation that the table cannot evaluate has a method here."""
         for node in block.nodes:
             args = [self[arg] for arg in node.args]
-            rule = _RULES.get(node.op)
+            rule = OPERATIONS[node.op].evaluate
             self[node] = rule(*args) if rule else getattr(self, f"_{node.op}")(node, *args)
 
     def _div(self, node: Node, a: Any, b: Any) -> Any:
@@ -59,19 +52,20 @@ class Interpreter(dict[Node, Any]):
         return parts[node.attr]
 
     def _result(self, node: Node, _: None) -> Any:
-        return self[node.attr.variable]
+        return self[node.carry.variable]
 
     def _call(self, node: Node, *args: Any) -> list[Any]:
-        inputs = dict(zip(node.attr.arguments, args, strict=True))
-        callee = Interpreter(node.attr, inputs, {}, self.tasks)
-        return [callee[result] for result in node.attr.results]
+        inputs = dict(zip(node.callee.arguments, args, strict=True))
+        callee = Interpreter(node.callee, inputs, {}, self.tasks)
+        return [callee[result] for result in node.callee.results]
 
     def _loop(self, node: Node, count: Any = None) -> None:
-        loop = node.attr
+        loop = node.loop
         self.update({carry.variable: self[carry.start] for carry in loop.carries})
         index = 0
         while self[loop.carries[0].variable].any() if count is None else index < count:
-            self[loop.index] = np.int32(index)
+            if loop.index is not None:
+                self[loop.index] = np.int32(index)
             self.run(loop.body)
             self.update({carry.variable: self[carry.update] for carry in loop.carries})
             index += 1
@@ -82,28 +76,26 @@ class Interpreter(dict[Node, Any]):
         return [offset + (k // memory.pack * stride + k % memory.pack) for k in range(memory.size)]
 
     def _load(self, node: Node, offset: Any, stride: Any) -> list[Any]:
-        memory, halo = node.attr.memory, node.attr.halo
+        memory, halo = node.access.memory, node.access.halo
         if not halo:
             return [self.arrays[memory][at] for at in self._addresses(memory, offset, stride)]
         addresses = self._addresses(halo, np.maximum(offset, ~offset), stride)
-        field, beyond = self.arrays[memory], offset < 0
-        return [
-            np.where(beyond, self.arrays[halo][at * beyond], field[at * ~beyond])
-            for at in addresses
-        ]
+        near, far, is_far = self.arrays[memory], self.arrays[halo], offset < 0
+        # Each task reads both arrays, the wrong one at address 0.
+        return [np.where(is_far, far[at * is_far], near[at * ~is_far]) for at in addresses]
 
     def _active(self, mask: Any, *values: Any) -> list[Any]:
         _, mask, *arrays = np.broadcast_arrays(self.tasks, mask, *values)
         return [array[mask] for array in arrays]
 
     def _store(self, node: Node, offset: Any, stride: Any, mask: Any, *values: Any) -> None:
-        memory = node.attr.memory
+        memory = node.access.memory
         for at, value in zip(self._addresses(memory, offset, stride), values, strict=True):
             addresses, numbers = self._active(mask, at, value)
             self.arrays[memory][addresses] = numbers
 
     def _sum(self, node: Node, offset: Any, mask: Any, *values: Any) -> None:
-        total = self.arrays[node.attr.memory]
+        total = self.arrays[node.access.memory]
         for k, value in enumerate(values):
             slots, terms = self._active(mask, offset + k, value)
             total += np.bincount(slots, terms, minlength=total.size)

@@ -37,11 +37,10 @@ class OpenClRenderer(WorkGroupRenderer):
         return "i64"
 
     def prelude(self) -> str:
-        streams = {
-            (m.dtype, m.pack) for m in self.memories if self.streams_in(m) or self.streams_out(m)
-        }
-        functions = "".join(streaming_functions(*kind) for kind in sorted(streams))
-        return _PRELUDE + functions + SUMS * bool(self.sums)
+        streamed = [m for m in self.memories if self.streams_in(m) or self.streams_out(m)]
+        kinds = sorted({(memory.dtype, memory.pack) for memory in streamed})
+        functions = "".join(streaming_functions(*kind) for kind in kinds)
+        return _PRELUDE + functions + (SUMS if self.sums else "")
 
     def read(self, memory: Memory, pointer: str) -> str:
         if self.streams_in(memory):
@@ -66,20 +65,18 @@ class OpenClRenderer(WorkGroupRenderer):
     def entry_point(self) -> None:
         arguments = ["const fw_parameters p"]
         for memory in self.memories:
-            ctype = f"{'const ' * (not memory.written)}{memory.dtype}"
+            ctype = memory.dtype if memory.written else f"const {memory.dtype}"
             arguments.append(f"__global {ctype} *restrict {self.names[memory]}")
         arguments += [f"__global i64 *{self.accumulators(memory)}" for memory in self.sums]
         size = self.group_size
         head = f"__kernel __attribute__((reqd_work_group_size({size}, 1, 1))) void {self.symbol}"
         with self.braces(f"{head}({', '.join(arguments)})", location=self.graph.location):
             if self.sums:
-                self.write(
-                    f"const int item = 0; __local f64 terms[{size}]; __local i64 slots[{size}];"
-                )
+                arrays = f"__local f64 terms[{size}]; __local i64 slots[{size}];"
+                self.write(f"const int item = 0; {arrays}")
             self.task_body()
         if self.sums:
             head = f"__kernel void {self.total_symbol}"
             with self.braces(f"{head}(__global f64 *total, __global i64 *words, i32 chunks)"):
-                self.write(
-                    f"__local f64 terms[{SUM_WORDS}]; fw_total(0, terms, total, words, chunks);"
-                )
+                terms = f"__local f64 terms[{SUM_WORDS}];"
+                self.write(f"{terms} fw_total(0, terms, total, words, chunks);")

@@ -16,7 +16,7 @@ class SyclRenderer(WorkGroupRenderer):
     function_qualifiers = "static __attribute__((noinline))"
 
     def prelude(self) -> str:
-        return _PRELUDE + SUMS * bool(self.sums)
+        return _PRELUDE + (SUMS if self.sums else "")
 
     def accumulators(self, memory: Memory) -> str:
         return f"(i64 *){self.array(memory)}_partial"
@@ -48,9 +48,8 @@ class SyclRenderer(WorkGroupRenderer):
                 yield
 
     def entry_point(self) -> None:
-        with self._launcher(
-            "fw_launch", "const fw_parameters *parameters", self.symbol, self.group_size
-        ):
+        parameters = "const fw_parameters *parameters"
+        with self._launcher("fw_launch", parameters, self.symbol, self.group_size):
             self.task_body()
         if self.sums:
             parameters = "f64 *total, i64 *words, size_t chunks"

@@ -8,66 +8,63 @@ is better off with the formula's order, since it needs its loads early.
 from collections import defaultdict
 from collections.abc import Sequence
 
-from fieldwright.ir.graph import FLOATS, Node
+from fieldwright.ir.graph import FLOATS, LANE, Node, paused_collector
 
-_SUMS, _PRODUCTS = ("add", "sub", "neg"), ("mul", "fma", "fms", "fnma")
+_SUMS = frozenset({"add", "sub", "neg"})
+_ARITHMETIC = _SUMS | {"mul", "fma", "fms", "fnma"}
 #: A value with more uses than this would be replaced by too many.
 _MOST_EARLY_USES = 2
 #: With 16 registers, a value that waits for more operations than this has seldom kept its own.
 _LONGEST_WAIT = 16
 
 
-def _is_in(node: Node, operations: Sequence[str]) -> bool:
-    return node.op in operations and node.dtype in FLOATS and node.varying
+def _vector_arithmetic(nodes: Sequence[Node]) -> set[Node]:
+    return {n for n in nodes if n.op in _ARITHMETIC and n.dtype in FLOATS and n.depends & LANE}
 
 
-def _is_constant_read(node: Node) -> bool:
-    return node.op == "part" and node.args[0].op == "load" and not node.args[0].attr.memory.written
+def _constant_reads(nodes: Sequence[Node]) -> set[Node]:
+    """The vectors that are read from memory which the kernel does not write."""
+    parts = [n for n in nodes if n.op == "part" and n.depends & LANE and n.args[0].op == "load"]
+    return {part for part in parts if not part.args[0].access.memory.written}
 
 
+@paused_collector()
 def with_few_values(nodes: Sequence[Node]) -> list[Node]:
     """The nodes of one block, reordered."""
     users: dict[Node, list[Node]] = defaultdict(list)
     for node in nodes:
         for arg in node.args:
             users[arg].append(node)
+    arithmetic, reads = _vector_arithmetic(nodes), _constant_reads(nodes)
+    sums = {node for node in arithmetic if node.op in _SUMS}
     order: list[Node] = []
     unplaced, put_off = set(nodes), dict[Node, None]()
 
-    def is_ready_sum(node: Node) -> bool:
-        return _is_in(node, _SUMS) and unplaced.isdisjoint(node.args)
-
-    def place(first: Node) -> None:
-        pending = [first]
+    def place(pending: list[Node]) -> None:
+        """Place the nodes, last first, each after its arguments and before sums that it readies."""
         while pending:
             if (node := pending.pop()) not in unplaced:
                 continue
-            if missing := [arg for arg in node.args if arg in unplaced]:
-                pending += [node, *reversed(missing)]
+            if not unplaced.isdisjoint(node.args):
+                pending += [node, *reversed(node.args)]
                 continue
             unplaced.remove(node)
             order.append(node)
             uses = users[node]
-            is_arithmetic = _is_in(node, _SUMS + _PRODUCTS)
-            if is_arithmetic and len(uses) <= _MOST_EARLY_USES and all(map(is_ready_sum, uses)):
+            is_term = node in arithmetic and len(uses) <= _MOST_EARLY_USES and sums.issuperset(uses)
+            if is_term and all(unplaced.isdisjoint(use.args) for use in uses):
                 pending += reversed(uses)
 
-    def catch_up() -> None:
-        for node in put_off:
-            place(node)
-        put_off.clear()
-
     for node in nodes:
-        is_sum_of_reads = _is_in(node, _SUMS) and all(
-            arg in put_off and arg.op == "part" for arg in node.args
-        )
-        if users[node] and node.varying and (_is_constant_read(node) or is_sum_of_reads):
+        is_sum_of_reads = node in sums and all(a in reads and a in put_off for a in node.args)
+        if (node in reads or is_sum_of_reads) and users[node]:
             put_off[node] = None
-            continue
-        if node.op == "loop":  # Its body may use any of them.
-            catch_up()
-        place(node)
-    catch_up()
+        elif node.op == "loop":  # Its body may use any of them.
+            place([node, *reversed(put_off)])
+            put_off.clear()
+        else:
+            place([node])
+    place([*reversed(put_off)])
     return order
 
 
@@ -75,14 +72,15 @@ def repeated_reads(order: Sequence[Node]) -> dict[Node, list[Node]]:
     """For each operation, the numbers to read again, which a compiler would have spilled.
 
     Reading one where it lies costs the same as reading it from the stack, and saves the store.
+    This is rematerialisation: P. Briggs, K. Cooper and L. Torczon, PLDI 1992.
     """
     last_use: dict[Node, int] = {}
     repeated: dict[Node, list[Node]] = defaultdict(list)
-    clock = 0
+    arithmetic, reads, clock = _vector_arithmetic(order), _constant_reads(order), 0
     for node in order:
-        if node.varying and _is_constant_read(node) and node.args[0].attr.memory.is_aligned:
+        if node in reads and node.args[0].access.memory.is_aligned:
             last_use[node] = clock
-        elif _is_in(node, _SUMS + _PRODUCTS):
+        elif node in arithmetic:
             clock += 1
             for arg in filter(last_use.__contains__, node.args):
                 if clock - last_use[arg] > _LONGEST_WAIT:
