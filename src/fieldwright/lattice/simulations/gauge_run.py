@@ -29,7 +29,8 @@ def generate(settings: GaugeInput, out: str | Path, resume: bool = False) -> dic
     """Run the simulation in the folder `out`, and return what it writes to results.json."""
     with runs.open_run(out, settings, resume) as run:
         chain = _Chain(settings, run)
-        chain.advance()
+        with run.in_background():
+            chain.advance()
         with fw.region("analysis"):
             histories = chain.history, chain.flow_history, chain.action_history
             results = summarise(settings, *histories, run.path)

@@ -21,7 +21,7 @@ from fieldwright.lattice.simulations.meson_input import MesonInput
 def measure_mesons(settings: MesonInput, out: str | Path, resume: bool = False) -> dict[str, Any]:
     """Run the measurements in the folder `out`, and return what they write to results.json."""
     stored, files = settings.configurations, settings.configurations.files
-    with runs.open_run(out, settings, resume) as run:
+    with runs.open_run(out, settings, resume) as run, run.in_background():
         if run.earlier is None:
             settings.source.refuse_idle_keys()
         state = run.restore({}) or {"measured": [], "noise_by": "fingerprint"}
