@@ -6,6 +6,10 @@ import sys
 import pytest
 from helpers import COMMAND, CONFIGURATIONS, error_of, json_of
 
+import fieldwright as fw
+from fieldwright import commands
+from fieldwright.benchmarks.catalogue import select
+from fieldwright.benchmarks.jobs import JOBS
 from fieldwright.lattice import read_configuration
 
 FILE = CONFIGURATIONS / "su2_4x4x4x8.nersc"
@@ -26,6 +30,38 @@ def test_bench(compiled):
         assert (result["backend"], result["precision"]) == (compiled.name, "double")
         assert result["size"] == "4x4x4x4"
         assert min(result[key] for key in ("seconds", "gflops", "roofline_fraction")) > 0
+
+
+def test_jobs_and_the_hosts_costs_run_only_by_name():
+    assert not {"call", "help", *JOBS} & {*select([]), *select(["sp4", "hisq", "l"])}
+    assert select(["job"]) == list(JOBS)
+    assert select(["job_clover", "help"]) == ["help", "job_clover_qcd", "job_clover_pion"]
+
+
+def test_the_hosts_costs():
+    call, usage = commands.bench(["call", "help"])
+    assert min(call["microseconds"], call["numpy_additions"], usage["seconds"]) > 0
+
+
+def test_a_job_runs_cold_and_warm_although_another_fails(monkeypatch):
+    """Without quarks on NumPy, so that nothing is compiled."""
+    monkeypatch.setattr(JOBS["job_clover_qcd"], "example", "qc0.toml")
+    monkeypatch.setattr(JOBS["job_sp4_two_plus_three"], "example", "sp4_hmc.toml")
+    with fw.use("numpy"):
+        results = commands.bench(["job_clover_qcd", "job_sp4"], shape="2x2x2x2", trajectories=2)
+    cold, warm = next(results), next(results)
+    assert [(r["cache"], r["trajectories"]) for r in (cold, warm)] == [("cold", 1), ("warm", 2)]
+    assert 0 < warm["kernel_share"] < 1
+    with pytest.raises(fw.FieldwrightError, match=r"job_clover_qcd: .* unknown key `lattice`"):
+        next(results)
+
+
+@pytest.mark.validation
+@pytest.mark.parametrize("name", JOBS)
+def test_each_job_on_a_small_lattice(name, shared):
+    options = "--shape", "4x4x4x4", "--trajectories", 2
+    cold, warm = json_of("bench", name, *options, env={"LHAPDF_DATA_PATH": str(shared / "pdf")})
+    assert (cold["cache"], warm["cache"]) == ("cold", "warm")
 
 
 @pytest.mark.parametrize(
@@ -63,3 +99,10 @@ HEAVY = {"h5py", "jinja2", "matplotlib", "mpi4py", "scipy", "fieldwright.profili
 
 def test_the_help_imports_nothing_heavy():
     assert not imported_by("--help") & {"numpy", "pydantic", *HEAVY, *APPLICATIONS}
+
+
+def test_a_run_imports_only_its_own_application(tmp_path):
+    options = "--group SU(2) --shape 4x4x4x8 --beta 2.4 --trajectories 3 --out out"
+    imported = imported_by("lattice", "hmc", *options.split(), cwd=tmp_path)
+    assert imported & {*HEAVY, *APPLICATIONS} == {"fieldwright.lattice"}
+    assert "fieldwright.lattice.simulations" not in imported_by("lattice", "measure", FILE)

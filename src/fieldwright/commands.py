@@ -81,22 +81,6 @@ def _black_holes() -> _Simulation:
 _SIMULATIONS = {"gauge": _gauge, "mesons": _mesons, "events": _events, "black_holes": _black_holes}
 
 
-def _benchmarks() -> dict[str, Any]:
-    from fieldwright.amplitudes import benchmarks as amplitude_benchmarks
-    from fieldwright.lattice import benchmarks as lattice_benchmarks
-    from fieldwright.lattice.fermions import benchmarks as fermion_benchmarks
-    from fieldwright.profiling import bench as timing
-    from fieldwright.relativity import benchmarks as relativity_benchmarks
-
-    return {
-        **timing.BENCHMARKS,
-        **lattice_benchmarks.BENCHMARKS,
-        **fermion_benchmarks.BENCHMARKS,
-        **amplitude_benchmarks.BENCHMARKS,
-        **relativity_benchmarks.BENCHMARKS,
-    }
-
-
 def _simulation(source: _Source, overrides: Sequence[str]) -> tuple[Any, runs.Input]:
     """The function that runs an input, and the input after it has been checked."""
     import difflib
@@ -276,33 +260,37 @@ def evaluate_file(
 
 
 def bench(
-    names: Sequence[str] = (), *, shape: str | None = None, precision: str = "double"
+    names: Sequence[str] = (),
+    *,
+    shape: str | None = None,
+    precision: str = "double",
+    trajectories: int | None = None,
+    out: str | Path | None = None,
 ) -> Iterator[dict[str, Any]]:
-    """Time benchmarks on the current back end: all, or those with these names or parts of names.
+    """Time benchmarks on the current back end, and check what they computed.
 
-    Each is timed when its result is taken, on the back end that was current at this call.
+    Args:
+        names: The names of benchmarks, or parts of those of kernels. Without any, all of kernels
+            run. `call`, `help` and the whole jobs run only by name, and `job` names all jobs.
+        shape: The lattice, such as "16x16x16x16". By default it suits the back end or the job.
+        precision: "double" or "single", for the benchmarks of kernels.
+        trajectories: How many the warm run of a job does, in place of its default.
+        out: A folder that keeps the runs of jobs. The pion's configuration is reused from there.
+
+    Returns:
+        An iterator over the results, each with at least `name` and `seconds`. A job gives two, of
+        which `cache` is "cold" and "warm". Each is timed when it is taken from the iterator, on
+        the back end that was current at this call.
     """
-    from fieldwright.profiling import bench as timing
-    from fieldwright.relativity import benchmarks as relativity_benchmarks
+    from fieldwright.benchmarks import catalogue
 
-    benchmarks = _benchmarks()
-    for name in names:
-        if not any(name in known for known in benchmarks):
-            raise fw.FieldwrightError(f"no benchmark {name!r}; choose from {', '.join(benchmarks)}")
-    backend = fw.current_backend()
-    extents = _extents(shape) or [backend.benchmark_extent] * 4
-
-    def timed(name: str) -> dict[str, Any]:
-        domain = fw.Lattice(timing.FIXED_SHAPES.get(name, extents))
-        # Black holes are evolved in double precision alone.
-        own = "double" if name in relativity_benchmarks.BENCHMARKS else precision
-        with fw.use(backend):
-            return timing.time_benchmark(name, benchmarks[name], domain, own)
-
-    def is_wanted(name: str) -> bool:
-        return not names or any(w == name or (w in name and w not in benchmarks) for w in names)
-
-    return (timed(name) for name in benchmarks if is_wanted(name))
+    if trajectories is not None and trajectories < 1:
+        raise fw.FieldwrightError(f"a job takes at least one trajectory, not {trajectories}")
+    chosen, extents = catalogue.select(names), _extents(shape or None)
+    folder = Path(out) if out else None
+    return catalogue.time_each(
+        chosen, fw.current_backend(), extents, precision, trajectories, folder
+    )
 
 
 def doctor(backend: str = "auto", threads: int | None = None) -> dict[str, Any]:

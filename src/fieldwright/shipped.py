@@ -10,24 +10,37 @@ _PACKAGE = Path(__file__).parent
 _FOLDER = _PACKAGE if (_PACKAGE / "examples").is_dir() else _PACKAGE.parents[1]
 
 
-def _paths() -> dict[str, Path]:
+def example_paths() -> dict[str, Path]:
+    """The file of each example, by its name."""
     files = sorted((_FOLDER / "examples").iterdir())
     return {path.name: path for path in files if path.suffix in (".toml", ".py")}
 
 
 def list_examples() -> dict[str, str]:
-    """The name of each file, and the sentence that it opens with."""
+    """List the examples that come with the package.
+
+    Returns:
+        The sentence that each file opens with, by the name of the file.
+    """
 
     def opening(path: Path) -> str:
         words = path.read_text(encoding="utf-8").replace("#", "").replace('"""', "").split()
         return " ".join(words).partition(". ")[0]
 
-    return {name: opening(path) for name, path in _paths().items()}
+    return {name: opening(path) for name, path in example_paths().items()}
 
 
 def copy_examples(*names: str, out: str | Path = ".") -> list[Path]:
-    """Those of these names, with or without their endings, or else all. It replaces no file."""
-    paths = _paths()
+    """Copy examples, without replacing any file.
+
+    Args:
+        *names: Their names, with or without the endings. Without names, all are copied.
+        out: The folder for the copies.
+
+    Returns:
+        The paths of the copies.
+    """
+    paths = example_paths()
     known = paths | {path.stem: path for path in paths.values()}
     if unknown := [name for name in names if name not in known]:
         raise FieldwrightError(f"no example {unknown[0]!r}; choose from {', '.join(paths)}")

@@ -7,7 +7,7 @@ import typer
 
 import fieldwright as fw
 from fieldwright import commands
-from fieldwright.cli import amplitudes, lattice, profile, relativity, tune
+from fieldwright.cli import amplitudes, bench, lattice, profile, relativity, tune
 from fieldwright.cli.shared import (
     BackendOption,
     JsonOption,
@@ -22,7 +22,6 @@ from fieldwright.cli.shared import (
     show,
     show_run,
 )
-from fieldwright.profiling.table import duration, text_table
 
 app = new_app("Computational field theory on SIMD CPUs and GPUs.")
 app.add_typer(lattice.app, name="lattice")
@@ -87,36 +86,4 @@ def doctor(
     show(report, as_json)
 
 
-@app.command()
-def bench(
-    names: Annotated[list[str] | None, typer.Argument(help="Parts of benchmark names.")] = None,
-    shape: Annotated[
-        str | None, typer.Option(help="Default: 16x16x16x16, and 32x32x32x32 on a GPU.")
-    ] = None,
-    precision: Annotated[str, typer.Option(help="double or single.")] = "double",
-    backend: BackendOption = "auto",
-    threads: ThreadsOption = None,
-    ranks: RanksOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Time kernels on random data, and check what they computed."""
-    run_on(backend, threads, ranks)
-    results = []
-    for result in commands.bench(names or (), shape=shape, precision=precision):
-        say(f"{result['name']}: {duration(result['seconds'])}", aside=True)
-        results.append(result)
-    if as_json:
-        return show(results, as_json)
-    resources = ["registers", "local_bytes"] * (results[0]["registers"] is not None)
-    header = ["Benchmark", "Back end", "Precision", "Size", "Time", "GFlop/s", "GB/s", "Roofline"]
-    rows = [
-        [
-            *(result[key] for key in ("name", "backend", "precision", "size")),
-            duration(result["seconds"]),
-            *(f"{result[key]:.1f}" for key in ("gflops", "gb_s")),
-            f"{result['roofline_fraction']:.0%}",
-            *(str(result[key]) for key in resources),
-        ]
-        for result in results
-    ]
-    return say(text_table(header + ["Registers", "Local B"][: len(resources)], rows))
+app.command()(bench.bench)

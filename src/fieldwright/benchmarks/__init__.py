@@ -1,0 +1,1 @@
+"""What `fieldwright bench` times: kernels, the host's own costs, and whole jobs."""
