@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fieldwright.ir.functions import sqrt
 from fieldwright.ir.graph import kernel_error, primitive
-from fieldwright.ir.packing import ONE_SCALAR, Packing
+from fieldwright.ir.packing import Packing
 from fieldwright.ir.values import Scalar, Value, integer_power, refuse_assignment
 
 
-@dataclass(frozen=True)
-class _ComplexPacking:
+class _ComplexPacking(Packing):
     size = 2
 
     def split(self, value: Any) -> list[Scalar]:
@@ -26,11 +24,6 @@ class _ComplexPacking:
 
     def assemble(self, parts: Sequence[Scalar]) -> Complex:
         return Complex(*parts)
-
-    def join(self, other: Any) -> Packing | None:
-        return self if other in (self, ONE_SCALAR) else None
-
-    gradient, adjoints = assemble, split
 
 
 COMPLEX_PACKING = _ComplexPacking()

@@ -277,9 +277,9 @@ class Matrix(_Linear):
 
     def trace(self) -> Any:
         """The sum of the diagonal entries."""
-        diagonal = [self[i, i] for i in range(self.shape[0])]
         if "traceless" in self.structure:
             return 0.0
+        diagonal = [self[i, i] for i in range(self.shape[0])]
         if "quaternionic" in self.structure:
             return 2 * sum(x.real for x in diagonal[: len(diagonal) // 2])
         return sum(diagonal)
@@ -317,11 +317,10 @@ class Matrix(_Linear):
 
 
 def matrix_product(a: Matrix, b: Matrix) -> Matrix:
-    rows = [a.row(i) for i in range(a.shape[0])]
-    columns = [b.column(j) for j in range(b.shape[1])]
+    """The product, written out. Its name shows in profiles where it is outlined."""
+    rows, columns = list(map(a.row, range(a.shape[0]))), list(map(b.column, range(b.shape[1])))
     structure = a.structure & b.structure & {"quaternionic"}
-    shape = (len(rows), len(columns))
-    return Matrix.build(shape, lambda i, j: dot(rows[i], columns[j]), structure)
+    return Matrix.build((len(rows), len(columns)), lambda i, j: dot(rows[i], columns[j]), structure)
 
 
 def matrix_times_vector(a: Matrix, v: Vector) -> Vector:
@@ -342,7 +341,9 @@ def _is_dense(matrix: Matrix) -> bool:
 
 
 def _signed(sign: int, x: Any) -> Any:
-    return x if sign > 0 else -x if sign else 0.0
+    if sign == 0:
+        return 0.0
+    return x if sign > 0 else -x
 
 
 def _describe(x: Any) -> str:
@@ -357,7 +358,7 @@ def _name(shape: tuple[int, ...], structure: Iterable[str] = ()) -> str:
 
 
 @dataclass(frozen=True)
-class ArrayPacking:
+class ArrayPacking(Packing):
     """A vector or matrix as its independent real numbers, row by row."""
 
     shape: tuple[int, ...]
@@ -395,11 +396,9 @@ class ArrayPacking:
         wanted = _name(self.shape, self.structure)
         if not isinstance(value, _Linear) or value.shape != self.shape:
             raise kernel_error(f"expected {wanted}, got {_describe(value)}")
-        if missing := sorted(self.structure - value.structure):
-            raise kernel_error(
-                f"expected {wanted}, got {_describe(value)}; "
-                f"if it is {missing[0]} all the same, say so with .assume({missing[0]!r})"
-            )
+        if missing := min(self.structure - value.structure, default=None):
+            remedy = f"if it is {missing} all the same, say so with .assume({missing!r})"
+            raise kernel_error(f"expected {wanted}, got {_describe(value)}; {remedy}")
         if not self.is_complex and not all(map(_is_real, value.entries)):
             raise kernel_error(f"expected {wanted} of real numbers, got complex ones")
         entries = [(value.entries[i * self._columns + j], part) for i, j, part in self._slots]

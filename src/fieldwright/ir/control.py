@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from fieldwright.ir.checks import checked_index, counting_type, declare_range, narrowed, sound_lanes
 from fieldwright.ir.environment import Environment
+from fieldwright.ir.flow import has_effect
 from fieldwright.ir.graph import (
     LANE,
     LOOP,
@@ -249,9 +250,7 @@ def _variable(start: Value) -> Value:
     return emit("carry", start.dtype, depends=LANE | LOOP, key=None)
 
 
-def _loop(
-    count: Scalar | None, step: Callable[[Any, Any], Any], state: Any, turns: float = 0
-) -> Any:
+def _loop(count: Scalar | None, step: Callable[..., Any], state: Any, turns: float = 0) -> Any:
     """Trace `step`, and again with a wider state if it needs one, as when 0 becomes a matrix."""
     while True:
         packing = packing_of(state)
@@ -305,7 +304,7 @@ class _LoopFaults:
             count = select(self._faults.code([count]) == 0, count, 0)
         *results, code = _close_loop(loop, count)
         self._faults.attach(results, code)
-        if any(node.op in ("store", "sum") for node in all_nodes(loop.body)):
+        if any(map(has_effect, loop.body.nodes)):
             self._faults.report(code)
         return results
 

@@ -15,6 +15,13 @@ def inputs(node: Node) -> Sequence[Node]:
     return node.args
 
 
+def has_effect(node: Node) -> bool:
+    """Whether it is a store or a sum, or a loop that holds one."""
+    if node.op == "loop":
+        return any(map(has_effect, node.loop.body.nodes))
+    return node.op in ("store", "sum")
+
+
 def closure(nodes: Iterable[Node], following: Callable[[Node], Iterable[Node]]) -> set[Node]:
     """The nodes, and all that can be reached from them by `following`."""
     found, pending = set(), list(nodes)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fieldwright.ir.graph import FLOATS, DType, current_graph, kernel_error
 from fieldwright.ir.operations import OPERATIONS
-from fieldwright.ir.values import Scalar, Value, cast, common_type, emit, float_type, select
+from fieldwright.ir.values import Scalar, Value, cast, emit, math_function, select
 
 _NAMES = "sqrt exp expm1 log log1p sin cos tan asin acos atan sinh cosh tanh floor atan2 pow"
 #: The `math` operations, which have the same names in C and in NumPy.
@@ -17,10 +17,8 @@ MATH: dict[str, Callable[..., Any]] = {name: getattr(np, name) for name in _NAME
 def _apply(name: str, *arguments: Scalar) -> Scalar:
     if any(hasattr(x, "_own_packing") for x in arguments):
         raise kernel_error(f"fw.{name} takes real numbers")
-    if not any(isinstance(x, Value) for x in arguments):
-        return MATH[name](*arguments)
-    dtype = float_type(common_type(arguments[0], arguments[-1]))
-    return emit("math", dtype, tuple(cast(x, dtype) for x in arguments), name)
+    is_traced = any(isinstance(x, Value) for x in arguments)
+    return math_function(name, *arguments) if is_traced else MATH[name](*arguments)
 
 
 def _unary(name: str, meaning: str) -> Callable[[Scalar], Scalar]:

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import wraps
 from types import FrameType
-from typing import Any, Literal, ParamSpec, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -149,15 +149,13 @@ class Graph:
     """A kernel or an outlined function. `real` is the type that Python floats take in it."""
 
     def __init__(self, name: str, real: DType, location: Location, checks: Any = None) -> None:
-        self.name = name
+        self.name, self.real, self.location = name, real, location
         #: The graph's `Checks`, unless it vouches for its own indices and integers.
         self.checks = checks
         #: The `Faults` that are followed from node to node, if the checks report any.
         self.faults: Any = checks.faults if checks else None
         #: The `ExactIntegers` that do integer arithmetic while a checked formula is running.
         self.integers: Any = None
-        self.real = real
-        self.location = location
         self.root = self.block = Block()
         self.parameters: dict[Node, Any] = {}
         self.memories: list[Memory] = []
@@ -250,23 +248,19 @@ def is_tracing() -> bool:
 
 def current_graph() -> Graph:
     """The graph that this thread is tracing."""
-    graph = _current.get()
-    if graph is None:
+    if (graph := _current.get()) is None:
         raise kernel_error("this works only inside a kernel, while it is being traced")
     return graph
 
 
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def primitive(
-    function: Callable[_Arguments, _Result], may_wrap: bool = False
-) -> Callable[_Arguments, _Result]:
+def primitive(function: _Function, may_wrap: bool = False) -> _Function:
     """Mark a function of the core that calls no formula, so that its line is looked up once."""
 
     @wraps(function)
-    def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+    def call(*args: Any, **kwargs: Any) -> Any:
         graph = _current.get()
         if graph is None or (graph.origin and graph.integers is None):
             return function(*args, **kwargs)
@@ -277,10 +271,10 @@ def primitive(
         finally:
             graph.origin, graph.integers = origin, integers
 
-    return call
+    return call  # type: ignore[return-value]
 
 
-def wrapping(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def wrapping(function: _Function) -> _Function:
     """Mark a `primitive` whose integers are the machine's, and so may wrap around."""
     return primitive(function, may_wrap=True)
 
@@ -296,11 +290,6 @@ def all_nodes(block: Block) -> list[Node]:
 
 
 walk = all_nodes
-
-
-def all_blocks(block: Block) -> list[Block]:
-    """A block and the bodies of all the loops in it."""
-    return [block, *[node.loop.body for node in all_nodes(block) if node.op == "loop"]]
 
 
 #: For each file that has been on the stack, whether it belongs to the core.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -13,46 +13,43 @@ from fieldwright.ir.graph import kernel_error
 from fieldwright.ir.values import Scalar, Value
 
 
-class Packing(Protocol):
-    """How one kind of value maps to `size` scalars. A composite value has its `_own_packing`."""
+@dataclass(frozen=True)
+class Packing:
+    """How one kind of value maps to scalars. This base class is for real numbers, which are one.
+
+    A value of another class names its packing in the attribute `_own_packing`.
+    """
 
     @property
-    def size(self) -> int: ...
-
-    def split(self, value: Any) -> list[Scalar]: ...
-
-    def assemble(self, parts: Sequence[Scalar]) -> Any: ...
-
-    def join(self, other: Any) -> Packing | None:
-        """The smallest packing that holds both kinds, if there is one."""
-
-    def gradient(self, adjoints: Sequence[Scalar]) -> Any:
-        """The value G for which Re tr(G^H dX) is the sum of adjoint times d(part)."""
-
-    def adjoints(self, gradient: Any) -> list[Scalar]:
-        """The inverse of `gradient`, which projects a matrix onto its structure."""
-
-
-@dataclass(frozen=True)
-class _ScalarPacking:
-    size = 1
+    def size(self) -> int:
+        """The number of scalars."""
+        return 1
 
     def split(self, value: Any) -> list[Scalar]:
+        """The scalars of a value. One of a narrower kind is promoted, and any other refused."""
         if packing_of(value) is not ONE_SCALAR:
             raise kernel_error(f"expected a real number, got {type(value).__name__}")
         return [value]
 
     def assemble(self, parts: Sequence[Scalar]) -> Any:
+        """The inverse of `split`."""
         return parts[0]
 
     def join(self, other: Any) -> Packing | None:
-        return self if other == self else None
+        """The smallest packing that holds both kinds, if this one knows of any."""
+        return self if other in (self, ONE_SCALAR) else None
 
-    gradient, adjoints = assemble, split
+    def gradient(self, adjoints: Sequence[Scalar]) -> Any:
+        """The value G for which Re tr(G^H dX) is the sum of adjoint times d(part)."""
+        return self.assemble(adjoints)
+
+    def adjoints(self, gradient: Any) -> list[Scalar]:
+        """The inverse of `gradient`, which projects a matrix onto its structure."""
+        return self.split(gradient)
 
 
 @dataclass(frozen=True)
-class _TuplePacking:
+class _TuplePacking(Packing):
     items: tuple[Packing, ...]
 
     @property
@@ -79,7 +76,7 @@ class _TuplePacking:
         return _TuplePacking(tuple(map(join, self.items, other.items)))
 
 
-ONE_SCALAR = _ScalarPacking()
+ONE_SCALAR = Packing()
 
 
 def packing_of(value: Any) -> Packing:

@@ -35,7 +35,7 @@ _RANK = {dtype: rank for rank, dtype in enumerate(NUMPY_TYPES)}
 _DISCRETE = frozenset({"bool", "i32", "i64"})
 #: The types in which a checked formula's arithmetic is exact.
 _CHECKED = ("i32", "i64")
-_PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float}
+_COMPLEX = (complex, np.complexfloating)
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 
@@ -134,13 +134,17 @@ def cast(x: Scalar, dtype: DType) -> Value:
         if x.dtype == dtype:
             return x
         return x != 0 if dtype == "bool" else emit("cast", dtype, (x,))
+    # A shortcut for the many constants that recur. Equal zeros may differ in their signs.
+    shared, key = current_graph().shared, (dtype, type(x), x)
+    if isinstance(x, _NUMBERS) and (x or dtype not in FLOATS) and key in shared:
+        return shared[key]  # type: ignore[no-any-return]
     dtype_of(x)  # This refuses all but real numbers.
     try:
-        number = x if dtype in FLOATS or dtype == "bool" else int(x)
-        number = _PYTHON_TYPES[dtype[0]](NUMPY_TYPES[dtype](number))
+        number = NUMPY_TYPES[dtype](x if dtype in (*FLOATS, "bool") else int(x)).item()
     except OverflowError:
         raise kernel_error(f"the integer {x} does not fit {dtype[1:]} bits") from None
-    return emit("const", dtype, attr=number, key=repr(number))
+    node = shared[key] = emit("const", dtype, attr=number, key=repr(number))
+    return node
 
 
 def _without_sign(x: Scalar, dtype: DType) -> tuple[Any, bool]:
@@ -275,14 +279,19 @@ def select(condition: Scalar, a: Scalar, b: Scalar) -> Scalar:
     return emit("select", dtype, (cast(condition, "bool"), cast(a, dtype), cast(b, dtype)))
 
 
+def math_function(name: str, *arguments: Scalar) -> Value:
+    """One of `functions.MATH`, of one or two arguments."""
+    dtype = float_type(common_type(arguments[0], arguments[-1]))
+    return emit("math", dtype, tuple(cast(x, dtype) for x in arguments), name)
+
+
 def power(base: Scalar, exponent: Scalar) -> Scalar:
     """`base ** exponent`, by multiplications if the exponent is a constant integer."""
     if isinstance(exponent, (int, np.integer)):
         return integer_power(base, int(exponent))
-    dtype = float_type(common_type(base, exponent))
     if isinstance(exponent, float) and exponent == 0.5:
-        return emit("math", dtype, (cast(base, dtype),), "sqrt")
-    return emit("math", dtype, (cast(base, dtype), cast(exponent, dtype)), "pow")
+        return math_function("sqrt", base)
+    return math_function("pow", base, exponent)
 
 
 def integer_power(base: Any, exponent: int) -> Any:
@@ -301,23 +310,17 @@ Operator = Callable[[Any, Any], Any]
 def _operators(name: str, rule: Operator) -> tuple[Operator, Operator]:
     """The forward and reflected Python operators for a rule on real operands."""
 
-    def forward(self: Value, other: Any) -> Any:
-        if isinstance(other, _REAL_OPERANDS):
-            return rule(self, other)
-        return _with_complex(self, f"__{name}__", other)
+    def method(special_name: str, is_reflected: bool) -> Operator:
+        def apply(self: Value, other: Any) -> Any:
+            if isinstance(other, _REAL_OPERANDS):
+                return rule(other, self) if is_reflected else rule(self, other)
+            if isinstance(other, _COMPLEX) and hasattr(Value.as_complex, special_name):
+                return getattr(Value.as_complex(self, 0), special_name)(other)
+            return NotImplemented
 
-    def reflected(self: Value, other: Any) -> Any:
-        if isinstance(other, _REAL_OPERANDS):
-            return rule(other, self)
-        return _with_complex(self, f"__r{name}__", other)
+        return apply
 
-    return forward, reflected
-
-
-def _with_complex(value: Value, method: str, other: Any) -> Any:
-    if isinstance(other, (complex, np.complexfloating)) and hasattr(Value.as_complex, method):
-        return getattr(Value.as_complex(value, 0), method)(other)
-    return NotImplemented
+    return method(f"__{name}__", False), method(f"__r{name}__", True)
 
 
 def refuse_assignment(value: Any, *_: Any) -> NoReturn:

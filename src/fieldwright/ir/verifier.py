@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from fieldwright.ir.graph import LEAVES, Block, Graph, Node
+from fieldwright.ir.graph import LEAVES, Block, Graph, Node, Op
 from fieldwright.ir.operations import OPERATIONS
 
 
@@ -55,8 +55,8 @@ def _verify_uses(nodes: Sequence[Node], defined: set[int]) -> None:
 
 def _verify_node(node: Node) -> None:
     dtypes = [arg.dtype for arg in node.args]
-    if problem := _mismatch(node.op, node.attr.__class__, *dtypes, "->", node.dtype):
-        _require(False, node, problem)
+    problem = _mismatch(node.op, node.attr.__class__, *dtypes, "->", node.dtype)
+    _require(not problem, node, problem)
     for arg in node.args:
         _require(not arg.depends & ~node.depends, node, "varies less than its arguments")
     if node.op == "part":
@@ -80,13 +80,12 @@ def _number_types(node: Node) -> list[str]:
 
 
 @cache
-def _mismatch(op: str, attribute: type, *words: str | None) -> str | None:
+def _mismatch(op: Op, attribute: type, *words: str | None) -> str:
     """How an operation with this class of attribute and this signature departs from the table."""
     if op not in OPERATIONS:
         return "is no operation"
     operation, signature = OPERATIONS[op], " ".join(map(str, words))
-    if not any(
-        re.fullmatch(operation.signature.replace("T", t), signature) for t in operation.types
-    ):
+    patterns = [operation.signature.replace("T", dtype) for dtype in operation.types]
+    if not re.fullmatch("|".join(patterns), signature):
         return f"has the types `{signature}`, and not `{operation.signature}`"
-    return None if issubclass(attribute, operation.attribute) else "has the wrong attribute"
+    return "" if issubclass(attribute, operation.attribute) else "has the wrong attribute"

@@ -1,11 +1,14 @@
 """Dead-code elimination, by marking what the stores, sums and results need."""
 
-from fieldwright.ir.graph import Block, Graph, Node, all_blocks, kernel_error
+from fieldwright.ir.flow import has_effect, inputs
+from fieldwright.ir.graph import Graph, all_nodes, kernel_error
 
 
 def count_uses(graph: Graph) -> None:
     """Set `uses` of each node to how often live code uses it. A dead node has no uses."""
-    blocks, pending = set(all_blocks(graph.root)), [*_effects(graph.root), *graph.results]
+    nodes = all_nodes(graph.root)
+    blocks = {graph.root, *[node.loop.body for node in nodes if node.op == "loop"]}
+    pending = [node for node in nodes if node.dtype is None and has_effect(node)] + graph.results
     while pending:
         node = pending.pop()
         if node.block not in blocks:
@@ -15,29 +18,17 @@ def count_uses(graph: Graph) -> None:
         if node.uses > 1:
             continue
         pending += node.args
-        if node.op == "result":
-            pending.append(node.carry.variable)
-        elif node.op == "carry":
-            pending += (node.carry.loop, node.carry.start, node.carry.update)
+        if node.op in ("result", "carry"):
+            pending += inputs(node)
         elif node.op == "loop" and node.loop.index is None:
             pending.append(node.loop.carries[0].variable)
 
 
-def _effects(block: Block) -> list[Node]:
-    """The stores and sums in a block, and the loops that hold any."""
-    effects = []
-    for node in block.nodes:
-        if node.op in ("store", "sum"):
-            effects.append(node)
-        elif node.op == "loop" and (inner := _effects(node.loop.body)):
-            effects += [*inner, node]
-    return effects
-
-
 def drop_dead_code(graph: Graph) -> None:
     """Remove the nodes, loop variables and parameters that have no uses."""
-    for block in all_blocks(graph.root):
+    loops = [node.loop for node in all_nodes(graph.root) if node.op == "loop"]
+    for block in [graph.root, *[loop.body for loop in loops]]:
         block.nodes = [node for node in block.nodes if node.uses]
-        for loop in [node.loop for node in block.nodes if node.op == "loop"]:
-            loop.carries = [carry for carry in loop.carries if carry.variable.uses]
+    for loop in loops:
+        loop.carries = [carry for carry in loop.carries if carry.variable.uses]
     graph.parameters = {node: value for node, value in graph.parameters.items() if node.uses}

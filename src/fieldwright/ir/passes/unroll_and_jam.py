@@ -5,6 +5,7 @@ link serves several right-hand sides from a register. See S. Carr and K. Kennedy
 Program. Lang. Syst. 16 (1994) 1768.
 """
 
+from fieldwright.ir.flow import Flow, closure
 from fieldwright.ir.graph import TASK, Block, Carry, Graph, Node, all_nodes
 
 
@@ -15,26 +16,14 @@ def can_jam(graph: Graph) -> bool:
     return not has_while_loop and all(memory.kind != "local" for memory in graph.memories)
 
 
-def _differing(graph: Graph, leaf: Node) -> set[Node]:
-    """The nodes that each copy needs its own of. Loops feed back, so this takes several rounds."""
-    found, count, nodes = {leaf}, 0, all_nodes(graph.root)
-    while count < len(found):
-        count = len(found)
-        for node in nodes:
-            if node.op == "loop":
-                found.update(c.variable for c in node.loop.carries if {c.start, c.update} & found)
-                continue
-            inputs = [node.carry.variable] if node.op == "result" else node.args
-            if node.op in ("store", "sum") or not found.isdisjoint(inputs):
-                found.add(node)
-    return found
-
-
 class UnrollAndJam:
     """The copies of one graph, in which `leaf` becomes the constants 0, 1, ..."""
 
     def __init__(self, graph: Graph, leaf: Node, copies: int) -> None:
-        self._graph, self._copies, self._differing = graph, range(copies), _differing(graph, leaf)
+        self._graph, self._copies = graph, range(copies)
+        effects = [node for node in all_nodes(graph.root) if node.op in ("store", "sum")]
+        #: The nodes that each copy needs its own of.
+        self._differing = closure([leaf, *effects], Flow(graph).users.__getitem__)
         self._clones: dict[tuple[Node, int], Node] = {}
         for k in self._copies:
             constant = self._clone(leaf, k)
