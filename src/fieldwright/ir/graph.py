@@ -162,7 +162,7 @@ class Graph:
         self.arguments: list[Node] = []
         self.results: list[Node] = []
         #: The nodes so far, by what they compute, so that nothing is recorded twice.
-        self.shared: dict[tuple[Any, ...], Any] = {}
+        self.twins: dict[tuple[Any, ...], Any] = {}
         self.node_count = 0
         #: The lanes on which stores take effect.
         self.active: Any = True
@@ -189,7 +189,7 @@ class Graph:
         finally:
             _current.reset(token)
             self.root.is_open = False
-            self.shared.clear()
+            self.twins.clear()
 
     @contextmanager
     def nested_block(self) -> Iterator[Block]:

@@ -59,7 +59,7 @@ def emit(
             )
     if key is not None:
         key = (op, dtype, key or attr, *map(id, args))
-        node: Value | None = graph.shared.get(key)
+        node: Value | None = graph.twins.get(key)
         if node is not None and node.block.is_open:
             return node
     node = _Discrete() if dtype in _DISCRETE or op == "parameter" else Value()
@@ -75,7 +75,7 @@ def emit(
         node.location, node.block = graph.origin or formula_location(skip=2), graph.block
         graph.block.nodes.append(node)
     if key is not None:
-        graph.shared[key] = node
+        graph.twins[key] = node
     if graph.faults:
         graph.faults.follow(node)
     return node
@@ -135,15 +135,15 @@ def cast(x: Scalar, dtype: DType) -> Value:
             return x
         return x != 0 if dtype == "bool" else emit("cast", dtype, (x,))
     # A shortcut for the many constants that recur. Equal zeros may differ in their signs.
-    shared, key = current_graph().shared, (dtype, type(x), x)
-    if isinstance(x, _NUMBERS) and (x or dtype not in FLOATS) and key in shared:
-        return shared[key]  # type: ignore[no-any-return]
+    twins, key = current_graph().twins, (dtype, type(x), x)
+    if isinstance(x, _NUMBERS) and (x or dtype not in FLOATS) and key in twins:
+        return twins[key]  # type: ignore[no-any-return]
     dtype_of(x)  # This refuses all but real numbers.
     try:
         number = NUMPY_TYPES[dtype](x if dtype in (*FLOATS, "bool") else int(x)).item()
     except OverflowError:
         raise kernel_error(f"the integer {x} does not fit {dtype[1:]} bits") from None
-    node = shared[key] = emit("const", dtype, attr=number, key=repr(number))
+    node = twins[key] = emit("const", dtype, attr=number, key=repr(number))
     return node
 
 
