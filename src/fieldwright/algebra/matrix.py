@@ -163,7 +163,7 @@ class Vector(_Linear):
         return self.entries[index]
 
     def outer(self, other: Vector) -> Matrix:
-        """The matrix a b^H, where a is this vector and b is the other."""
+        """The matrix a b^H, where a is this vector and b is the `other`."""
         return Matrix([[a * b.conjugate() for b in other] for a in self])
 
 
@@ -199,7 +199,7 @@ class Matrix(_Linear):
     def build(
         shape: tuple[int, ...], entry: Callable[[int, int], Any], structure: Iterable[str] = ()
     ) -> Matrix:
-        """Make a matrix from a function of the row and the column.
+        """A matrix whose entries are a function of the row and the column.
 
         Args:
             shape: The numbers of rows and of columns.
@@ -241,12 +241,12 @@ class Matrix(_Linear):
         return self.entries[range(rows)[index[0]] * columns + range(columns)[index[1]]]
 
     def row(self, i: int) -> Vector:
-        """Row `i` as a vector, which is not conjugated."""
+        """The vector of the entries in row `i`, which are not conjugated."""
         start = range(self.shape[0])[i] * self.shape[1]
         return Vector(self.entries[start : start + self.shape[1]])
 
     def column(self, j: int) -> Vector:
-        """Column `j` as a vector."""
+        """The vector of the entries in column `j`."""
         return Vector(self[i, j] for i in range(self.shape[0]))
 
     @property

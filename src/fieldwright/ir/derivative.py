@@ -21,7 +21,7 @@ from fieldwright.ir.passes import finish
 from fieldwright.ir.replay import Frame
 from fieldwright.ir.values import Scalar, Value, cast, emit, select
 
-#: For each function y of x, and of z if it has two arguments: its derivatives.
+#: The derivatives of each function y(x) or y(x, z), with respect to each of its arguments.
 _MATH: dict[str, Callable[..., Any]] = {
     "sqrt": lambda y, x: [0.5 / y],
     "exp": lambda y, x: [y],
@@ -44,6 +44,11 @@ _MATH: dict[str, Callable[..., Any]] = {
 #: The sign with which each argument enters. The first two of a product multiply each other.
 _SUMS = {"add": (1, 1), "sub": (1, -1), "neg": (-1,), "cast": (1,)}
 _PRODUCTS = {"mul": (1, 1), "fma": (1, 1, 1), "fms": (1, 1, -1), "fnma": (-1, -1, 1)}
+
+LOCAL_ARRAYS = (
+    "a derivative cannot pass through local arrays or random numbers; draw into a field "
+    "beforehand, or move the array into a function with @fw.function(adjoint=...)"
+)
 
 #: Gives the adjoints of what a store or sum writes, and their mask.
 Seeds = Callable[[Frame, Node], tuple[Sequence[Scalar], Scalar]]
@@ -120,6 +125,7 @@ class Sweep:
                 self._arithmetic(node, *self._adjoints.pop(node))
 
     def _arithmetic(self, node: Node, adjoint: Scalar, mask: Scalar) -> None:
+        """Hand the adjoint of a node on to its arguments, by the chain rule."""
         value, op, args = self._frame, node.op, node.args
         for k, arg in enumerate(args):
             if arg not in self._varied:
@@ -147,6 +153,7 @@ class Sweep:
         return groups
 
     def _call(self, node: Node) -> None:
+        """Hand the adjoints of a call's results to its arguments, through an adjoint function."""
         wanted = tuple(k for k, arg in enumerate(node.args) if arg in self._varied)
         for mask, adjoints in self._by_mask(node).items():
             callee, key = node.callee, (tuple(part.attr for part in adjoints), wanted)
@@ -160,6 +167,7 @@ class Sweep:
                 self.add(node.args[k], emit("part", node.args[k].dtype, (call,), position), mask)
 
     def _loop(self, node: Node) -> None:
+        """Sweep a whole loop."""
         for mask, carried, outer in self._unwind(node, 0, self._varied):
             for carry, adjoint in carried.items():
                 self.add(carry.start, adjoint, mask)
@@ -168,54 +176,54 @@ class Sweep:
 
     def _descend(self, path: Iteration, deliver: Deliver | None) -> None:
         """Unwind the iterations after the one that `path` names, and then sweep that one."""
-        (loop, index), frame = path[0], self._frame
-        variables = (c.variable for c in loop.loop.carries if c.variable in self._varied)
-        later = list(self._unwind(loop, index + 1, self._flow.varied_by(variables) & self._varied))
-        inner = frame.inside(loop, index, lambda: frame.state_after(loop, index))
+        (node, index), frame = path[0], self._frame
+        variables = (c.variable for c in node.loop.carries if c.variable in self._varied)
+        later = list(self._unwind(node, index + 1, self._flow.varied_by(variables) & self._varied))
+        inner = frame.inside(node, index, lambda: frame.state_after(node, index))
         sweep = Sweep(inner, self._flow, self._varied, self._seeds)
         for mask, carried, _ in later:
             for carry, adjoint in carried.items():
                 sweep.add(carry.update, adjoint, mask)
-        sweep.run(loop.loop.body, path[1:], deliver)
+        sweep.run(node.loop.body, path[1:], deliver)
 
-    def _unwind(self, loop: Node, first: Scalar, varied: set[Node]) -> Iterable[tuple[Any, ...]]:
-        """Go back to the start of iteration `first`, for each mask on its own.
+    def _unwind(self, node: Node, first: Scalar, varied: set[Node]) -> Iterable[tuple[Any, ...]]:
+        """Sweep a loop back to the start of iteration `first`, for each mask on its own.
 
         Gives the adjoints there of the carries, and those of what the loop takes from outside.
         """
-        inside, groups = contents(loop.loop.body), self._by_mask(loop)
+        inside, groups = contents(node.loop.body), self._by_mask(node)
         effects = [n for n in inside if n.op in ("store", "sum") and n in varied and self._seeds]
         if effects:
             groups.setdefault(True, {})
-        own = {*inside, *(carry.variable for carry in loop.loop.carries)}
+        own = {*inside, *(carry.variable for carry in node.loop.carries)}
 
-        def inputs_within(node: Node) -> Sequence[Node]:
-            if node.op == "carry" and node.carry.loop is loop:
-                return [node.carry.update]
-            return inputs(node) if node in own else []
+        def inputs_within(user: Node) -> Sequence[Node]:
+            if user.op == "carry" and user.carry.loop is node:
+                return [user.carry.update]
+            return inputs(user) if user in own else []
 
         for mask, adjoints in groups.items():
             ends = {result.carry: adjoint for result, adjoint in adjoints.items()}
             seeded = effects if mask is True else []
             useful = varied & closure([*(c.variable for c in ends), *seeded], inputs_within)
-            carried = {c: ends.get(c, 0.0) for c in loop.loop.carries if c.variable in useful}
+            carried = {c: ends.get(c, 0.0) for c in node.loop.carries if c.variable in useful}
             outer = sorted((n for n in useful - own if n.dtype in FLOATS), key=lambda n: n.id)
-            yield mask, *self._iterate_back(loop, first, useful, carried, outer)
+            yield mask, *self._iterate_back(node, first, useful, carried, outer)
 
     def _iterate_back(
-        self, loop: Node, first: Scalar, useful: set[Node], carried: _Carried, outer: list[Node]
+        self, node: Node, first: Scalar, useful: set[Node], carried: _Carried, outer: list[Node]
     ) -> tuple[_Carried, dict[Node, Scalar]]:
         """Sweep the iterations backwards. Each that needs its variables runs the loop up to it."""
-        frame, count = self._frame, self._frame.count(loop)
+        frame, count = self._frame, self._frame.count(node)
 
         def step(turn: Scalar, state: Any) -> Any:
             index = count - 1 - turn
-            inner = frame.inside(loop, index, lambda: frame.state_after(loop, index))
+            inner = frame.inside(node, index, lambda: frame.state_after(node, index))
             sweep = Sweep(inner, self._flow, useful, self._seeds)
-            for node, adjoint in zip([*(c.update for c in carried), *outer], state, strict=True):
-                sweep.add(node, adjoint)
-            sweep.run(loop.loop.body)
-            return [sweep.take(node) for node in nodes]
+            for end, adjoint in zip([*(c.update for c in carried), *outer], state, strict=True):
+                sweep.add(end, adjoint)
+            sweep.run(node.loop.body)
+            return list(map(sweep.take, nodes))
 
         nodes = [*(carry.variable for carry in carried), *outer]
         starts = [*carried.values(), *[0.0] * len(outer)]
@@ -259,9 +267,3 @@ def _adjoint_of(
     for position, argument in enumerate(graph.arguments):
         argument.attr = position
     return graph, used, found
-
-
-LOCAL_ARRAYS = (
-    "a derivative cannot pass through local arrays or random numbers; draw into a field "
-    "beforehand, or move the array into a function with @fw.function(adjoint=...)"
-)

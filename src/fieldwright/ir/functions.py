@@ -30,9 +30,9 @@ def _unary(name: str, meaning: str) -> Callable[[Scalar], Scalar]:
     return function
 
 
-sqrt, floor = _unary("sqrt", "The square root"), _unary("floor", "The float rounded down")
-exp, expm1 = _unary("exp", "The exponential"), _unary("expm1", "exp(x) - 1, accurate near 0")
-log, log1p = _unary("log", "The natural logarithm"), _unary("log1p", "log(1 + x), accurate near 0")
+sqrt, floor = _unary("sqrt", "The square root"), _unary("floor", "The largest whole float up to x")
+exp, expm1 = _unary("exp", "The exponential"), _unary("expm1", "An accurate exp(x) - 1")
+log, log1p = _unary("log", "The natural logarithm"), _unary("log1p", "An accurate log(1 + x)")
 sin, asin = _unary("sin", "The sine"), _unary("asin", "The inverse sine")
 cos, acos = _unary("cos", "The cosine"), _unary("acos", "The inverse cosine")
 tan, atan = _unary("tan", "The tangent"), _unary("atan", "The inverse tangent")
@@ -41,17 +41,17 @@ tanh = _unary("tanh", "The hyperbolic tangent")
 
 
 def atan2(y: Scalar, x: Scalar) -> Scalar:
-    """The angle of the point (x, y) from the positive x axis, between -pi and pi."""
+    """The angle of the point (`x`, `y`) from the positive x axis, between -pi and pi."""
     return _apply("atan2", y, x)
 
 
 def minimum(a: Scalar, b: Scalar) -> Scalar:
-    """The smaller of two real numbers, or NaN if either is NaN."""
+    """The smaller of the real numbers `a` and `b`, or NaN if either is NaN."""
     return select((a < b) | _is_nan(a), a, b)
 
 
 def maximum(a: Scalar, b: Scalar) -> Scalar:
-    """The larger of two real numbers, or NaN if either is NaN."""
+    """The larger of the real numbers `a` and `b`, or NaN if either is NaN."""
     return select((a > b) | _is_nan(a), a, b)
 
 

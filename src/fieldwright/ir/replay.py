@@ -28,11 +28,11 @@ class Frame:
         self._state: Callable[[], Sequence[Scalar]] | None = None
 
     def inside(
-        self, loop: Node, index: Scalar, state: Callable[[], Sequence[Scalar]] | None
+        self, node: Node, index: Scalar, state: Callable[[], Sequence[Scalar]] | None
     ) -> Frame:
         """The values of one iteration. `state` gives its variables, if any are needed."""
-        inner = Frame({} if loop.loop.index is None else {loop.loop.index: index}, self._supply)
-        inner._outer, inner._loop, inner._state = self, loop.loop, state
+        inner = Frame({} if node.loop.index is None else {node.loop.index: index}, self._supply)
+        inner._outer, inner._loop, inner._state = self, node.loop, state
         return inner
 
     def __getitem__(self, node: Any) -> Any:
@@ -48,18 +48,18 @@ class Frame:
                         self._known[missing] = self._record(missing)
         return self._known[node]
 
-    def count(self, loop: Node) -> Scalar:
-        """The number of iterations, which for a while loop differs between lanes."""
-        return self[loop.args[0]] if loop.args else self[loop][0]
+    def count(self, node: Node) -> Scalar:
+        """The number of iterations of a loop, which for a while loop differs between lanes."""
+        return self[node.args[0]] if node.args else self[node][0]
 
-    def state_after(self, loop: Node, count: Scalar) -> Sequence[Scalar]:
+    def state_after(self, node: Node, count: Scalar) -> Sequence[Scalar]:
         """The variables of a loop after `count` iterations, which are run again for that."""
-        starts = [self[carry.start] for carry in loop.loop.carries]
-        return fold(count, lambda index, state: self._step(loop, index, state), starts)
+        starts = [self[carry.start] for carry in node.loop.carries]
+        return fold(count, lambda index, state: self._step(node, index, state), starts)
 
-    def _step(self, loop: Node, index: Scalar, state: Sequence[Scalar]) -> list[Scalar]:
-        inner = self.inside(loop, index, lambda: state)
-        return [inner[carry.update] for carry in loop.loop.carries]
+    def _step(self, node: Node, index: Scalar, state: Sequence[Scalar]) -> list[Scalar]:
+        inner = self.inside(node, index, lambda: state)
+        return [inner[carry.update] for carry in node.loop.carries]
 
     def _missing(self, node: Node) -> list[Node]:
         """A node and all that it needs from its block and that is not known yet, in order."""
@@ -72,14 +72,15 @@ class Frame:
         return sorted(found, key=lambda needed: needed.id)
 
     def _record(self, node: Node) -> Any:
+        """Record one node. That of a loop gives its count if it is a while loop, and its state."""
         match node.op:
             case "const":
                 return cast(node.attr, node.dtype)
             case "part":
                 return self[node.args[0]][node.attr]
             case "result":
-                loop = node.args[0]
-                return self[loop][1][loop.loop.carries.index(node.carry)]
+                _, state = self[node.args[0]]
+                return state[node.args[0].loop.carries.index(node.carry)]
             case "carry" if self._state:
                 variables = (carry.variable for carry in self._loop.carries)
                 self._known.update(zip(variables, self._state(), strict=True))
