@@ -111,9 +111,23 @@ def _simulation(source: _Source, overrides: Sequence[str]) -> tuple[Any, runs.In
 def run(
     source: _Source, out: str | Path, *, overrides: Sequence[str] = (), resume: bool = False
 ) -> dict[str, Any]:
-    """Run the simulation of a TOML file, or of its tables, in `out`. Returns results.json.
+    """Run the simulation that an input describes, as `fieldwright run` does.
 
-    A file whose name ends in .par or .PAR is an input of AMSS-NCKU.
+    Args:
+        source: A TOML file, or its tables. A file that ends in .par is an input of AMSS-NCKU.
+        out: The output folder. It must be new or empty, unless `resume` is given.
+        overrides: Changes to the keys of a file, such as "gauge.beta=6.0".
+        resume: Whether to continue the run that the folder holds.
+
+    Returns:
+        The content of results.json.
+
+    Raises:
+        Interrupted: If a signal has stopped the run, after its checkpoint.
+
+    Example:
+        >>> results = commands.run("sp4_hmc.toml", "out/sp4", overrides=["gauge.beta=7.2"])
+        >>> results["plaquette"]["mean"]
     """
     from fieldwright.runs.tunings import as_tuned
 
@@ -130,9 +144,18 @@ def tune(
     out: str | Path | None = None,
     overrides: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Find and store what makes this input's run faster, with the same bits, on this machine.
+    """Find and store what makes an input's run faster on this machine, with the same bits.
 
-    `against` is the profile of a whole run, and `out` gets the reduced input and its profiles.
+    Args:
+        source: A TOML file, or its tables. A file that ends in .par is an input of AMSS-NCKU.
+        minutes: About how long the search may take.
+        against: The profile of a whole run, which tells how much each kernel matters.
+        out: A folder for the reduced input on which the search works, and for its profiles.
+        overrides: Changes to the keys of a file, such as "gauge.beta=6.0".
+
+    Returns:
+        The `options` and `kernels` that were tried, the times `before` and `after`, and whether
+        the choices were `kept` for later runs.
     """
     from fieldwright.runs import tuner
 
@@ -140,7 +163,13 @@ def tune(
 
 
 def import_amss_input(path: str | Path, out: str | Path, *, overwrite: bool = False) -> None:
-    """Write AMSS-NCKU's input.par as a TOML input."""
+    """Write the TOML input that does what an input of AMSS-NCKU does.
+
+    Args:
+        path: Its input.par.
+        out: The file to write.
+        overwrite: Whether that may replace a file.
+    """
     from fieldwright.relativity.amss_ncku.input_par import read_amss_input
 
     tables = {"format": 1} | read_amss_input(path)
@@ -164,7 +193,18 @@ def measure_file(
     flow_step: float = 0.02,
     shape: _Shape = None,
 ) -> dict[str, Any]:
-    """The gauge observables of a stored configuration, and under "flow" those after a flow."""
+    """Measure the gauge observables of a stored configuration.
+
+    Args:
+        path: The configuration, in any known format.
+        flow_time: If it is not 0, the observables are also measured after this much Wilson flow.
+        flow_step: The step of that flow.
+        group: The gauge group, such as "SU(3)". By default it is recognised from the links.
+        shape: The lattice, such as "8x8x8x16", for an ILDG file that does not state it.
+
+    Returns:
+        The result of `lattice.measure`, and under "flow" that after the flow, with t0 and w0.
+    """
     from fieldwright import lattice
     from fieldwright.lattice.gauge.flow import flow_steps
 
@@ -180,11 +220,8 @@ def measure_file(
                 progress.update(done)
         scales = lattice.flow_scales([p.time for p in points], [p.energy_density for p in points])
         flowed = {key: x for key, x in lattice.measure(U).items() if key not in ("group", "shape")}
-        results["flow"] = {
-            "time": flow_time,
-            **flowed,
-            **{k: s and s.mean for k, s in scales.items()},
-        }
+        means = {name: None if scale is None else scale.mean for name, scale in scales.items()}
+        results["flow"] = {"time": flow_time, **flowed, **means}
     return results
 
 
@@ -197,7 +234,19 @@ def convert_file(
     overwrite: bool = False,
     shape: _Shape = None,
 ) -> dict[str, Any]:
-    """Write the links of a stored configuration in another format."""
+    """Write the links of a stored configuration in another format.
+
+    Args:
+        path: The configuration, in any known format.
+        out: The file to write.
+        format: "nersc", "ildg", "scidac", "openqcd" or "milc".
+        overwrite: Whether `out` may replace a file.
+        group: The gauge group, such as "SU(3)". By default it is recognised from the links.
+        shape: The lattice, such as "8x8x8x16", for an ILDG file that does not state it.
+
+    Returns:
+        The `group`, `shape` and `plaquette` of the links.
+    """
     from fieldwright import lattice
     from fieldwright.lattice.gauge.observables import header_plaquette
 
@@ -219,7 +268,18 @@ def pion(
     group: str | None = None,
     shape: _Shape = None,
 ) -> dict[str, Any]:
-    """The pion correlator from a point source at the origin, given two tables of a meson input."""
+    """Compute the pion correlator from a point source at the origin.
+
+    Args:
+        path: The configuration, in any known format.
+        fermions: The table `[fermions]` of a meson input, with one mass.
+        solver: Its table `[solver]`.
+        group: The gauge group, such as "SU(3)". By default it is recognised from the links.
+        shape: The lattice, such as "8x8x8x16", for an ILDG file that does not state it.
+
+    Returns:
+        The `correlator` by time slice, and the solver's `iterations` and `true_residual`.
+    """
     from fieldwright import lattice
     from fieldwright.lattice.simulations.meson_input import MesonInput
 
@@ -248,7 +308,17 @@ def evaluate_file(
     *,
     precision: str = "double",
 ) -> dict[str, Any]:
-    """|M|^2 at each point of a JSON or .npy file."""
+    """Evaluate a squared matrix element at each point of a file.
+
+    Args:
+        process: The process in MadGraph's notation, such as "g g > t t~ g".
+        momenta: A JSON or .npy file with an array of points by particles by (E, px, py, pz).
+        param_card: The parameter card. By default the parameters are MadGraph's.
+        precision: "double" or "mixed".
+
+    Returns:
+        The `process`, and under `me2` the value at each point.
+    """
     from fieldwright.amplitudes import MatrixElement
     from fieldwright.amplitudes.matrix_elements.momenta import read_momenta
 
@@ -294,7 +364,16 @@ def bench(
 
 
 def doctor(backend: str = "auto", threads: int | None = None) -> dict[str, Any]:
-    """Each back end's device and freshly measured limits, or why it is missing."""
+    """Find out which back ends work here, and measure their limits afresh.
+
+    Args:
+        backend: The name of one back end, or "auto" for all.
+        threads: The number of CPU threads. By default it is OMP_NUM_THREADS, or all cores.
+
+    Returns:
+        The software's `versions`, the folder of the `cache`, and under `backends` each one's
+        device, bandwidth and peak rates, or the `reason` why it is not `available`.
+    """
     from fieldwright.backends.cache import cache_folder
     from fieldwright.backends.registry import BACKENDS, get_backend
     from fieldwright.profiling.profile import versions

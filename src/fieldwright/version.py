@@ -1,1 +1,2 @@
+#: The release of the package.
 __version__ = "0.2.0"

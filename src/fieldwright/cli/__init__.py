@@ -10,6 +10,7 @@ from fieldwright.errors import FieldwrightError, Interrupted
 
 
 def main() -> None:
+    """Run the command line. A user's mistake ends it with one message, and no traceback."""
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):  # File names are printed as they were given.
         sys.stdout.reconfigure(errors="surrogateescape")

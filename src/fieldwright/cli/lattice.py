@@ -133,7 +133,7 @@ def hmc(
             "start" if start in ("hot", "cold") else "file": start,
         },
         "gauge": {"beta": beta},
-        "fermions": [{"flavours": flavours, "mass": mass}] * bool(flavours),
+        "fermions": [{"flavours": flavours, "mass": mass}] if flavours else [],
         "hmc": {"steps": steps},
         "run": {"trajectories": trajectories, "thermalise": thermalise, "seed": seed},
     }

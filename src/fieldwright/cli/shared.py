@@ -47,13 +47,17 @@ def new_app(description: str) -> typer.Typer:
 
 
 def run_on(backend: str, threads: int | None, ranks: str | None) -> None:
+    """Choose the back end and the grid of ranks for the rest of the command."""
     if ranks:
         os.environ["FIELDWRIGHT_RANKS"] = ranks
     fw.use(backend, threads)
 
 
 def say(text: str, aside: bool = False) -> None:
-    """On the first rank. An aside goes to standard error, as does all after a file to stdout."""
+    """Print on the first rank.
+
+    An aside goes to standard error, as does everything once a file has gone to standard output.
+    """
     if aside or _STDOUT in descriptors_in_use:
         log(text)
     elif not fw.world.rank:
@@ -61,6 +65,7 @@ def say(text: str, aside: bool = False) -> None:
 
 
 def _lines(results: Mapping[str, Any], indent: str = "") -> Iterator[str]:
+    """Yield results as lines of keys and values, with nested tables indented."""
     for key, value in results.items():
         label = f"{indent}{key}".ljust(30)
         if isinstance(value, Mapping) and "mean" in value:
@@ -81,11 +86,12 @@ def _lines(results: Mapping[str, Any], indent: str = "") -> Iterator[str]:
 
 
 def show(results: Any, as_json: bool) -> None:
+    """Print results, for a reader or as one JSON value."""
     say(json.dumps(results, indent=1) if as_json else "\n".join(_lines(results)))
 
 
 def show_run(results: Mapping[str, Any], out: Path, as_json: bool) -> None:
-    """All of it is in the folder too, so a run whose log has been closed has not failed."""
+    """Print a run's results and profile. The folder has both, so a closed log is no failure."""
     table = fw.world.first(lambda: _profile_table(out / "profile.json"))
     try:
         show(results, as_json)

@@ -29,8 +29,9 @@ def _likeness(found: dict[str, Any]) -> Iterator[Table]:
     remarks = [
         f"It {verdict} the whole run: their kernels' shares overlap by {found['overlap']:.0%}."
     ]
-    remarks += [f"It never ran {', '.join(found['missed'])}."] * bool(found["missed"])
-    remarks += ["Kernels were chosen by their share of the whole run."]
+    if found["missed"]:
+        remarks.append(f"It never ran {', '.join(found['missed'])}.")
+    remarks.append("Kernels were chosen by their share of the whole run.")
     yield Table("The reduced run", remarks=remarks)
 
 

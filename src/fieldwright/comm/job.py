@@ -17,7 +17,10 @@ _GRACE_SECONDS = 3.0
 
 
 class Job:
-    """No call here blocks inside MPI, where a rank could notice neither signals nor lost peers."""
+    """The communicator of the ranks, and the ways to wait on it.
+
+    No call here blocks inside MPI, where a rank could notice neither signals nor lost peers.
+    """
 
     def __init__(self, mpi: Any) -> None:
         self.MPI, self.comm, self._endings = mpi, mpi.COMM_WORLD.Dup(), mpi.COMM_WORLD.Dup()
@@ -35,11 +38,12 @@ class Job:
         os.register_at_fork(after_in_child=self._disown)
 
     def _disown(self) -> None:
-        """MPI's connections are the parent's, which a word from the child would confuse."""
+        """Leave the job in a forked child, whose messages would confuse the parent's peers."""
         self.is_forked, sys.excepthook = True, self._print_exception
         atexit.unregister(self._leave)
 
     def wait(self, requests: list[Any]) -> None:
+        """Poll until these requests are complete. The job ends if a peer has left too early."""
         self._waits += 1
         impatient = time.monotonic() + _PATIENCE_SECONDS
         while not self.MPI.Request.Testall(requests):
@@ -50,20 +54,18 @@ class Job:
                     self._abort(f"error: rank {self._previous} ended before the others", 1)
 
     def gather(self, value: Any) -> list[Any]:
-        own, lengths = pickle.dumps(value), np.zeros(self.comm.size, np.int64)
-        self.wait([self.comm.Iallgather(length := np.array([len(own)], np.int64), lengths)])
+        """A value from each rank, on all of them."""
+        own = pickle.dumps(value)
+        length, lengths = np.array([len(own)], np.int64), np.zeros(self.comm.size, np.int64)
+        self.wait([self.comm.Iallgather(length, lengths)])
         contents = np.zeros(lengths.sum(), np.uint8)
-        self.wait(
-            [
-                self.comm.Iallgatherv(
-                    [own, length[0], self.MPI.BYTE], [contents, lengths, self.MPI.BYTE]
-                )
-            ]
-        )
-        # Only what the ranks of this very job have pickled.
+        sent, received = [own, len(own), self.MPI.BYTE], [contents, lengths, self.MPI.BYTE]
+        self.wait([self.comm.Iallgatherv(sent, received)])
+        # This unpickles only what the ranks of this very job have sent.
         return [pickle.loads(part.data) for part in np.split(contents, lengths.cumsum()[:-1])]
 
     def fail(self, message: str, status: int) -> list[str]:
+        """Wait for all ranks to fail too, or else abort. Rank 0 gets their distinct messages."""
         everyone, deadline = self._endings.Ibarrier(), time.monotonic() + _GRACE_SECONDS
         while not everyone.Test():
             time.sleep(1e-3)
@@ -85,6 +87,7 @@ class Job:
         os._exit(status)  # Abort may return before the launcher has acted.
 
     def _leave(self) -> None:
+        """At the exit, tell the next rank how often this one has waited."""
         if self.MPI.Is_finalized():
             return
         following, waits = (self.comm.rank + 1) % self.comm.size, np.array([self._waits], np.int64)

@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 
 class World:
-    """All ranks run the same program, and each must make every call of `gather` and `first`."""
+    """The ranks as a program sees them. MPI is loaded when they are first asked for."""
 
     @cached_property
     def _joined(self) -> Job | None:
@@ -47,6 +47,7 @@ class World:
 
     @property
     def size(self) -> int:
+        """The number of ranks, which is 1 without an MPI launcher."""
         return self._job.comm.size if self._job else 1
 
     @property
@@ -70,11 +71,25 @@ class World:
         return bool(query and query())
 
     def gather(self, value: Result) -> list[Result]:
-        """A small value from each rank, on all of them."""
+        """Collect a value from every rank.
+
+        Args:
+            value: Something small that can be pickled.
+
+        Returns:
+            The values of all ranks in their order, on each of them.
+        """
         return self._job.gather(value) if self._job else [value]
 
     def first(self, function: Callable[[], Result]) -> Result:
-        """Call `function` on rank 0 alone. All ranks get its result, or its FieldwrightError."""
+        """Call a function on rank 0 alone, for example to read or write a file.
+
+        Args:
+            function: It takes no arguments, and its result can be pickled.
+
+        Returns:
+            Its result, on all ranks. If it raises a `FieldwrightError` or `OSError`, all ranks do.
+        """
         if not self._job:
             return function()
         outcome: Any = None
@@ -89,7 +104,13 @@ class World:
         return outcome  # type: ignore[no-any-return]
 
     def share(self, error: Exception) -> None:
-        """Before ranks handle an error together: this ends the job unless all have one."""
+        """Make sure that all ranks have an error, before they handle it together.
+
+        If the others do not make this call within a few seconds, the job ends.
+
+        Args:
+            error: The one that this rank has caught.
+        """
         if self._job:
             self._job.fail(f"error: {error}", 1)
 
@@ -111,4 +132,6 @@ class World:
         sys.exit(status)
 
 
+#: The processes of the MPI job, or this process alone. All ranks run the same program, and each
+#: must make every call of `gather` and `first`.
 world = World()

@@ -42,6 +42,8 @@ class Taken(Exception):
 
 
 class _Owner(NamedTuple):
+    """The parts of a claim's name."""
+
     subject: str
     machine: str
     pid: str
@@ -81,6 +83,7 @@ def claim(folder: Path, subject: str, alone: bool) -> Iterator[Path]:
 
 @contextmanager
 def _hidden_file(folder: Path, subject: str) -> Iterator[Path]:
+    """Make the file of a claim, and keep it locked and touched until the block ends."""
     pid = os.getpid()
     token = f"{_machine()}-{pid}-{_process(pid, folder)}-{os.urandom(4).hex()}"
     path = folder.absolute() / f".{subject}.{token}.partial"
@@ -114,7 +117,7 @@ def _keep_touching(descriptor: int, ended: threading.Event) -> None:
 
 @contextmanager
 def _removed_on_signals(path: Path) -> Iterator[None]:
-    """A signal that would end the process at once still does, after the claims are removed."""
+    """Remove the claims if a signal is about to end the process, and then let it do so."""
 
     def end(number: int, frame: Any) -> None:
         for held in list(_held):
@@ -137,7 +140,7 @@ def _digest(*parts: object) -> str:
 
 
 def _machine() -> str:
-    """The same wherever a pid means the same process."""
+    """A token that is the same wherever a pid means the same process."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text()
         return _digest(boot, os.readlink("/proc/self/ns/pid"))
@@ -146,7 +149,7 @@ def _machine() -> str:
 
 
 def _process(pid: int, folder: Path) -> str:
-    """It changes once the process ends or its pid is used again, and in a copy of the folder."""
+    """A token that changes if the process ends, its pid is reused, or the folder is copied."""
     try:
         state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
     except OSError:
@@ -165,7 +168,7 @@ def _is_locked(path: Path) -> bool:
 
 
 def _touched(path: Path) -> float:
-    """By the file server's clock. Opening the file makes NFS ask the server."""
+    """When a file was last touched, by the file server's clock. Opening it makes NFS ask."""
     with path.open("rb") as file:
         return os.fstat(file.fileno()).st_mtime
 
@@ -194,7 +197,10 @@ def _sweep(own: Path) -> dict[Path, _Owner]:
 
 
 def _is_at_work(path: Path, owner: _Owner, own: Path) -> bool:
-    """Of a claim that `_sweep` has left. One from another machine is watched, and goes if dead."""
+    """Whether the owner of a claim that `_sweep` has left is alive.
+
+    A claim from another machine is watched for a while, and is removed if it stays untouched.
+    """
     if owner.machine == _machine() or _is_locked(path):
         return True
     try:

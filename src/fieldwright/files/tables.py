@@ -14,7 +14,7 @@ from fieldwright.errors import FieldwrightError
 from fieldwright.files.text import one_line
 
 MAX_TOML_DEPTH, MAX_JSON_DEPTH = 32, 200
-#: Of all dotted keys together. The reader needs about a kilobyte for each part.
+#: The limit for all dotted keys together. The reader needs about a kilobyte for each part.
 MAX_KEY_PARTS = 20_000
 _MAX_INTEGER_BITS = 2048
 #: The closing quotes are optional, so that no text is searched twice.
@@ -57,7 +57,15 @@ def parse_json(text: str | bytes, place: object, **hooks: Any) -> Any:
 
 
 def toml_text(table: Mapping[str, Any]) -> str:
-    """`table` as TOML. A file name that is not UTF-8 becomes a URI, such as file:/caf%E9."""
+    """Write tables as TOML.
+
+    Args:
+        table: The top-level table. A file name in it that is not UTF-8 becomes a URI, such as
+            file:/caf%E9, which reading an input turns back.
+
+    Returns:
+        The text.
+    """
     return tomli_w.dumps(_with_strings(table, _as_uri))
 
 
@@ -83,7 +91,7 @@ def _too_deep(place: object, depth: int) -> FieldwrightError:
 
 
 def _check_keys(text: str, place: object) -> None:
-    """Before parsing, since tomllib's time and memory grow as the square of a key's length."""
+    """Refuse long dotted keys before parsing: tomllib's cost grows as their length squared."""
     bare = _STRING_OR_COMMENT.sub(lambda found: "\n" * found[0].count("\n"), text)
     parts = 0
     for number, line in enumerate(bare.split("\n"), 1):
@@ -98,6 +106,7 @@ def _check_keys(text: str, place: object) -> None:
 
 
 def _with_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of nested tables and lists in which `change` has been applied to each string."""
     if isinstance(value, Mapping):
         return {key: _with_strings(inner, change) for key, inner in value.items()}
     if isinstance(value, list | tuple):

@@ -11,7 +11,19 @@ from fieldwright.errors import FieldwrightError
 
 
 def read_text(path: str | Path, limit: int, errors: str = "strict") -> str:
-    """UTF-8 of at most `limit` bytes. `errors` is that of `bytes.decode`."""
+    """Read a text file in UTF-8, of a bounded size.
+
+    Args:
+        path: The file.
+        limit: The most bytes that it may have.
+        errors: What becomes of bytes that are not UTF-8, as in `bytes.decode`.
+
+    Returns:
+        Its text, without a byte order mark.
+
+    Raises:
+        FieldwrightError: If it cannot be read, is too long, or is not text.
+    """
     try:
         with Path(path).open("rb") as file:
             content = file.read(limit + 1)
@@ -29,14 +41,26 @@ def read_text(path: str | Path, limit: int, errors: str = "strict") -> str:
 
 
 def one_line(problem: object) -> str:
-    """For a message that quotes a file, which may hold anything. Both its ends are kept."""
+    """Make text from a file, which may hold anything, fit to be quoted in a message.
+
+    Args:
+        problem: A string, an exception, or anything else that `str` takes.
+
+    Returns:
+        One printable line of at most 500 characters. A longer text keeps both its ends.
+    """
     if len(text := str(problem)) > 500:
         text = f"{text[:250]} ... {text[-245:]}"
     return "".join(c if c.isprintable() else "\ufffd" for c in text)
 
 
 def log(text: str, end: str = "\n") -> None:
-    """Write to standard error, on the first rank. The work goes on if nobody can read it."""
+    """Write to standard error, on the first rank. The work goes on if nobody can read it.
+
+    Args:
+        text: The message.
+        end: What follows it.
+    """
     if world.rank or sys.stderr is None:
         return
     try:

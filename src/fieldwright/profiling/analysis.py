@@ -28,9 +28,9 @@ class Row:
     cost: float = 0.0
     seconds: float | None = None
     share: float = 0.0
-    #: With all that it calls.
+    #: Its share together with all that it calls.
     inclusive_share: float = 0.0
-    #: The one to which most of its cost goes.
+    #: The category to which most of its cost goes.
     category: str = OTHER
 
     def _rate(self, amount: float | None) -> float | None:
@@ -46,28 +46,32 @@ class Row:
 
     @property
     def intensity(self) -> float | None:
+        """The arithmetic intensity, in flops for each byte."""
         flops, traffic = self.function.flops, self.function.bytes
         return flops / traffic if flops is not None and traffic else None
 
     @property
     def of_bandwidth(self) -> float | None:
+        """The fraction of the memory's bandwidth that it reaches."""
         rate, limits = self.gb_s, self.ceilings
         return rate / limits.bandwidth_gb_s if limits and rate is not None else None
 
     @property
     def of_peak(self) -> float | None:
-        peak = self.ceilings and self.ceilings.peak_gflops.get(self.function.precision)
+        """The fraction of the peak arithmetic rate that it reaches."""
+        peak = self.ceilings.peak_gflops.get(self.function.precision) if self.ceilings else None
         return self.gflops / peak if peak and self.gflops is not None else None
 
     @property
     def roofline_fraction(self) -> float | None:
+        """The fraction of the roofline (Williams, Waterman and Patterson, CACM 52 (2009) 65)."""
         return max((x for x in (self.of_bandwidth, self.of_peak) if x is not None), default=None)
 
     def summary(self) -> dict[str, Any]:
-        told = {k: x for k, x in vars(self.function).items() if k not in ("device", "listing")}
+        facts = {k: x for k, x in vars(self.function).items() if k not in ("device", "listing")}
         keys = "cost share inclusive_share category gflops gb_s intensity roofline_fraction"
         figures = {key: getattr(self, key) for key in keys.split()}
-        return {"name": self.name.label, "demangled": self.name.demangled, **figures, **told}
+        return {"name": self.name.label, "demangled": self.name.demangled, **figures, **facts}
 
 
 def _names(costs: Costs) -> list[Name]:
@@ -78,7 +82,7 @@ def _names(costs: Costs) -> list[Name]:
 
 
 def grouped(costs: Costs) -> Costs:
-    """With one function for each folded name."""
+    """A copy of a profile in which all functions with one folded name are merged."""
     merged = dataclasses.replace(costs, functions=[], parents=[], callees=[], own_costs=[])
     builder, frames = Builder(merged), {ROOT: ROOT}
     functions = [
@@ -92,18 +96,18 @@ def grouped(costs: Costs) -> Costs:
 
 
 class Analysis:
-    """Without `categories` it takes the preset that accounts for most of the cost."""
+    """The sums of a profile. Without `categories` it takes the preset that covers most of it."""
 
     def __init__(self, costs: Costs, categories: str | Path | None = None) -> None:
         self.costs, self.total = costs, sum(costs.own_costs)
-        #: One for each function, in their order.
+        #: A row for each function, in the order of `costs.functions`.
         self.rows = [
             Row(
                 function, name, None if function.device is None else costs.ceilings[function.device]
             )
             for function, name in zip(costs.functions, _names(costs), strict=True)
         ]
-        #: Of each frame with those within it. The last is the root's.
+        #: The cost of each frame with those within it. The last is the root's, since ROOT is -1.
         self.totals = [*costs.own_costs, 0.0]
         for frame in reversed(range(len(costs.parents))):
             self.totals[costs.parents[frame]] += self.totals[frame]
@@ -113,7 +117,7 @@ class Analysis:
         self._add_up()
         self._categorise(categories)
         callers = {costs.callees[parent] for parent in self._children if parent != ROOT}
-        #: The costliest first, without those that only call others.
+        #: The rows by falling cost, without those of functions that only call others.
         self.ranking = sorted(
             (row for k, row in enumerate(self.rows) if row.cost or k not in callers),
             key=lambda row: (-row.cost, row.function.symbol),
@@ -126,7 +130,7 @@ class Analysis:
         return self.rows[self.costs.callees[frame]]
 
     def walk(self, least_share: float = 0) -> Iterator[tuple[int, int]]:
-        """Frames and their depths, each before those within it, and the costlier first."""
+        """Yield frames with their depths: each before those within it, and the costlier first."""
         least, waiting = least_share * self.total, [(ROOT, -1)]
         while waiting:
             frame, depth = waiting.pop()
@@ -136,6 +140,7 @@ class Analysis:
             waiting += [(child, depth + 1) for child in inner if self.totals[child] >= least]
 
     def _add_up(self) -> None:
+        """Give each row its own cost, and its share with all that it calls."""
         costs, path, on_path = self.costs, list[int](), [0] * len(self.rows)
         for frame, depth in self.walk():
             while len(path) > depth:
@@ -148,20 +153,25 @@ class Analysis:
             on_path[function] += 1
         for row in self.rows:
             row.share = self.share(row.cost)
-            row.seconds = costs.unit_seconds and row.cost * costs.unit_seconds
+            row.seconds = row.cost * costs.unit_seconds if costs.unit_seconds else None
 
     def _sorted_into(self, categories: Categories) -> list[str]:
-        own, numbers = [categories.number_of(row.name.folded) for row in self.rows], list[int]()
+        """The category of each frame: the first that matches any function on its stack."""
+        of_functions = [categories.number_of(row.name.folded) for row in self.rows]
+        numbers: list[int] = []
         for parent, function in zip(self.costs.parents, self.costs.callees, strict=True):
-            numbers.append(min(own[function], numbers[parent]) if parent != ROOT else own[function])
+            number = of_functions[function]
+            numbers.append(number if parent == ROOT else min(number, numbers[parent]))
         return [categories.names[number] for number in numbers]
 
     def _covered(self, names: list[str]) -> float:
+        """The share of the cost that has a category, given that of each frame."""
         frames = zip(names, self.costs.own_costs, strict=True)
         return self.share(sum(cost for name, cost in frames if name != OTHER))
 
     def _categorise(self, chosen: str | Path | None) -> None:
-        sources = [chosen] if chosen else PRESETS[:1] if self.costs.is_own else PRESETS
+        presets = ("fieldwright",) if self.costs.is_own else PRESETS
+        sources = [chosen] if chosen else presets
         tried = ((str(source), self._sorted_into(Categories(source))) for source in sources)
         source, names = max(tried, key=lambda pair: self._covered(pair[1]))
         is_apt = chosen or self._covered(names) >= _LEAST_COVERED
@@ -175,7 +185,7 @@ class Analysis:
                 parts[self.costs.callees[frame], name] += cost  # type: ignore[assignment]
         for (function, name), _ in reversed(parts.most_common()):
             self.rows[function].category = name
-        #: The share of each, the largest first.
+        #: The share of each category, the largest first.
         self.categories: dict[str, float] = dict(shares.most_common()) if is_apt else {}
 
     @property
@@ -189,9 +199,10 @@ class Analysis:
         return dict(sorted(sums.items(), key=lambda pair: -pair[1]))
 
     def functions_for(self, share: float) -> int:
-        """How few make up this much of the cost."""
+        """The least number of functions that make up this share of the cost."""
         left = share - 1e-9
         for count, row in enumerate(self.ranking, 1):
-            if (left := left - row.share) <= 0:
+            left -= row.share
+            if left <= 0:
                 return count
         return 0

@@ -42,6 +42,7 @@ def _other_tasks() -> int:
 
 
 def _measured(measure: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """A new record of the cache: the limits, and what tells when to measure them again."""
     before = _other_tasks()
     limits = measure()
     return {
@@ -54,6 +55,7 @@ def _measured(measure: Callable[[], dict[str, Any]]) -> dict[str, Any]:
 
 
 def _highest(old: Any, new: Any) -> Any:
+    """The greater of each pair of rates, in nested tables."""
     if isinstance(new, dict):
         return {key: _highest(old.get(key, 0), value) for key, value in new.items()}
     return max(old, new)

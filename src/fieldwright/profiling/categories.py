@@ -16,6 +16,7 @@ _MAX_BYTES = 2**20
 
 
 def preset_text(name: str) -> str:
+    """The TOML of a preset, which a user may copy and edit."""
     if name not in PRESETS:
         raise FieldwrightError(f"there is no preset {name!r}; choose from {', '.join(PRESETS)}")
     return files(__package__).joinpath("presets", f"{name}.toml").read_text()
@@ -32,7 +33,7 @@ def _text(source: str | Path) -> str:
 
 
 class Categories:
-    """Those of a preset or a file, in order. The last of `names` takes what no pattern matches."""
+    """The categories of a preset or a file. The last of `names` takes what no pattern matches."""
 
     def __init__(self, source: str | Path) -> None:
         content = parse_toml(_text(source), source)
@@ -50,5 +51,6 @@ class Categories:
         ]
 
     def number_of(self, name: str) -> int:
+        """The place in `names` of the first category with a pattern that matches this function."""
         matching = (k for k, pattern in enumerate(self._patterns) if pattern.match(name))
         return next(matching, len(self._patterns))

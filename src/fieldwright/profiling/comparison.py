@@ -23,12 +23,13 @@ _FIGURES = {
 
 
 def _side(row: Row, in_seconds: bool) -> dict[str, Any]:
-    told = row.summary() | ({"cost": row.seconds} if in_seconds else {})
-    return {key: told[key] for key in ("cost", "share", *_FIGURES)}
+    """The figures of one function in one of the two profiles."""
+    figures = row.summary() | ({"cost": row.seconds} if in_seconds else {})
+    return {key: figures[key] for key in ("cost", "share", *_FIGURES)}
 
 
 def _ratio(a: dict[str, Any] | None, b: dict[str, Any] | None) -> float | None:
-    """For one call, if both profiles count them."""
+    """The cost in b over that in a. It is for one call, if both profiles count the calls."""
     if not (a and b and a["cost"]):
         return None
     calls = a["calls"] / b["calls"] if a["calls"] and b["calls"] else 1
@@ -44,6 +45,7 @@ def balance(a: Mapping[str, float], b: Mapping[str, float]) -> list[dict[str, An
 
 
 def compare(a: Analysis, b: Analysis, fail_above: float | None) -> dict[str, Any]:
+    """The result of `compare_profiles`."""
     in_seconds = bool(a.costs.unit_seconds and b.costs.unit_seconds)
     if not in_seconds and a.costs.unit != b.costs.unit:
         raise FieldwrightError(
@@ -88,11 +90,12 @@ def balance_table(categories: list[dict[str, Any]], first: str, second: str) -> 
     shifts = [f"{c['name']} from {c['a']:.0%} to {c['b']:.0%}" for c in categories if c["shifted"]]
     verdict = f"The balance has shifted: {', '.join(shifts)}."
     steady = f"The balance is the same: no category differs by {100 * SHIFT:.0f} points."
-    remarks = [verdict if shifts else steady] * bool(rows)
-    return Table("Categories", ["Category", first, second], rows, remarks)
+    remarks = [verdict if shifts else steady]
+    return Table("Categories", ["Category", first, second], rows, remarks if rows else [])
 
 
 def comparison_tables(comparison: dict[str, Any], top: int) -> list[Table]:
+    """The tables of a comparison, with its `top` largest functions."""
     unit, rows = comparison["unit"], []
     for function in comparison["functions"][:top]:
         sides = [function[side] or {} for side in "ab"]
@@ -100,7 +103,7 @@ def comparison_tables(comparison: dict[str, Any], top: int) -> list[Table]:
         row.append(figure(function["ratio"], ".2f"))
         for key, (_, form) in _FIGURES.items():
             both = [figure(own.get(key), form) for own in sides]
-            row.append(" / ".join(text or "-" for text in both) * any(both))
+            row.append(" / ".join(text or "-" for text in both) if any(both) else "")
         rows.append(row)
     header = ["Name", "A", "B", "B/A", *(title for title, _ in _FIGURES.values())]
     a, b = (amount(total, unit) for total in comparison["totals"])

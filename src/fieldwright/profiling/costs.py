@@ -17,6 +17,8 @@ Kind = Literal["function", "kernel", "region", "wait"]
 
 @dataclass
 class Ceilings:
+    """The limits of a device, which make its roofline."""
+
     device: str
     bandwidth_gb_s: float
     peak_gflops: dict[str, float]
@@ -35,6 +37,8 @@ class Excerpt:
 
 @dataclass
 class Listing:
+    """The Python source of a kernel, and the code that was generated from it."""
+
     python: list[Excerpt]
     #: The generated code, deflated and then in base 64.
     generated: str
@@ -42,7 +46,10 @@ class Listing:
 
 @dataclass
 class Function:
-    """Whatever its profiler did not tell is None. Flops and bytes are those of all calls."""
+    """A function, kernel or region. What its profiler did not tell is None.
+
+    Flops and bytes are those of all calls together.
+    """
 
     symbol: str
     kind: Kind = "function"
@@ -50,19 +57,19 @@ class Function:
     precision: str = "double"
     flops: float | None = None
     bytes: float | None = None
-    #: By Nsight Compute, if `bytes` were counted.
+    #: The traffic that Nsight Compute measured, where `bytes` is our own count.
     measured_bytes: float | None = None
     registers: int | None = None
     local_bytes: int | None = None
     local_accesses: float | None = None
     #: How many times its mean launch fills the device.
     waves: float | None = None
-    #: Its place among the profile's ceilings.
+    #: The index of its device in `Costs.ceilings`.
     device: int | None = None
     listing: Listing | None = None
 
     def absorb(self, other: Function) -> None:
-        """Count another one's launches as its own."""
+        """Add the calls of another function to those of this one."""
         if self.waves is not None and other.waves is not None and self.calls and other.calls:
             waves = self.waves * self.calls + other.waves * other.calls
             self.waves = waves / (self.calls + other.calls)
@@ -70,13 +77,16 @@ class Function:
             mine, theirs = getattr(self, key), getattr(other, key)
             setattr(self, key, None if None in (mine, theirs) else mine + theirs)
         for key in ("registers", "local_bytes"):
-            told = [x for x in (getattr(self, key), getattr(other, key)) if x is not None]
-            setattr(self, key, max(told, default=None))
+            known = [x for x in (getattr(self, key), getattr(other, key)) if x is not None]
+            setattr(self, key, max(known, default=None))
 
 
 @dataclass
 class Costs:
-    """A frame is a function at one place in the tree. Each comes after its parent."""
+    """A profile as a tree of frames.
+
+    A frame is a function at one place in the tree, and comes after its parent in the lists.
+    """
 
     title: str
     profiler: str
@@ -84,6 +94,7 @@ class Costs:
     unit: str
     #: The time that one unit stands for, if that is known.
     unit_seconds: float | None = None
+    #: Whether Fieldwright made it, and not another profiler.
     is_own: bool = False
     environment: dict[str, str] = field(default_factory=dict)
     #: What a reader must know to understand the figures.
@@ -101,7 +112,7 @@ class Costs:
 
 
 class Builder:
-    """Fills in the functions and frames of a profile, each once."""
+    """It adds functions and frames to a profile, each only once, and gives their numbers."""
 
     def __init__(self, costs: Costs) -> None:
         self.costs = costs
@@ -109,11 +120,13 @@ class Builder:
         self._frames: dict[int, int] = {}
 
     def function(self, symbol: str, kind: Kind = "function") -> int:
+        """The number of the function with this symbol, which is added if it is new."""
         if (number := self._functions.get((symbol, kind))) is None:
             return self.merge(Function(symbol, kind))
         return number
 
     def merge(self, function: Function) -> int:
+        """Add a function, or add its calls to the one with its symbol. Returns its number."""
         functions = self.costs.functions
         number = self._functions.setdefault((function.symbol, function.kind), len(functions))
         if number < len(functions):
@@ -127,6 +140,7 @@ class Builder:
         return number
 
     def frame(self, parent: int, function: int, cost: float = 0) -> int:
+        """Add a cost to the frame of `function` within `parent`. Returns the frame's number."""
         costs = self.costs
         number = self._frames.setdefault(parent * MAX_FUNCTIONS + function, len(costs.parents))
         if number == len(costs.parents):
@@ -137,7 +151,7 @@ class Builder:
         return number
 
     def stack(self, functions: list[int], cost: float) -> None:
-        """The outermost comes first. In a full tree, a new stack keeps only its leaf."""
+        """Add a cost to a stack, given outermost first. In a full tree a new one keeps its leaf."""
         frame, known = ROOT, self._frames
         for depth, function in enumerate(functions):
             if (inner := known.get(frame * MAX_FUNCTIONS + function)) is not None:

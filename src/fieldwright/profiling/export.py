@@ -9,6 +9,7 @@ _LEAST_FRAME = 1e-5
 
 
 def as_speedscope(analysis: Analysis) -> str:
+    """The profile in speedscope's format, with one weighted sample for each stack."""
     costs, stacks, weights = analysis.costs, list[list[int]](), list[float]()
     frames = list(analysis.walk(_LEAST_FRAME))
     own = {frame: analysis.totals[frame] for frame, _ in frames}
@@ -40,7 +41,10 @@ def as_speedscope(analysis: Analysis) -> str:
 
 
 def as_perfetto(analysis: Analysis) -> str:
-    """In the trace event format. Whole microseconds nest exactly, and a count stands for one."""
+    """The profile in the trace event format.
+
+    Times are whole microseconds, which nest exactly. A count stands for one microsecond.
+    """
     events, starts, scale = [], [0.0], 1e6 * (analysis.costs.unit_seconds or 1e-6)
     for frame, depth in analysis.walk(_LEAST_FRAME):
         start, end = starts[depth], starts[depth] + scale * analysis.totals[frame]

@@ -29,8 +29,10 @@ _LAUNCHERS = re.compile(
 
 
 class Name(NamedTuple):
+    """Three spellings of a symbol. Tables show the label."""
+
     label: str
-    #: Without any template, parameter or lambda. Categories and groups go by this.
+    #: The name without any template, parameter or lambda. Categories and groups go by this.
     folded: str
     demangled: str
 
@@ -44,18 +46,19 @@ class _Term:
 
     @property
     def name(self) -> str:
-        """Up to its parameters or first lambda, and without a return type."""
+        """The text up to its parameters or first lambda, without a return type."""
         head = re.split(r"\(\)|::#", self.text.replace("decltype()", ""), maxsplit=1)[0]
         before, operator, rest = head.rstrip().partition("operator ")
         last = before.rpartition(" ")[2].lstrip("*&") + operator + rest
         return last.translate(_SHOW)
 
     def innermost_lambda(self) -> _Term | None:
-        """A helper such as a parallel loop wraps the user's lambda in one of its own."""
+        """The user's lambda, which a helper such as a parallel loop wraps in one of its own."""
         inner = next(filter(None, (term.innermost_lambda() for term in self.arguments)), None)
         return inner or (self if "::#" in self.text else None)
 
     def functor(self) -> _Term:
+        """The functor that this term launches, or else the term itself."""
         if _LAUNCHERS.fullmatch(self.name):
             for term in self.arguments:
                 if term.name[:1].isalpha() and not term.name.startswith("sycl::"):
@@ -64,13 +67,13 @@ class _Term:
 
 
 def _as_gnu(name: str) -> str:
-    """LLVM's two spellings of a lambda, as GNU's."""
+    """Rewrite LLVM's two spellings of a lambda as GNU's."""
     name = re.sub(r"'lambda(\d{0,6})'", lambda m: f"{{lambda#{int(m[1] or -1) + 2}}}", name)
     return re.sub(r"\$_(\d{1,6})", lambda m: f"{{lambda#{int(m[1]) + 1}}}", name)
 
 
 def _parse(name: str) -> _Term | None:
-    """None unless its brackets match."""
+    """Take a demangled name apart. The result is None unless its brackets match."""
     name = _OPERATOR.sub(lambda m: m[0].translate(_HIDE), _NOISE.sub("", _as_gnu(name)))
     levels = [("", 0, [_Term()])]
     for token in re.finditer(r"[<>()\[\]{},]|[^<>()\[\]{},]+", name):
@@ -119,6 +122,7 @@ def _demangled(symbol: str) -> str:
 
 
 def name_of(symbol: str) -> Name:
+    """The name of one symbol, without regard to the others in its profile."""
     if python := _PYTHON_FRAME.fullmatch(symbol):
         return Name(symbol, f"{python[1]})", symbol)
     full = _demangled(symbol)
@@ -137,7 +141,7 @@ def name_of(symbol: str) -> Name:
 
 
 def names_of(symbols: Sequence[str]) -> list[Name]:
-    """Where labels would be equal, each gains the first words by which its symbol differs."""
+    """The names of all symbols. Equal labels gain the first words by which the symbols differ."""
     names, namesakes = list(map(name_of, symbols)), defaultdict(list)
     for number, name in enumerate(names):
         namesakes[name.label].append(number)
@@ -148,8 +152,8 @@ def names_of(symbols: Sequence[str]) -> list[Name]:
         common, seen = set.intersection(*map(set, words)), Counter[str]()
         for number, own in zip(numbers, words, strict=True):
             marks = [word for word in own if word not in common][:3]
-            marked = label + f" [{', '.join(marks)}]" * bool(marks)
+            marked = f"{label} [{', '.join(marks)}]" if marks else label
             seen[marked] += 1
-            repeat = f" #{seen[marked]}" * (seen[marked] > 1)
+            repeat = f" #{seen[marked]}" if seen[marked] > 1 else ""
             names[number] = names[number]._replace(label=marked + repeat)
     return names

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import platform
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,6 +30,7 @@ _LONG_SECONDS = 60
 
 
 def versions() -> dict[str, str]:
+    """The versions of the software that results depend on."""
     numpy = np.__version__
     return {"fieldwright": __version__, "python": platform.python_version(), "numpy": numpy}
 
@@ -56,28 +58,20 @@ def profile_table(content: dict[str, Any]) -> str:
     return as_text(brief(Analysis(own_costs(content))))
 
 
-class Profile:
-    """The regions and kernels of a `with fw.profile()` block."""
+class _KernelRows:
+    """The table `kernels` of profile.json: one row for a formula, whatever sizes it ran on."""
 
-    def __init__(self, name: str) -> None:
-        self._name, self._root = name, Region()
-        self._ranks: list[dict[str, Any]] = []
+    def __init__(self) -> None:
+        self._rows: dict[tuple[Any, ...], dict[str, Any]] = {}
+        self.by_backend: defaultdict[Any, list[dict[str, Any]]] = defaultdict(list)
+        #: The time of each compiled kernel on each of its domains.
+        self.seconds: defaultdict[KernelFacts, float] = defaultdict(float)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The content of profile.json, which docs/profiling.md describes."""
-        return self._content(with_sources=True)
-
-    def _content(self, with_sources: bool) -> dict[str, Any]:
-        rows: dict[tuple[Any, ...], dict[str, Any]] = {}
-        backends: dict[Any, None] = {}
-        spent: dict[KernelFacts, float] = {}
-
-        def row_of(facts: KernelFacts) -> dict[str, Any]:
-            """One row for a formula, whatever the sizes that it ran on."""
-            backends[facts.backend] = None
-            key = facts.name, facts.location, facts.backend, facts.precision, facts.registers
-            first = {
-                "id": len(rows),
+    def _row_of(self, facts: KernelFacts) -> dict[str, Any]:
+        key = facts.name, facts.location, facts.backend, facts.precision, facts.registers
+        if key not in self._rows:
+            self._rows[key] = {
+                "id": len(self._rows),
                 "name": facts.name,
                 "file": facts.location[0],
                 "line": facts.location[1],
@@ -85,63 +79,97 @@ class Profile:
                 "precision": facts.precision,
                 "registers": facts.registers,
                 "local_bytes": facts.local_bytes,
+                **dict.fromkeys(("calls", "seconds", "flops", "bytes", "waves"), 0),
             }
-            sums = "calls", "seconds", "flops", "bytes", "waves"
-            return rows.setdefault(key, first | dict.fromkeys(sums, 0))
+            self.by_backend[facts.backend].append(self._rows[key])
+        return self._rows[key]
 
-        def describe(name: str, region: Region) -> dict[str, Any]:
-            kernels = []
-            for facts, tally in region.kernels.items():
-                if not tally.calls:
-                    continue
-                row, spent[facts] = row_of(facts), spent.get(facts, 0) + tally.seconds
-                row["waves"] += tally.calls * facts.points / facts.backend.concurrency
-                row["calls"] += tally.calls
+    def add_region(self, name: str, region: Region) -> dict[str, Any]:
+        """Count the kernels of a region and of those within it, and describe that tree."""
+        kernels = []
+        for facts, tally in region.kernels.items():
+            if calls := tally.calls:
+                row = self._row_of(facts)
+                row["calls"] += calls
                 row["seconds"] += tally.seconds
-                row["flops"] += tally.calls * facts.flops
-                row["bytes"] += tally.calls * facts.bytes
-                here = {"calls": tally.calls, "seconds": tally.seconds}
+                row["flops"] += calls * facts.flops
+                row["bytes"] += calls * facts.bytes
+                row["waves"] += calls * facts.points / facts.backend.concurrency
+                self.seconds[facts] += tally.seconds
+                here = {"calls": calls, "seconds": tally.seconds}
                 kernels.append({"id": row["id"], "name": facts.name, **here})
-            return {
-                "name": name,
-                "calls": region.calls,
-                "seconds": region.seconds,
-                **({"is_waiting": True} if region.is_waiting else {}),
-                "kernels": kernels,
-                "regions": [describe(*child) for child in region.children.items()],
-            }
-
-        root = describe(self._name, self._root)
-        is_short = root["seconds"] < _LONG_SECONDS
-        limits = {
-            backend: ceilings(
-                backend,
-                [_work(row) for key, row in rows.items() if backend in key],
-                in_a_hurry=is_short,
-            )
-            for backend in backends
+        return {
+            "name": name,
+            "calls": region.calls,
+            "seconds": region.seconds,
+            **({"is_waiting": True} if region.is_waiting else {}),
+            "kernels": kernels,
+            "regions": [self.add_region(*child) for child in region.children.items()],
         }
-        for (_, _, backend, _, _), row in rows.items():
-            row["share"] = row["seconds"] / root["seconds"] if root["seconds"] else 0.0
-            row |= rates(limits[backend], _work(row))
-            row["waves"] /= row["calls"]
-        for facts in sorted(spent, key=lambda facts: -spent[facts]):
-            if with_sources and "source" not in (row := row_of(facts)):
+
+    def add_rates(self, total_seconds: float) -> list[dict[str, Any]]:
+        """Set each row against the roofline. Returns the back ends with their ceilings."""
+        backends = []
+        for backend, rows in self.by_backend.items():
+            work = list(map(_work, rows))
+            limits = ceilings(backend, work, in_a_hurry=total_seconds < _LONG_SECONDS)
+            backends.append({"name": backend.name, **backend.describe(), **limits})
+            for row in rows:
+                row["share"] = row["seconds"] / total_seconds if total_seconds else 0.0
+                row |= rates(limits, _work(row))
+                row["waves"] /= row["calls"]
+        return backends
+
+    def add_sources(self) -> None:
+        """Give each row the source of whichever of its compiled kernels took longest."""
+        for facts in sorted(self.seconds, key=self.seconds.__getitem__, reverse=True):
+            row = self._row_of(facts)
+            if "source" not in row:
                 row["source"] = dataclasses.asdict(listing(facts))
+
+    def slowest_first(self) -> list[dict[str, Any]]:
+        return sorted(self._rows.values(), key=lambda row: -row["seconds"])
+
+
+class Profile:
+    """The regions and kernels of a `with fw.profile()` block. It prints as tables."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._root = name, Region()
+        self._ranks: list[dict[str, Any]] = []
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the profile as plain data.
+
+        Returns:
+            The content of profile.json, which docs/profiling.md describes.
+        """
+        return self._content(with_sources=True)
+
+    def _content(self, with_sources: bool) -> dict[str, Any]:
+        kernels = _KernelRows()
+        root = kernels.add_region(self._name, self._root)
+        backends = kernels.add_rates(root["seconds"])
+        if with_sources:
+            kernels.add_sources()
         compiled = {f.name for region in self._root.descendants() for f in region.kernels}
         return {
             "format": OWN,
             "version": VERSION,
             "versions": versions(),
-            "backends": [{"name": b.name, **b.describe(), **limits[b]} for b in backends],
+            "backends": backends,
             **({"ranks": self._ranks} if len(self._ranks) > 1 else {}),
             "root": root,
-            "kernels": sorted(rows.values(), key=lambda row: -row["seconds"]),
-            "never_run": sorted(compiled - {facts.name for facts in spent}),
+            "kernels": kernels.slowest_first(),
+            "never_run": sorted(compiled - {facts.name for facts in kernels.seconds}),
         }
 
     def save(self, path: str | Path) -> None:
-        """In an MPI job, the first rank does."""
+        """Write the profile as JSON, for `fieldwright profile`. In an MPI job the first rank does.
+
+        Args:
+            path: The file to write.
+        """
         if world.rank:
             return
         content = json.dumps(self.to_dict())
@@ -154,7 +182,19 @@ class Profile:
 
 @contextmanager
 def profile(name: str = "total") -> Iterator[Profile]:
-    """Collect what runs in this block. Print or save the profile after the block has ended."""
+    """Measure the kernels and regions that run in a block.
+
+    Args:
+        name: The name of the outermost region.
+
+    Yields:
+        The `Profile`. Print or save it after the block has ended.
+
+    Example:
+        >>> with fw.profile() as profile:
+        ...     hmc.trajectory()
+        >>> print(profile)
+    """
     state.refuse_while_recording("start a profile")
     collected = Profile(name)
     with timed(collected._root):

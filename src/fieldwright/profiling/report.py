@@ -10,7 +10,7 @@ from fieldwright.profiling.findings import findings
 
 #: Smaller frames are left out of the flame graph, which keeps the page small.
 _LEAST_FRAME = 1e-4
-#: And smaller functions out of the roofline.
+#: Smaller functions are left out of the roofline.
 _LEAST_POINT = 1e-3
 _PALETTE = (
     "#6f9fd8", "#f0a35e", "#78bd86", "#e58585", "#b39ddb",
@@ -26,7 +26,7 @@ def _colours(analysis: Analysis) -> dict[str, str]:
 
 
 def _flames(analysis: Analysis, colours: dict[str, str]) -> dict[str, Any]:
-    """A frame is its depth, cost, name and colour, and follows its parent."""
+    """The data of the flame graph: each frame's depth, cost, name and colour, after its parent."""
     frames, numbers = [], dict[int, int]()
     for frame, depth in analysis.walk(_LEAST_FRAME):
         name = numbers.setdefault(analysis.costs.callees[frame], len(numbers))
@@ -37,6 +37,7 @@ def _flames(analysis: Analysis, colours: dict[str, str]) -> dict[str, Any]:
 
 
 def _rooflines(analysis: Analysis, colours: dict[str, str]) -> list[dict[str, Any]]:
+    """The data of a roofline chart for each device that has kernels to show."""
     charts = []
     for limits in analysis.costs.ceilings:
         points = [
@@ -50,12 +51,14 @@ def _rooflines(analysis: Analysis, colours: dict[str, str]) -> list[dict[str, An
             for row in analysis.ranking
             if row.ceilings is limits and row.intensity and row.gflops and row.share >= _LEAST_POINT
         ]
-        slopes = {"memory": limits.bandwidth_gb_s, **limits.cache_gb_s}
-        charts += [{"slopes": slopes, "peaks": limits.peak_gflops, "points": points}] * bool(points)
+        if points:
+            bandwidths = {"memory": limits.bandwidth_gb_s, **limits.cache_gb_s}
+            charts.append({"bandwidths": bandwidths, "peaks": limits.peak_gflops, "points": points})
     return charts
 
 
 def as_html(analysis: Analysis, top: int) -> str:
+    """The page, with the `top` largest hot spots."""
     import jinja2
 
     def part(name: str) -> str:
@@ -68,7 +71,7 @@ def as_html(analysis: Analysis, top: int) -> str:
         "unit": costs.unit,
         **_flames(analysis, colours),
         "rooflines": _rooflines(analysis, colours),
-        "generated": [row.function.listing and row.function.listing.generated for row in listed],
+        "generated": [row.function.listing.generated for row in listed if row.function.listing],
     }
     template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(part("page.html"))
     return template.render(

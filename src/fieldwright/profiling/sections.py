@@ -2,7 +2,7 @@
 
 from fieldwright.profiling.analysis import Analysis, Row
 from fieldwright.profiling.findings import findings
-from fieldwright.profiling.table import Table, amount, duration, figure
+from fieldwright.profiling.table import Table, amount, duration, figure, listed
 
 _LONGEST_LIST = 30
 
@@ -17,7 +17,7 @@ def _cost(analysis: Analysis, cost: float) -> list[str]:
 
 def headline(analysis: Analysis) -> str:
     costs = analysis.costs
-    unit = f" {costs.unit}" * (costs.unit not in ("seconds", "bytes"))
+    unit = "" if costs.unit in ("seconds", "bytes") else f" {costs.unit}"
     return f"{amount(analysis.total, costs.unit)}{unit}, from {costs.profiler}"
 
 
@@ -49,23 +49,26 @@ def categories(analysis: Analysis) -> Table:
     rows = [[name, *_cost(analysis, share * analysis.total)] for name, share in shares.items()]
     sums = ", ".join(f"{name} {share:.1%}" for name, share in analysis.groups.items())
     header, bars = ["Category", _heading(analysis), "Share"], [(x, n) for n, x in shares.items()]
-    return Table("Categories", header, rows, [f"In all: {sums}."] * bool(sums), bars=bars)
+    return Table("Categories", header, rows, [f"In all: {sums}."] if sums else [], bars=bars)
 
 
 def _figures(analysis: Analysis, row: Row) -> dict[str, str]:
-    function, calls_others = row.function, len(analysis.rows) > len(analysis.ranking)
+    """The cells of a hot spot, by the titles of their columns."""
+    function = row.function
+    has_stacks = len(analysis.rows) > len(analysis.ranking) and not analysis.costs.is_own
     cost, share = _cost(analysis, row.cost)
     measured = function.measured_bytes
+    excess = None if measured is None else measured / (function.bytes or 1)
     return {
         "Calls": figure(function.calls, "d"),
         _heading(analysis): cost,
         "Share": share,
-        "With callees": f"{row.inclusive_share:.1%}" * (calls_others and not analysis.costs.is_own),
+        "With callees": f"{row.inclusive_share:.1%}" if has_stacks else "",
         "GFlop/s": figure(row.gflops, ".1f"),
         "GB/s": figure(row.gb_s, ".1f"),
         "Flop/B": figure(row.intensity, ".2f"),
         "Roofline": figure(row.roofline_fraction, ".0%"),
-        "Measured/counted B": figure(measured and measured / (function.bytes or 1), ".2f"),
+        "Measured/counted B": figure(excess, ".2f"),
         "Registers": figure(function.registers, "d"),
         "Local B": figure(function.local_bytes, "d"),
         "Local accesses": figure(function.local_accesses, ",.0f"),
@@ -79,7 +82,7 @@ def hot_spots(analysis: Analysis, top: int | None = None) -> Table:
     header = [shown[0].function.kind.capitalize(), *_figures(analysis, shown[0])]
     rows = [[row.name.label, *_figures(analysis, row).values()] for row in shown]
     rest = ranked[len(shown) :]
-    remarks = [f"{len(rest)} more have {sum(row.share for row in rest):.1%}."] * bool(rest)
+    remarks = [f"{len(rest)} more have {sum(row.share for row in rest):.1%}."] if rest else []
     bars = [(row.share, row.category) for row in shown]
     return Table("Hot spots", header, rows, remarks, bars=bars).without_empty_columns()
 
@@ -91,7 +94,8 @@ def concentration(analysis: Analysis) -> Table:
         f"Of {len(analysis.ranking):,} {what}, the first {half} have half of the cost, "
         f"{most} have 90%, and {all_but} have 99%."
     )
-    return Table("Concentration", remarks=[text.replace("first 1 have", "first has")] * bool(half))
+    remarks = [text.replace("first 1 have", "first has")] if half else []
+    return Table("Concentration", remarks=remarks)
 
 
 def outside_kernels(analysis: Analysis) -> Table:
@@ -100,15 +104,14 @@ def outside_kernels(analysis: Analysis) -> Table:
     rows = [[row.name.label, *_cost(analysis, row.cost)] for row in shown]
     total = "In all: {}, or {}.".format(*_cost(analysis, sum(row.cost for row in outside)))
     header, bars = ["Outside kernels", "Time", "Share"], [(r.share, r.category) for r in shown]
-    return Table("Time outside kernels", header, rows, [total] * bool(rows), bars=bars)
+    return Table("Time outside kernels", header, rows, [total] if rows else [], bars=bars)
 
 
 def never_run(analysis: Analysis) -> Table:
     names = analysis.costs.never_run
     if not analysis.costs.is_own and analysis.costs.unit == "counts":
         names = [row.name.label for row in analysis.ranking if not row.cost]
-    more = len(names) - _LONGEST_LIST
-    text = ", ".join(names[:_LONGEST_LIST]) + f" and {more} more" * (more > 0)
+    text = listed(names, _LONGEST_LIST)
     known = names or analysis.costs.is_own
     return Table("Compiled but never run", remarks=[text or "None."] if known else [])
 
@@ -150,11 +153,12 @@ def _filled(*tables: Table) -> list[Table]:
 
 
 def brief(analysis: Analysis) -> list[Table]:
-    """What a run ends with."""
+    """The tables that a run ends with."""
     return _filled(regions(analysis), hot_spots(analysis), ranks(analysis), ceilings(analysis))
 
 
 def whole(analysis: Analysis, top: int) -> list[Table]:
+    """All tables that have content, with the `top` largest hot spots."""
     first = [part(analysis) for part in (about, environment, categories, regions)]
     last = ceilings, concentration, outside_kernels, never_run, ranks, conclusions
     return _filled(*first, hot_spots(analysis, top), *(part(analysis) for part in last))

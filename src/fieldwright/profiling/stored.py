@@ -26,16 +26,23 @@ _CEILINGS = ("bandwidth_gb_s", "peak_gflops", "cache_gb_s")
 
 
 def _kernels(profile: dict[str, Any], builder: Builder) -> dict[int, int]:
-    """Each row's function. Its name says more only where that is needed to tell two apart."""
+    """Add the kernels as functions, and return their numbers by the kernels' ids.
+
+    A name says more only where that is needed to tell two kernels apart.
+    """
     rows, backends = profile["kernels"], [b["name"] for b in profile["backends"]]
     homes = Counter(name for name, *_ in {(r["name"], r["file"], r["line"]) for r in rows})
     functions = {}
     for row in rows:
-        marks = ["single"] * (row["precision"] == "single")
-        marks += [row["backend"]] * (row["backend"] != rows[0]["backend"])
-        marks += [f"{Path(row['file']).name}:{row['line']}"] * (homes[row["name"]] > 1)
+        marks = []
+        if row["precision"] == "single":
+            marks.append("single")
+        if row["backend"] != rows[0]["backend"]:
+            marks.append(row["backend"])
+        if homes[row["name"]] > 1:
+            marks.append(f"{Path(row['file']).name}:{row['line']}")
         function = Function(
-            row["name"] + f" ({', '.join(marks)})" * bool(marks),
+            row["name"] + (f" ({', '.join(marks)})" if marks else ""),
             "kernel",
             device=backends.index(row["backend"]),
             waves=row.get("waves"),
@@ -52,13 +59,13 @@ def _kernels(profile: dict[str, Any], builder: Builder) -> dict[int, int]:
 
 
 def own_costs(profile: dict[str, Any], title: str = "") -> Costs:
-    """Of the content of a profile.json. A region's own cost is its time outside kernels."""
+    """The costs in the content of a profile.json. A region's own is its time outside kernels."""
     costs = Costs(title, "Fieldwright", "seconds", 1.0, is_own=True)
     builder = Builder(costs)
     costs.environment |= profile["versions"]
     for backend in profile["backends"]:
-        told = {key: x for key, x in backend.items() if key not in ("name", *_CEILINGS)}
-        costs.environment |= {f"{backend['name']} {key}": str(x) for key, x in told.items()}
+        facts = {key: x for key, x in backend.items() if key not in ("name", *_CEILINGS)}
+        costs.environment |= {f"{backend['name']} {key}": str(x) for key, x in facts.items()}
         limits = {key: backend[key] for key in _CEILINGS if key in backend}
         costs.ceilings.append(Ceilings(f"{backend['name']} ({backend['device']})", **limits))
     costs.ranks, costs.never_run = profile.get("ranks", []), profile.get("never_run", [])
@@ -80,12 +87,13 @@ def own_costs(profile: dict[str, Any], title: str = "") -> Costs:
 
 
 def as_json(costs: Costs) -> bytes:
+    """The stored form of an imported profile."""
     content = {"format": IMPORTED, "version": VERSION, **vars(costs)}
     return json.dumps(content, default=vars).encode()
 
 
 def _real(text: str) -> float:
-    """Within these bounds no sum or rate of a report overflows."""
+    """Parse a number, within bounds that let no sum or rate of a report overflow."""
     if (value := float(text)) and not 1e-60 < abs(value) < 1e60:
         raise ValueError(f"it holds {text:.40}")
     return value
@@ -97,6 +105,7 @@ def _whole(text: str) -> int:
 
 
 def _check(costs: Costs) -> None:
+    """Raise a ValueError unless the frames form a tree and all numbers make sense."""
     frames = zip(costs.parents, costs.callees, costs.own_costs, strict=True)
     depths = {ROOT: 0}
     for frame, (parent, callee, cost) in enumerate(frames):
@@ -117,6 +126,7 @@ def _check(costs: Costs) -> None:
 
 
 def from_json(text: str, path: Path) -> Costs:
+    """Read either stored format. `path` is for titles and errors."""
     from pydantic import TypeAdapter, ValidationError
 
     try:

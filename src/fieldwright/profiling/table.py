@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Table:
-    """Names on the left and figures on the right, with some sentences below. Either may lack."""
+    """Names on the left and figures on the right, with sentences below. Either may be absent."""
 
     title: str
     header: Sequence[str] = ()
@@ -19,6 +19,7 @@ class Table:
     bars: Sequence[tuple[float, str]] = field(default=(), repr=False)
 
     def without_empty_columns(self) -> "Table":
+        """A copy with only the columns that have an entry, and a dash in each empty cell."""
         kept = [k for k in range(len(self.header)) if any(row[k] for row in self.rows)]
         rows = [[row[k] or "-" for k in kept] for row in self.rows]
         header, worded = [self.header[k] for k in kept], sum(k < self.worded for k in kept)
@@ -26,12 +27,12 @@ class Table:
 
 
 def printable(text: str) -> str:
-    """A name from a file must not steer the terminal."""
+    """Text with its control characters escaped, so that a file cannot steer the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], worded: int = 1) -> str:
-    """Nothing is ever cut or wrapped."""
+    """Aligned columns, of which the first `worded` are flush left. Nothing is cut or wrapped."""
     cells = [list(map(printable, row)) for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     aligned = (
@@ -42,7 +43,7 @@ def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], worded: int
 
 
 def as_text(tables: Iterable[Table]) -> str:
-    """A table's header stands in for its title."""
+    """Tables for a terminal. A table's header stands in for its title."""
     parts = []
     for table in tables:
         head = text_table(table.header, table.rows, table.worded) if table.rows else table.title
@@ -64,23 +65,32 @@ def as_markdown(title: str, tables: Iterable[Table]) -> str:
             rule = ["---" if k < table.worded else "--:" for k in range(len(table.header))]
             header, *rows = (map(_escaped, row) for row in (table.header, *table.rows))
             lines += [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
-            lines += [""] * bool(table.remarks)
+            if table.remarks:
+                lines.append("")
         lines += [f"- {_escaped(remark)}" for remark in table.remarks]
     return "\n".join(lines) + "\n"
 
 
+def listed(names: Sequence[str], most: int) -> str:
+    """The first few names, and how many more there are."""
+    text = ", ".join(names[:most])
+    return f"{text} and {len(names) - most} more" if len(names) > most else text
+
+
 def duration(seconds: float) -> str:
+    """A time with a fitting unit, such as "12.3 ms"."""
     units = (1, "s"), (1e3, "ms"), (1e6, "us"), (1e9, "ns")
     scale, unit = next((pair for pair in units if seconds * pair[0] >= 1), units[-1])
     return f"{seconds * scale:.{1 if seconds * scale >= 10 else 2}f} {unit}"
 
 
 def amount(cost: float, unit: str) -> str:
+    """A cost in the unit of its profile."""
     if unit == "bytes":
         return f"{cost / 1e6:,.1f} MB"
     return duration(cost) if unit == "seconds" else f"{cost:,.0f}"
 
 
 def figure(value: float | None, form: str) -> str:
-    """Nothing for what is not known."""
+    """A formatted number, or an empty cell if it is not known."""
     return "" if value is None else format(value, form)

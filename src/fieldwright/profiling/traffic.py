@@ -9,7 +9,10 @@ from fieldwright.profiling.costs import Costs
 
 
 def with_measured_traffic(own: Costs, measured: Costs) -> Costs:
-    """Nsight Compute may have seen only some launches, so its mean stands for all."""
+    """Add the measured traffic to the profile of a run, and return that.
+
+    Nsight Compute may have seen only some launches of a kernel, so their mean stands for all.
+    """
     if not own.is_own:
         raise FieldwrightError(f"{own.title} is not the profile of a Fieldwright run")
     if measured.is_own or not any(function.bytes for function in measured.functions):

@@ -1,7 +1,4 @@
-"""The functions behind `fieldwright profile`. Each takes a run's folder or any profiler's file.
-
-`categories` is a preset or a file of patterns, and `group` merges symbols of one folded name.
-"""
+"""The functions behind `fieldwright profile`."""
 
 from pathlib import Path
 from typing import Any
@@ -31,6 +28,7 @@ def analyse(
     out: _Path | None = None,
     overwrite: bool = False,
 ) -> Analysis:
+    """Read and analyse a profile, with the arguments of `import_profile`."""
     refuse_existing(out, overwrite)
     costs = read_profile(path)
     if onto:
@@ -43,6 +41,7 @@ def analyse(
 
 
 def summary(analysis: Analysis) -> dict[str, Any]:
+    """The figures and findings of an analysis, as `--json` prints them."""
     costs = analysis.costs
     return {
         "profiler": costs.profiler,
@@ -65,9 +64,20 @@ def import_profile(
     group: bool = False,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """`functions` by their own cost, `categories` and `findings`. `out` keeps the whole profile.
+    """Read a profile of Fieldwright or of another profiler.
 
-    With `onto`, the traffic in a file of Nsight Compute is added to that profile of a run.
+    Args:
+        path: A run's folder, or a profile in any known format.
+        out: A JSON file in which to keep the whole profile.
+        onto: The profile of a run, to which the traffic that Nsight Compute measured in `path`
+            is added.
+        overwrite: Whether `out` may replace a file.
+        categories: A preset or a file of patterns. By default the best preset is taken.
+        group: Whether to merge the symbols that differ only in templates and parameters.
+
+    Returns:
+        The `functions` in the order of their own cost, the shares of the `categories`, and the
+        `findings`.
     """
     return summary(analyse(path, categories, group, onto, out, overwrite))
 
@@ -75,7 +85,17 @@ def import_profile(
 def show_profile(
     path: _Path, *, top: int = TOP, categories: _Path | None = None, group: bool = False
 ) -> str:
-    """The tables and findings as text."""
+    """Lay out a profile for a terminal.
+
+    Args:
+        path: A run's folder, or a profile in any known format.
+        top: How many hot spots to list.
+        categories: A preset or a file of patterns. By default the best preset is taken.
+        group: Whether to merge the symbols that differ only in templates and parameters.
+
+    Returns:
+        Its tables and findings as text.
+    """
     return as_text(sections.whole(analyse(path, categories, group), top))
 
 
@@ -89,13 +109,26 @@ def report_profile(
     group: bool = False,
     overwrite: bool = False,
 ) -> Path:
-    """Write a report, and return its path. By default the ending of `out` tells the format."""
+    """Write a report of a profile.
+
+    Args:
+        path: A run's folder, or a profile in any known format.
+        out: The file to write. By default it is in the run's folder, or is named after `path`.
+        format: "html", "markdown", "speedscope" or "perfetto". By default the ending of `out`
+            tells it.
+        top: How many hot spots to list.
+        overwrite: Whether the report may replace a file.
+        categories: A preset or a file of patterns. By default the best preset is taken.
+        group: Whether to merge the symbols that differ only in templates and parameters.
+
+    Returns:
+        The path of the report.
+    """
     ending = Path(out).suffix.lower() if out else ".html"
     format = format or next((name for name, own in FORMATS.items() if own == ending), "html")
     if format not in FORMATS:
         raise FieldwrightError(f"there is no format {format!r}; choose from {', '.join(FORMATS)}")
-    stem = Path(path, "profile") if Path(path).is_dir() else Path(path).stem
-    out = Path(out or f"{stem}{f'.{format}' * (FORMATS[format] == '.json')}{FORMATS[format]}")
+    out = Path(out) if out else _default_report(Path(path), format)
     refuse_existing(out, overwrite)
     analysis = analyse(path, categories, group)
     if format == "html":
@@ -109,6 +142,13 @@ def report_profile(
     return out
 
 
+def _default_report(profile: Path, format: str) -> Path:
+    stem = profile / "profile" if profile.is_dir() else profile.stem
+    if FORMATS[format] == ".json":  # It must not take the name of a profile.json.
+        return Path(f"{stem}.{format}.json")
+    return Path(f"{stem}{FORMATS[format]}")
+
+
 def compare_profiles(
     a: _Path,
     b: _Path,
@@ -117,7 +157,19 @@ def compare_profiles(
     categories: _Path | None = None,
     group: bool = False,
 ) -> dict[str, Any]:
-    """`functions` with their `ratio` of b to a, `categories`, and the `regressions` among them."""
+    """Set two profiles side by side, by kernel and by category.
+
+    Args:
+        a: The first, as a run's folder or a profile in any known format.
+        b: The second.
+        fail_above: The ratio of b to a above which a kernel, or the total, is a regression.
+        categories: A preset or a file of patterns. By default the best preset is taken.
+        group: Whether to merge the symbols that differ only in templates and parameters.
+
+    Returns:
+        The `functions`, each with its `ratio` of b to a for one call, the `categories`, and the
+        names of the `regressions`.
+    """
     if fail_above is not None and not fail_above > 0:
         raise FieldwrightError(f"--fail-above is a ratio such as 1.1, not {fail_above}")
     first = analyse(a, categories, group)

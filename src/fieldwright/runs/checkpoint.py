@@ -40,7 +40,7 @@ class Summary(NamedTuple):
 
     version: int
     state: dict[str, Any]
-    #: Of each field's member, by its name.
+    #: The CRC of each field's member, by its name.
     crcs: dict[str, int]
 
 
@@ -52,16 +52,20 @@ class _Stored:
         self.field, self.dtype = field, sample.dtype.newbyteorder("<")
         self.shape = (field.lattice.volume, *sample.shape[1:])
         self.site_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
-        #: If each rank has the whole field, the first one's copy stands for all.
-        self.counts = not world.rank or max(field.domain.ranks) > 1
+        #: Whether this rank's sites are stored. If each has the whole field, the first one's are.
+        self.owns_its_sites = not world.rank or max(field.domain.ranks) > 1
 
     def header(self) -> bytes:
+        """The header of its .npy file."""
         description = {"descr": self.dtype.str, "fortran_order": False, "shape": self.shape}
         npy.write_array_header_1_0(content := io.BytesIO(), description)
         return content.getvalue()
 
     def pieces(self) -> Iterator[tuple[int, bytes]]:
-        for start, stop in self.field.pieces() if self.counts else ():
+        """Yield the bytes of this rank's sites, each piece with its offset after the header."""
+        if not self.owns_its_sites:
+            return
+        for start, stop in self.field.pieces():
             sites = np.moveaxis(self.field.read_sites(start, stop), len(self.field.batch), 0)
             yield start * self.site_bytes, sites.astype(self.dtype, copy=False).tobytes()
 
@@ -69,7 +73,10 @@ class _Stored:
 def _write_member(
     file: BinaryIO, name: str, head: bytes, pieces: Iterable[tuple[int, bytes]], length: int
 ) -> zipfile.ZipInfo:
-    """`head`, and then `length` bytes, of which this rank has some pieces."""
+    """Write a zip member of `head` and `length` further bytes, of which this rank has `pieces`.
+
+    `zipfile` cannot do that, since it writes each member in one process and in order.
+    """
     info, crc = zipfile.ZipInfo(name), SharedCrc()
     info.header_offset, info.CRC, info.external_attr = file.tell(), 0, 0o644 << 16
     info.file_size = info.compress_size = len(head) + length
@@ -88,11 +95,13 @@ def _write_member(
 
 
 def save(path: Path, state: Mapping[str, Any], fields: Mapping[str, Field]) -> Summary:
+    """Write a checkpoint atomically. All ranks call this, and each writes its own sites."""
     header = {"format": FORMAT, "version": VERSION, "state": state}
     text = world.first(lambda: json.dumps(header, indent=1).encode())
     with atomic_write(path, shared=True) as file:
         members = [_write_member(file, "state.json", text, [], 0)]
-        for name, stored in ((name, _Stored(field)) for name, field in fields.items()):
+        for name, field in fields.items():
+            stored = _Stored(field)
             length = stored.shape[0] * stored.site_bytes
             members.append(
                 _write_member(file, f"{name}.npy", stored.header(), stored.pieces(), length)
@@ -150,7 +159,7 @@ def _reading(path: Path) -> Iterator[BinaryIO]:
 
 
 def _read_directory(path: Path) -> tuple[Summary, list[tuple[zipfile.ZipInfo, int]]]:
-    """With each field's member comes the position of its first byte."""
+    """The summary, and each field's member with the position of its first byte."""
     with _reading(path) as file, zipfile.ZipFile(file) as archive:
         with archive.open("state.json") as member:
             header = json.loads(member.read(_MAX_STATE_BYTES))
@@ -167,7 +176,8 @@ def _read_directory(path: Path) -> tuple[Summary, list[tuple[zipfile.ZipInfo, in
             archive.open(info).close()  # This compares its name with that in its own header.
             file.seek(info.header_offset)
             lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
-            if (origin := file.tell() + sum(lengths)) + info.file_size > size:
+            origin = file.tell() + sum(lengths)
+            if origin + info.file_size > size:
                 raise ValueError(f"{info.filename} is cut off")
             members.append((info, origin))
         summary = Summary(int(header["version"]), dict(header["state"]), _crcs(archive.infolist()))
@@ -175,6 +185,7 @@ def _read_directory(path: Path) -> tuple[Summary, list[tuple[zipfile.ZipInfo, in
 
 
 def _load_field(file: BinaryIO, info: zipfile.ZipInfo, origin: int, stored: _Stored) -> None:
+    """Read this rank's sites of the member that starts at `origin`, and check its CRC."""
     file.seek(origin)
     npy.read_magic(file)
     with warnings.catch_warnings(action="ignore"):  # The CRC tells if the header is damaged.
@@ -187,9 +198,10 @@ def _load_field(file: BinaryIO, info: zipfile.ZipInfo, origin: int, stored: _Sto
     file.seek(origin)
     crc.add(0, b"" if world.rank else file.read(head))
     for start, stop in field.pieces():
-        file.seek(origin + (offset := head + start * stored.site_bytes))
+        offset = head + start * stored.site_bytes
+        file.seek(origin + offset)
         content = file.read((stop - start) * stored.site_bytes)
-        crc.add(offset, content if stored.counts else b"")
+        crc.add(offset, content if stored.owns_its_sites else b"")
         sites = np.frombuffer(content, dtype).reshape(stop - start, *shape[1:])
         try:
             field.write_sites(start, np.moveaxis(sites, 0, len(field.batch)))

@@ -17,49 +17,95 @@ from fieldwright.files import one_line, read_text
 from fieldwright.files.tables import MAX_TOML_DEPTH, check_limits, parse_toml
 
 MAX_INPUT_BYTES = 2**20
-#: In the table `versions` of a resolved input: the folder of its run at the time.
+#: The key in the table `versions` of a resolved input that gives its run's folder at the time.
 WRITTEN_IN = "written_in"
 
 
 class Section(BaseModel):
-    """A table of an input. Unknown keys, wrong types and infinities are errors."""
+    """A pydantic model of one table of an input.
+
+    Unknown keys, wrong types and numbers that are not finite are errors.
+
+    Example:
+        >>> class Potential(runs.Section):
+        ...     mass: float
+        ...     coupling: float = 0.0
+    """
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
 
     @staticmethod
     def folder_of(info: ValidationInfo) -> Path:
-        """In a validator, where relative paths start: at the input's file."""
+        """Tell a validator where relative paths start.
+
+        Args:
+            info: What pydantic has passed to the validator.
+
+        Returns:
+            The folder of the input's file, or the current one if there is no file.
+        """
         return Path((info.context or {}).get("folder", ""))
 
 
 class Input(Section):
-    """A whole input. Each kind of simulation has a subclass."""
+    """The model of a whole input. Each kind of simulation has a subclass.
+
+    Attributes:
+        format: The version of the input format.
+        simulation: The name of the kind of simulation.
+        may_change: On the class, the dotted keys that may change when a run is resumed. `*` stands
+            for the number of any table in a list.
+        cards: On the class, the dotted keys that name a small file, of which a run keeps a copy.
+        paths: On the class, the dotted keys that name large files or folders, which may move with
+            the run or without it.
+    """
 
     format: Literal[1] = 1
     simulation: str
 
-    #: The dotted keys that may change when a run is resumed. `*` stands for any table's number.
     may_change: ClassVar[tuple[str, ...]] = ()
-    #: The dotted keys that name a small file, of which a run keeps a copy.
     cards: ClassVar[tuple[str, ...]] = ()
-    #: Those that name large files or folders, which may move with the run or without it.
     paths: ClassVar[tuple[str, ...]] = ()
 
     def resumed(self, earlier: Mapping[str, Any]) -> Self:
-        """This input with what it leaves open, such as a seed, taken from the run's stored one."""
+        """Fill in what this input leaves open, such as a seed, when a run is resumed.
+
+        Args:
+            earlier: The tables of the input that the run has stored.
+
+        Returns:
+            The input to go on with. Unless a subclass overrides this, it is unchanged.
+        """
         return self
 
     def reduced(self, length: int) -> tuple[Self, dict[str, float]]:
-        """A short run of the same size, which does once all that this one does from time to time.
+        """Make a short run of the same size, for `fieldwright tune`.
 
-        It grows with `length`. With it comes, for some regions, how many times more work this run
-        does in them.
+        It should do once all that this run does from time to time.
+
+        Args:
+            length: A small count, with which the short run grows.
+
+        Returns:
+            Its input, and for some regions of the profile how many times more work the whole run
+            does in them. Unless a subclass overrides this, the input is unchanged.
         """
         return self, {}
 
     @classmethod
     def from_dict(cls, table: Mapping[str, Any], file: Path | None = None) -> Self:
-        """Validate. `file` is named in errors, and relative paths start from its folder."""
+        """Check tables against this model.
+
+        Args:
+            table: The tables, as from `read_input`.
+            file: Where they come from. Errors name it, and relative paths start from its folder.
+
+        Returns:
+            The input.
+
+        Raises:
+            FieldwrightError: For the first mistake, with its key and if possible its line.
+        """
         check_limits(table, file or "the input")
         if file and isinstance(origin := value_at(table, f"versions.{WRITTEN_IN}"), str):
             for key in cls.paths:
@@ -82,7 +128,15 @@ class Input(Section):
 
 
 def read_input(path: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
-    """The tables of a TOML file, with each `dotted.key=value` of `overrides` applied."""
+    """Read a TOML input.
+
+    Args:
+        path: The file.
+        overrides: Changes to its keys, such as "gauge.beta=6.0".
+
+    Returns:
+        Its tables, for `Input.from_dict`.
+    """
     return overridden(parse_toml(read_text(path, MAX_INPUT_BYTES), path), overrides)
 
 
@@ -110,12 +164,13 @@ def _moved(path: Any, origin: str, folder: Path) -> Any:
 
 
 def _is_there(path: str) -> bool:
-    """A number after a folder may stand for one of its members, as in a PDF set."""
+    """Whether a path exists. A number after a folder may stand for a member, as in a PDF set."""
     folder, last = os.path.split(path)
     return os.path.exists(path) or (last.isdigit() and os.path.isdir(folder))
 
 
 def overridden(table: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+    """Apply each `dotted.key=value` to the tables, in place, and return them."""
     for override in overrides:
         _apply(table, override)
     return table
@@ -147,18 +202,21 @@ def _apply(table: Any, override: str) -> None:
 
 
 def _explain(model: type[Section], error: Any) -> str:
+    """One of pydantic's errors in the words of an input file."""
     key = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
         return f"unknown key `{key}`{_suggestion(model, error['loc'])}"
     if error["type"] == "missing":
         return f"the key `{key}` is missing"
     if error["type"] == "value_error":
-        return f"`{key}`: " * bool(key) + str(error["ctx"]["error"])
+        problem = str(error["ctx"]["error"])
+        return f"`{key}`: {problem}" if key else problem
     wanted = "should be a table" if error["type"] == "model_type" else error["msg"]
     return f"`{key}` {wanted.removeprefix('Input ')}, not {error['input']!r:.80}"
 
 
 def _keys(model: type[Section], prefix: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """Yield every key of a model and of the tables within it, as a tuple of names."""
     for name, field in model.model_fields.items():
         yield *prefix, name
         for kind in (field.annotation, *typing.get_args(field.annotation)):
@@ -167,6 +225,7 @@ def _keys(model: type[Section], prefix: tuple[str, ...] = ()) -> Iterator[tuple[
 
 
 def _suggestion(model: type[Section], location: Sequence[Any]) -> str:
+    """The end of the message for an unknown key: what may have been meant."""
     *table, wrong = (part for part in location if isinstance(part, str))
     everywhere = sorted(_keys(model), key=len)
     here = [key for key in everywhere if list(key[:-1]) == table]
@@ -178,14 +237,15 @@ def _suggestion(model: type[Section], location: Sequence[Any]) -> str:
 
 
 def _line_of(file: Path, location: Sequence[Any]) -> str:
-    """ ":12" if exactly one line sets the key or opens the table, since TOML readers do not say."""
+    """A text such as ":12" if exactly one line sets the key, since TOML readers do not tell."""
     if not file.is_file():  # A pipe cannot be read twice.
         return ""
     wanted, table, found = ".".join(p for p in location if isinstance(p, str)), "", []
     for number, line in enumerate(read_text(file, MAX_INPUT_BYTES).split("\n"), 1):
         if header := re.match(r"\s*\[+\s*([\w.-]+)\s*\]", line):
             table = header[1] + "."
-            found += [number] * (header[1] == wanted)
+            if header[1] == wanted:
+                found.append(number)
         elif (key := re.match(r"\s*([\w.-]+)\s*=", line)) and table + key[1] == wanted:
             found.append(number)
     return f":{found[0]}" if len(found) == 1 else ""

@@ -12,7 +12,7 @@ _END_BYTES = 2**20
 
 
 def fingerprint(path: Path) -> str:
-    """Of a file's size and its first and last megabyte. It tells files apart, and is quick."""
+    """A hash of a file's size and its first and last megabyte, which quickly tells files apart."""
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
         digest = hashlib.sha256(b"%d " % size + file.read(_END_BYTES))
@@ -30,15 +30,17 @@ def unused(path: Path) -> Path:
 
 
 class Manifest:
-    """A fingerprint and a name on each line. Only the first rank uses it.
+    """The file manifest.txt, with a fingerprint and a name on each line.
 
-    A line is added before its file appears, so a kill leaves no file of the run unlisted.
+    Only the first rank uses it. A line is added before its file appears, so a kill leaves no file
+    of the run unlisted.
     """
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._path = folder, folder / NAME
 
     def exists(self) -> bool:
+        """Whether the folder has a manifest. Another file of that name is an error."""
         if not self._path.exists():
             return False
         with self._path.open("rb") as file:

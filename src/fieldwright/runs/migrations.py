@@ -50,7 +50,7 @@ def _events_from_1(settings: Table, state: Table) -> None:
         state["recount"] = True
 
 
-#: By the version that they start from, and the input's `simulation`.
+#: The steps, by the version that they start from, and the input's `simulation`.
 _STEPS: dict[tuple[int, str], Callable[[Table, Table], None]] = {
     (1, "gauge"): _gauge_from_1,
     (1, "mesons"): _mesons_from_1,
@@ -64,7 +64,7 @@ def is_leftover_of_version_1(name: str) -> bool:
 
 
 def migrate(saved: Table, version: int, latest: int) -> None:
-    """`saved` is the "state" in a checkpoint's state.json."""
+    """Bring `saved`, the "state" in a checkpoint's state.json, to the latest version in place."""
     for earlier in range(version, latest):
         if step := _STEPS.get((earlier, saved["input"].get("simulation"))):
             step(saved["input"], saved["simulation"])

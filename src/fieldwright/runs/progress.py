@@ -10,7 +10,16 @@ from fieldwright.files import log
 
 
 class Progress:
-    """Rewrites one line on a terminal, and adds one every few seconds to a log."""
+    """A line of progress on standard error, with the time that is left.
+
+    On a terminal it is rewritten in place, and a log gets a new line every ten seconds. Use it in
+    a `with` block.
+
+    Args:
+        what: The name of one step, such as "trajectory".
+        total: The number of steps at the end.
+        done: How many were done before, in a resumed run.
+    """
 
     def __init__(self, what: str, total: int, done: int = 0) -> None:
         self._what, self._total, self._done_before = what, total, done
@@ -19,12 +28,15 @@ class Progress:
         self._next_report = 0.0
 
     def update(self, done: int, status: str = "") -> None:
+        """Report a step. This is cheap, since most calls print nothing.
+
+        Args:
+            done: How many steps are done now.
+            status: Text to show beside that.
+        """
         now = time.monotonic()
-        if (
-            world.rank
-            or done == self._done_before
-            or (now < self._next_report and done < self._total)
-        ):
+        is_due = now >= self._next_report or done >= self._total
+        if world.rank or done == self._done_before or not is_due:
             return
         self._next_report = now + (0.2 if self._on_terminal else 10)
         line = f"{self._what} {done}/{self._total}  {status}"

@@ -1,4 +1,4 @@
-"""Means of Markov chains, by the Gamma method with automatic windowing (U. Wolff, 2004)."""
+"""Means of Markov chains, by the Gamma method with automatic windowing."""
 
 import math
 from typing import NamedTuple
@@ -11,10 +11,16 @@ _SLOWEST_MODE = 2.0
 
 
 class Estimate(NamedTuple):
+    """The mean of a Markov chain, with its error.
+
+    Attributes:
+        mean: The mean of the samples.
+        error: One standard deviation of the mean. It is NaN if there is only one sample.
+        tau_int: The integrated autocorrelation time in samples, 0.5 if they are independent.
+    """
+
     mean: float
-    #: One standard deviation of the mean. NaN if there is only one sample.
     error: float
-    #: The integrated autocorrelation time in samples: 0.5 if they are independent.
     tau_int: float
 
     def __str__(self) -> str:
@@ -23,7 +29,20 @@ class Estimate(NamedTuple):
 
 @np.errstate(over="ignore", invalid="ignore")
 def estimate(samples: ArrayLike) -> Estimate:
-    """The mean of consecutive measurements, with an error that allows for their autocorrelation."""
+    """Estimate a mean, with an error that allows for autocorrelation.
+
+    This is the Gamma method with automatic windowing of U. Wolff, "Monte Carlo errors with less
+    errors", Comput. Phys. Commun. 156 (2004) 143, arXiv:hep-lat/0306017.
+
+    Args:
+        samples: Consecutive measurements of one number.
+
+    Returns:
+        Their `Estimate`.
+
+    Example:
+        >>> mean, error, tau_int = runs.estimate(history.column("plaquette"))
+    """
     values = np.asarray(samples, dtype=float)
     count = len(values)
     if count < 2:

@@ -15,7 +15,7 @@ from fieldwright.runs.inputs import MAX_INPUT_BYTES, WRITTEN_IN, Input, replaced
 from fieldwright.runs.manifest import fingerprint
 
 CARDS = "cards"
-#: In the table `versions`: that of the run's checkpoints, from version 2 on.
+#: The key in the table `versions` that gives the version of the checkpoints, from version 2 on.
 CHECKPOINTS = "checkpoints"
 
 
@@ -27,7 +27,7 @@ def cards_of(settings: Input) -> dict[str, tuple[Path, str]]:
 
 
 def table_of(settings: Input) -> dict[str, Any]:
-    """With all defaults, and naming the copies of its cards. It is the same in any folder."""
+    """The input with all defaults, naming the copies of its cards. It is alike in any folder."""
     table = settings.model_dump(exclude_none=True)
     for key, (_, copy) in cards_of(settings).items():
         table = replaced(table, key, copy)
@@ -52,7 +52,7 @@ def is_resolved(path: Path) -> bool:
 
 
 def fingerprints(settings: Input) -> dict[str, str]:
-    """Of the files that the input names and that a resumed run must keep, by their keys."""
+    """The fingerprint of each file that the input names and a resumed run must keep, by its key."""
     table = settings.model_dump()
     named = {key: value_at(table, key) for key in settings.paths if not _is_free(settings, key)}
     return {
@@ -101,10 +101,12 @@ def _last_parts(paths: str | list[str]) -> list[str]:
 
 
 def _is_free(settings: Input, key: str) -> bool:
+    """Whether a key may change when the run is resumed."""
     return any(fnmatch.fnmatchcase(key, pattern) for pattern in settings.may_change)
 
 
 def _flatten(table: Mapping[Any, Any]) -> dict[str, Any]:
+    """Nested tables as one, with dotted keys. Tables in a list go by their numbers."""
     flat: dict[str, Any] = {}
     for key, value in table.items():
         is_tables = isinstance(value, list) and value and isinstance(value[0], dict)

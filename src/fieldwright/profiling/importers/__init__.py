@@ -8,13 +8,13 @@ from fieldwright.profiling.importers.flat import gprof, llvm
 from fieldwright.profiling.importers.lines import Lines
 from fieldwright.profiling.importers.nsight_compute import nsight_compute
 from fieldwright.profiling.importers.nsight_systems import nsight_systems
-from fieldwright.profiling.importers.stacks import folded, perf_script
+from fieldwright.profiling.importers.stacks import folded_stacks, perf_script
 from fieldwright.profiling.importers.vtune import vtune
 from fieldwright.profiling.stored import from_json
 
 MAX_JSON_CHARACTERS = 2**28
 #: Each gives None for a file that is not its own. Those with the surest signs come first.
-_IMPORTERS = nsight_compute, nsight_systems, vtune, gprof, llvm, perf_script, folded
+_IMPORTERS = nsight_compute, nsight_systems, vtune, gprof, llvm, perf_script, folded_stacks
 #: How the profilers' own recordings start, and what turns them into text.
 _RECORDINGS = {
     "PERFILE2": "perf script -i FILE",
@@ -27,6 +27,7 @@ _RECORDINGS = {
 
 
 def _unknown(lines: Lines) -> str:
+    """Why no importer has recognised a file, as the rest of a sentence that starts with it."""
     first = next((line for line in lines.head if line.strip()), None)
     if first is None:
         return "is empty"
@@ -47,7 +48,7 @@ def _unknown(lines: Lines) -> str:
 
 
 def read_profile(path: str | Path) -> Costs:
-    """A file of any known format, or the folder of a run."""
+    """Read a file of any known format, or the profile in the folder of a run."""
     path = Path(path, "profile.json") if Path(path).is_dir() else Path(path)
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:

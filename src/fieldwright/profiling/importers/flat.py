@@ -15,6 +15,7 @@ _LLVM_LINE = re.compile(r"(Function count|Block counts): \[?((?:\d{1,20}(?:, ?\d
 
 
 def gprof(lines: Lines) -> Costs | None:
+    """Read gprof's flat profile, or return None if the file is not one."""
     header = next((k for k, line in enumerate(lines.head) if _GPROF_HEADER.match(line)), None)
     if header is None:
         return None
@@ -37,6 +38,7 @@ def gprof(lines: Lines) -> Costs | None:
 
 
 def llvm(lines: Lines) -> Costs | None:
+    """Read the output of `llvm-profdata show`, or return None if the file is not that."""
     start = next((k for k, line in enumerate(lines.head) if line.strip() == "Counters:"), None)
     if start is None:
         if any(line.startswith("Total functions:") for line in lines.head):

@@ -16,6 +16,8 @@ _HEAD, _HEAD_LINES = 2**21, 2**17
 
 
 class Lines:
+    """An open file. Each importer may look at its `head`, and the one that knows it reads on."""
+
     def __init__(self, file: TextIO, path: Path) -> None:
         self.path, self._file = path, file
         #: The number of the line that was read last, and that line.
@@ -27,6 +29,7 @@ class Lines:
             size += len(line)
 
     def starting_at(self, index: int) -> Iterator[str]:
+        """Yield the lines from this index of the head to the end of the file."""
         rest = iter(lambda: self._file.readline(MAX_LINE), "")
         for number, line in enumerate(chain(self.head[index:], rest), index + 1):
             self.number, self.last = number, line
@@ -35,6 +38,7 @@ class Lines:
             yield line
 
     def error(self, text: str, number: int | None = None) -> FieldwrightError:
+        """An error that names the line, by default the one that was read last."""
         return FieldwrightError(f"{self.path}:{number or self.number}: {one_line(text)}")
 
     def bad_line(self, expected: str) -> FieldwrightError:
@@ -45,7 +49,7 @@ class Lines:
         warnings.warn(f"{self.path} may be cut off: {why}", stacklevel=1)
 
     def check_last_line(self) -> None:
-        """For formats in which a cut within a line can go unseen."""
+        """Warn of a last line without an end, in a format where a cut can go unseen."""
         if not self.last.endswith(("\n", '"')):
             self.suspect_cut("its last line has no end")
 

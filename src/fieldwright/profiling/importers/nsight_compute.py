@@ -36,10 +36,12 @@ _WANTED = re.compile(
 MAX_LAUNCHES = 500_000
 _ABSENT = ("", "n/a", "no data", "nan")
 _Metrics = dict[str, float]
+#: A launch, its kernel, a metric, its unit and its value. The metric is empty if it is not wanted.
+_Reading = tuple[str, str, str, str, str]
 
 
-def _raw(sheet: Sheet, environment: dict[str, str]) -> Iterator[tuple[str, str, str, str, str]]:
-    """Launch, kernel, metric, unit and value. A row holds a launch, and the first the units."""
+def _raw(sheet: Sheet, environment: dict[str, str]) -> Iterator[_Reading]:
+    """Read the raw page, where a row holds a launch, and the first row the units."""
     wanted = [k for k, metric in enumerate(sheet.header) if _WANTED.fullmatch(metric)]
     name, units = sheet.header.index("kernel name"), None
     for row in sheet.rows():
@@ -57,8 +59,8 @@ def _raw(sheet: Sheet, environment: dict[str, str]) -> Iterator[tuple[str, str, 
             yield str(sheet.lines.number), row[name], sheet.header[k], units[k], row[k]
 
 
-def _details(sheet: Sheet) -> Iterator[tuple[str, str, str, str, str]]:
-    """The same. A row holds one metric, or a rule with columns of its own."""
+def _details(sheet: Sheet) -> Iterator[_Reading]:
+    """Read the details page, where a row holds one metric, or a rule with columns of its own."""
     keys = "id", "kernel name", "metric name", "metric unit", "metric value"
     columns = [sheet.header.index(key) for key in keys]
     for row in sheet.rows(least=1):
@@ -81,11 +83,12 @@ def _total(metrics: _Metrics, *names: str) -> float | None:
 
 
 def _known(value: float | None) -> float | None:
-    """NaN stands for an empty cell, and spreads to all that is computed from one."""
+    """None for NaN, which stands for an empty cell and spreads to all that is computed from it."""
     return None if value is None or math.isnan(value) else value
 
 
 def _flops(metrics: _Metrics, letter: str) -> float | None:
+    """The operations of a launch in one precision, whose letter is "d" or "f"."""
     counts = []
     for operation, flops in ("add", 1), ("mul", 1), ("fma", 2):
         stem = f"__sass_thread_inst_executed_op_{letter}{operation}_pred_on.sum"
@@ -100,6 +103,7 @@ def _flops(metrics: _Metrics, letter: str) -> float | None:
 
 
 def _launch(name: str, metrics: _Metrics) -> Function:
+    """One launch of a kernel, with whatever its metrics tell."""
     double, single = _flops(metrics, "d"), _flops(metrics, "f")
     traffic = metrics.get("dram__bytes.sum")
     if traffic is None:
@@ -140,6 +144,7 @@ def _ceilings(launches: list[_Metrics], device: str) -> list[Ceilings]:
 
 
 def nsight_compute(lines: Lines) -> Costs | None:
+    """Read either page, or return None if the file is neither."""
     sheet = find_sheet(lines, "kernel name", lambda header: {"id", "kernel name"} <= set(header))
     if not sheet:
         return None

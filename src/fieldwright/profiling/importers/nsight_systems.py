@@ -24,7 +24,7 @@ def _in_columns(lines: Lines) -> Sheet | None:
 
 
 def _aligned_rows(sheet: Sheet) -> Iterator[list[str]]:
-    """A rule follows the header, and an empty line ends the table."""
+    """Yield the rows of a table in columns, from the rule below its header to an empty line."""
     for line in takewhile(str.strip, sheet.lines.starting_at(sheet.start + 2)):
         row = re.split(r"\s{2,}", line.strip(), maxsplit=len(sheet.header) - 1)
         if len(row) < len(sheet.header):
@@ -34,6 +34,7 @@ def _aligned_rows(sheet: Sheet) -> Iterator[list[str]]:
 
 
 def nsight_systems(lines: Lines) -> Costs | None:
+    """Read the kernel summary, or return None if the file has none."""
     if sheet := find_sheet(lines, "instances", _is_header):
         text = lines.starting_at(sheet.start + 1)
         rows = sheet.rows(takewhile(lambda line: not _NEXT_REPORT.match(line), text))
@@ -50,12 +51,14 @@ def nsight_systems(lines: Lines) -> Costs | None:
             raise lines.error("`name` is empty")
         time = numbers.collect(row[total[0]], total[0], seconds_in(total[1], lines))
         kernels.append((row["name"].strip(), numbers.collect(row["instances"], "instances"), time))
-        shares += [numbers.collect(row[percent].rstrip("% "), percent)] if percent else []
+        if percent:
+            shares.append(numbers.collect(row[percent].rstrip("% "), percent))
     builder = lines.builder("Nsight Systems", "seconds")
     for name, calls, time in kernels:
         function = Function(name, "kernel", round(numbers.value(calls)))
         builder.frame(ROOT, builder.merge(function), numbers.value(time))
-    if 0 < (present := sum(map(numbers.value, shares))) < 99.9 - 0.1 * len(shares):
+    present = sum(map(numbers.value, shares))
+    if 0 < present < 99.9 - 0.1 * len(shares):
         builder.costs.notes.append(
             f"The file is cut off or filtered: its rows had {present:.0f}% of the kernels' time. "
             "Shares are of these rows."

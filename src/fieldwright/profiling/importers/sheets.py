@@ -20,6 +20,8 @@ _UNIT = re.compile(r"(.??)(s|sec|second|[bB]yte|B|[hH]z|cycle|inst|register|thre
 
 
 class Sheet(NamedTuple):
+    """A table within a file."""
+
     lines: Lines
     #: Where its header is among the lines.
     start: int
@@ -28,7 +30,7 @@ class Sheet(NamedTuple):
     header: list[str]
 
     def rows(self, text: Iterable[str] | None = None, least: int = 0) -> Iterator[list[str]]:
-        """Those that are not empty. Each must have `least` cells, or else one in every column."""
+        """Yield the rows that are not empty. Each needs `least` cells, or one in every column."""
         text = self.lines.starting_at(self.start + 1) if text is None else text
         try:
             for row in csv.reader(
@@ -71,14 +73,14 @@ def scale_of(unit: str, lines: Lines) -> float:
 
 
 def seconds_in(unit: str, lines: Lines) -> float:
-    """The same for a unit that must be one of time."""
+    """The factor from a unit that must be one of time to seconds."""
     if not re.fullmatch(r".?(s|sec|second)", unit.strip()):
         raise lines.error(f"the unit {unit!r:.40} is not one of time")
     return scale_of(unit, lines)
 
 
 def _readings(text: str) -> dict[str, float]:
-    """By the decimal mark that each supposes."""
+    """The numbers that a text may stand for, by the decimal mark that each supposes."""
     text = text.translate(_NO_SPACES)
     spellings = {".": text, ",": text.translate(_SWAP_MARKS)}
     return {m: float(s.replace(",", "")) for m, s in spellings.items() if _WITH_POINT.fullmatch(s)}
@@ -92,9 +94,9 @@ class Cell(NamedTuple):
 
 
 class Numbers:
-    """1,024 may be a thousand or about one. Its column tells which, or else the whole file.
+    """The numbers of a table, which are all collected before any is read.
 
-    So all cells are collected before any is read.
+    1,024 may be a thousand or about one. Its column tells which, or else the whole file does.
     """
 
     def __init__(self, sheet: Sheet) -> None:
@@ -102,6 +104,7 @@ class Numbers:
         self._marks: defaultdict[str, set[str]] = defaultdict(set)
 
     def collect(self, text: str, column: str, scale: float = 1.0) -> Cell:
+        """Check a cell, and note its decimal mark if that is beyond doubt."""
         lines, readings = self._sheet.lines, _readings(text)
         self._count += 1
         if self._count > MAX_NUMBERS:
@@ -115,6 +118,7 @@ class Numbers:
         return Cell(text, column, lines.number, scale)
 
     def value(self, cell: Cell) -> float:
+        """The number in a collected cell, times its scale."""
         readings = _readings(cell.text)
         if len(set(readings.values())) == 1:
             return cell.scale * readings.popitem()[1]

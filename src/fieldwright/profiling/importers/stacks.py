@@ -50,6 +50,7 @@ class _Frames(dict[str, int]):
 
 
 def perf_script(lines: Lines) -> Costs | None:
+    """Read the samples of the first event, or return None if the file is not from perf."""
     starts = (
         k
         for k, (line, following) in enumerate(pairwise([*lines.head, ""]))
@@ -84,7 +85,8 @@ def perf_script(lines: Lines) -> Costs | None:
         elif match := _SAMPLE.match(line):
             finish()
             sample = match
-            stack += [frames[match["leaf"]]] if match["leaf"] else []
+            if match["leaf"]:
+                stack.append(frames[match["leaf"]])
         else:
             stack.append(frames[line])
     if sample and not sample["leaf"] and not lines.last.isspace():
@@ -96,7 +98,7 @@ def perf_script(lines: Lines) -> Costs | None:
 
 
 def _in_samples(costs: Costs, events: Counter[str], periods: set[int]) -> Costs:
-    """Unless their periods differ: then each weighs as much as its period, as in `perf report`."""
+    """Set the unit to samples. If periods differ, each weighs its own, as in `perf report`."""
     event, *others = events
     is_clock, period = event.startswith(("cpu-clock", "task-clock")), max(periods)
     costs.environment = {"event": event, "samples": f"{events[event]:,}"}
@@ -116,12 +118,13 @@ def _in_samples(costs: Costs, events: Counter[str], periods: set[int]) -> Costs:
 
 
 def _looks_folded(lines: Lines) -> bool:
-    """py-spy's stacks of a script without functions have one frame each."""
+    """Whether the file has folded stacks. py-spy's of a plain script have one frame each."""
     has_stacks = any(";" in line or line.startswith("<module> (") for line in lines.head)
     return has_stacks and bool(_FOLDED.match(_first_line(lines)))
 
 
-def folded(lines: Lines) -> Costs | None:
+def folded_stacks(lines: Lines) -> Costs | None:
+    """Read lines such as `main;solve;hop 42`, or return None if the file has none."""
     if not _looks_folded(lines):
         return None
     builder, has_two_counts = lines.builder("folded stacks", "samples"), True

@@ -14,11 +14,13 @@ _WITH_UNIT = re.compile(r"(.*?)([mnuµμ]?s(?:ec)?)?", re.DOTALL)
 
 
 def _columns(header: list[str]) -> tuple[int, int] | None:
+    """The indices of the columns with the name and the time, if the header has both."""
     name, time = ([header.index(key) for key in keys if key in header] for keys in (_NAMES, _TIMES))
     return (name[0], time[0]) if name and time else None
 
 
 def vtune(lines: Lines) -> Costs | None:
+    """Read either report, or return None if the file is neither."""
     sheet = find_sheet(lines, "cpu time", _columns)
     if not sheet or not (columns := _columns(sheet.header)):
         return None

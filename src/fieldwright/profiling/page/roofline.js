@@ -1,5 +1,5 @@
 // The roofline, on logarithmic axes.
-for (const { slopes, peaks, points } of data.rooflines) {
+for (const { bandwidths, peaks, points } of data.rooflines) {
   const WIDTH = 600, HEIGHT = 340, LEFT = 58, BOTTOM = HEIGHT - 36, TOP = 8, RIGHT = WIDTH - 8;
   const holder = document.getElementById("rooflines");
   holder.insertAdjacentHTML("beforeend", `<svg viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img"></svg>`);
@@ -13,8 +13,8 @@ for (const { slopes, peaks, points } of data.rooflines) {
   };
   const short = (number) => number.toLocaleString("en", { maximumSignificantDigits: 3 });
 
-  const highest = Math.max(...Object.values(peaks)), steepest = Math.max(...Object.values(slopes));
-  const xs = [...points.map((p) => p.x), highest / slopes.memory, highest / steepest];
+  const highest = Math.max(...Object.values(peaks)), steepest = Math.max(...Object.values(bandwidths));
+  const xs = [...points.map((p) => p.x), highest / bandwidths.memory, highest / steepest];
   const [x0, x1] = [Math.min(...xs) / 4, Math.max(...xs) * 4];
   const y0 = Math.min(...points.map((p) => p.y), highest / 10) / 2;
   const y1 = Math.max(...points.map((p) => p.y), highest) * 1.8;
@@ -41,7 +41,7 @@ for (const { slopes, peaks, points } of data.rooflines) {
 
   const angle = (Math.atan2(Y(10) - Y(1), X(10) - X(1)) * 180) / Math.PI;
   let named;
-  for (const [name, rate] of Object.entries(slopes).sort((a, b) => a[1] - b[1])) {
+  for (const [name, rate] of Object.entries(bandwidths).sort((a, b) => a[1] - b[1])) {
     const start = Math.max(x0, y0 / rate);
     line(start, start * rate, highest / rate, highest, name === "memory" ? "ceiling main" : "ceiling");
     // Lines that lie closer than a letter is high share one name, above the highest.
