@@ -51,7 +51,7 @@ def error(cells, radii, courant, end, order=4, formulation="bssn", shift=(0.2, -
         assert np.allclose(spacetime.positions, at - end * np.array(shift), rtol=0, atol=1e-12)
         assert (spacetime.corners[-1] != start).any(1).all()
     level = spacetime.levels[-1]
-    inside = ..., *map(slice, level.frame.first, np.add(level.frame.first, level.frame.cells))
+    inside = ..., *map(slice, level.zones.first, np.add(level.zones.first, level.zones.cells))
     found = level.state.to_numpy()
     spacetime.fill(gauge_wave, end, shift)
     # B follows Gamma, and without a driver has no effect.

@@ -10,7 +10,7 @@ from fieldwright.relativity.diagnostics.detectors import Detectors
 from fieldwright.relativity.diagnostics.harmonics import Sphere, modes
 from fieldwright.relativity.diagnostics.horizons import HorizonFinder
 from fieldwright.relativity.equations.rates import Coefficients
-from fieldwright.relativity.initial_data.punctures import puncture_data
+from fieldwright.relativity.initial_data.punctures import puncture_data, series_on_device
 from fieldwright.relativity.mesh.boxes import plan_levels
 from fieldwright.relativity.mesh.level import Scheme
 from fieldwright.relativity.mesh.spacetime import Spacetime
@@ -20,7 +20,7 @@ def initial_slice(holes, radius, cells, symmetry):
     data = solve_punctures(holes, bare=True, resolution=(20, 20, 10))
     plans = plan_levels([[radius] * 3], cells, symmetry, 0, 4, 5, 0.25, 0)
     spacetime = Spacetime(plans, Scheme(4, 24, Coefficients()), [hole.position for hole in holes])
-    spacetime.fill(puncture_data, data.punctures, data._on_device())
+    spacetime.fill(puncture_data, data.punctures, series_on_device(data))
     return spacetime, data
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import fieldwright as fw
-from fieldwright.relativity.equations.curvature import Geometry
+from fieldwright.relativity.equations.curvature import SliceGeometry
 from fieldwright.relativity.equations.rates import Coefficients, all_rates
 from fieldwright.relativity.equations.tensors import PAIRS
 from fieldwright.relativity.equations.variables import FLAT, slots, write_enforced
@@ -14,7 +14,7 @@ def complete(x, rate, derived, variables, h, sigma):
     advection = transport(variables, x, 4, h, sigma)
     for slot, d0 in all_rates(differences(variables, x, 4, h), Coefficients()).items():
         rate[slot, x] = d0 + advection(slot)
-    geometry = Geometry(differences(variables, x, 4, h))
+    geometry = SliceGeometry(differences(variables, x, 4, h))
     for n, value in enumerate([geometry.ricci(*pair) for pair in PAIRS] + geometry.constraints()):
         derived[n, x] = value
 

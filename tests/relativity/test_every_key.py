@@ -12,17 +12,18 @@ import fieldwright as fw
 from fieldwright import commands, runs
 from fieldwright.relativity.amss_ncku.input_par import read_amss_input
 from fieldwright.relativity.inputs import BlackHoleInput
-from fieldwright.relativity.simulation.measurements import Diagnostics
+from fieldwright.relativity.simulation.measurements import Measurements
 from fieldwright.runs.inputs import overridden
 
 pytestmark = pytest.mark.filterwarnings("ignore:detectors from")
 
+#: Its levels are the first two of small_binary.toml, so that both use the same compiled kernels.
 ONE_HOLE = """
 simulation = "black_holes"
 end_time = 1.5
 resolution = [8, 8, 4]
 punctures = [{bare_mass = 1, position = [0.1, 0.6, 0], momentum = [0.1, 0, 0]}]
-grid = {cells = 24, radii = [24, 8], buffers = 2, symmetry = "equatorial"}
+grid = {cells = 24, radii = [24, 8], buffers = 5, symmetry = "equatorial"}
 evolution = {courant = 0.25, eta = 1}
 waves = {radii = [5], l_max = 2}
 output = {constraints_every = 1, horizons_every = 0}
@@ -73,7 +74,7 @@ class Run:
         write = runs.Run.checkpoint
         with (
             patch.object(runs.Run, "checkpoint", autospec=True, side_effect=write) as checkpoint,
-            patch.object(Diagnostics, "horizons", return_value={}) as search,
+            patch.object(Measurements, "horizons", return_value={}) as search,
         ):
             self.results = commands.run(overridden(tomllib.loads(ONE_HOLE), changes), folder)
         self.checkpoints, self.horizon_searches = checkpoint.call_count, search.call_count

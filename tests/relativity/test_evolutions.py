@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from unittest.mock import patch
 
 import h5py
 import numpy as np
@@ -11,7 +12,10 @@ from helpers import DATA, assert_close, contents
 
 import fieldwright as fw
 from fieldwright import commands, runs
-from fieldwright.relativity.mesh.level import Level
+from fieldwright.relativity import solve_punctures
+from fieldwright.relativity.initial_data.punctures import puncture_data, series_on_device
+from fieldwright.relativity.inputs import BlackHoleInput
+from fieldwright.relativity.mesh.level import RefinementLevel
 from fieldwright.relativity.mesh.spacetime import Spacetime
 
 pytestmark = pytest.mark.filterwarnings("ignore:detectors from")
@@ -52,6 +56,22 @@ def test_the_boxes_move_and_merge_and_the_files_agree(whole):
     assert {"tracks.svg", "waveform.svg", "constraints.svg"} < {p.name for p in whole.iterdir()}
 
 
+def test_a_step_records_nothing_anew_and_reads_back_little():
+    """On a GPU each read waits for the device. Moving boxes must not cost a new recording."""
+    settings = BlackHoleInput.from_dict(runs.read_input(INPUT))
+    data = solve_punctures(settings.holes, bare=True, resolution=settings.resolution)
+    spacetime = Spacetime(settings.plans, settings.scheme, [h.position for h in data.punctures])
+    spacetime.fill(puncture_data, data.punctures, series_on_device(data))
+    recording, start = spacetime.recorded_step(), spacetime.corners[-1]
+    with patch.object(fw.Field, "to_numpy", autospec=True, side_effect=fw.Field.to_numpy) as read:
+        while np.array_equal(spacetime.corners[-1], start):
+            spacetime.advance()
+    assert read.call_count == spacetime.steps
+    assert spacetime.levels[-1].boxes == 2
+    assert spacetime.recorded_step() is recording
+    assert np.array_equal(spacetime.corners[-1], spacetime.levels[-1].corners.to_numpy())
+
+
 def test_a_stage_in_two_kernels_agrees_with_one(whole, tmp_path, monkeypatch):
     monkeypatch.setattr(fw, "choice", lambda name, ways: "split")
     run(tmp_path, "end_time=1.5")
@@ -82,14 +102,14 @@ def test_no_result_depends_on_what_ghosts_and_work_space_held(whole, tmp_path, m
                 field.assign(np.full(field.array_shape, np.nan))
 
     def poison_first(method, target):
-        original = getattr(Level, method)
+        original = getattr(RefinementLevel, method)
 
         def changed(level, *arguments):
             field, layers = target(level, *arguments)
-            spoil(field.domain.box([0] * 3, [*level.frame.shape[:2], layers]), field)
+            spoil(field.domain.box([0] * 3, [*level.zones.shape[:2], layers]), field)
             original(level, *arguments)
 
-        monkeypatch.setattr(Level, method, changed)
+        monkeypatch.setattr(RefinementLevel, method, changed)
 
     @fw.kernel
     def spoil(x, field):
@@ -97,8 +117,8 @@ def test_no_result_depends_on_what_ghosts_and_work_space_held(whole, tmp_path, m
             field[slot, x] = np.nan
 
     before_step(monkeypatch, poison)
-    poison_first("fill_ghosts", lambda level, field: (field, level.frame.ghosts))
-    poison_first("prolong", lambda level, *_: (level.state, level.frame.shape[2]))
+    poison_first("fill_ghosts", lambda level, field: (field, level.zones.ghosts))
+    poison_first("prolong", lambda level, *_: (level.state, level.zones.shape[2]))
     run(tmp_path)
     assert contents(tmp_path) == contents(whole)
 

@@ -1,6 +1,11 @@
-"""Black holes in numerical relativity. docs/relativity.md explains it."""
+"""Black holes in numerical relativity. docs/relativity.md explains it.
 
+The folders are `equations`, `mesh`, `initial_data`, `diagnostics`, `amss_ncku` and `simulation`.
+A run starts in `simulation/evolution.py`, from an input that `inputs.py` has checked.
+"""
+
+from fieldwright.relativity.initial_data.bowen_york import Puncture
 from fieldwright.relativity.initial_data.orbits import quasi_circular
-from fieldwright.relativity.initial_data.punctures import Puncture, PunctureData, solve_punctures
+from fieldwright.relativity.initial_data.punctures import PunctureData, solve_punctures
 
 __all__ = ["Puncture", "PunctureData", "quasi_circular", "solve_punctures"]

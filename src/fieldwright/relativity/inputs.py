@@ -11,11 +11,18 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, mo
 import fieldwright as fw
 from fieldwright.relativity.equations.rates import Coefficients
 from fieldwright.relativity.equations.variables import COUNTS
+from fieldwright.relativity.initial_data.bowen_york import Puncture
 from fieldwright.relativity.initial_data.orbits import quasi_circular
-from fieldwright.relativity.initial_data.punctures import MAX_RESOLUTION, RESOLUTION, Puncture
-from fieldwright.relativity.mesh.boxes import MIRRORS, LevelPlan, default_buffers, plan_levels
+from fieldwright.relativity.initial_data.punctures import MAX_RESOLUTION, RESOLUTION
+from fieldwright.relativity.mesh.boxes import (
+    MIRRORS,
+    LevelPlan,
+    default_buffers,
+    nesting_fault,
+    plan_levels,
+    starting_corners,
+)
 from fieldwright.relativity.mesh.level import Scheme
-from fieldwright.relativity.mesh.spacetime import nesting_fault, starting_corners
 from fieldwright.relativity.mesh.stability import LONGEST_DECAY, largest_courant
 from fieldwright.runs import Input, Section
 
@@ -30,6 +37,8 @@ _DEFAULTS = Coefficients()
 
 
 class PunctureSection(Section):
+    """One of the tables [[punctures]]."""
+
     mass: Length | None = None
     bare_mass: Length | None = None
     position: Vector = _ZERO
@@ -44,12 +53,16 @@ class PunctureSection(Section):
 
 
 class BinarySection(Section):
+    """The table [binary], for two holes on a quasi-circular orbit."""
+
     separation: Length
     mass_ratio: Length = 1.0
     spins: list[Vector] = [_ZERO, _ZERO]
 
 
-class GridSection(Section):
+class MeshSection(Section):
+    """The table [grid], which describes the refinement levels."""
+
     cells: Annotated[int, Field(ge=8, le=MAX_CELLS, multiple_of=2)]
     radii: Annotated[
         list[Annotated[list[Length], Field(min_length=3, max_length=3)]],
@@ -63,12 +76,15 @@ class GridSection(Section):
     @field_validator("radii", mode="before")
     @classmethod
     def _cubes(cls, radii: Any) -> Any:
+        """Let one number stand for three equal half-widths."""
         if not isinstance(radii, list):
             return radii
         return [r if isinstance(r, list) else [r] * 3 for r in radii]
 
 
 class EvolutionSection(Section):
+    """The table [evolution], which chooses the equations and their discretisation."""
+
     formulation: Literal["bssn", "z4c"] = "bssn"
     order: Literal[4, 6, 8] = 4
     courant: Annotated[float, Field(ge=1e-3)] = 0.4
@@ -78,6 +94,8 @@ class EvolutionSection(Section):
 
 
 class WaveSection(Section):
+    """The table [waves], which places the detectors."""
+
     radii: Annotated[list[Length], Field(max_length=MAX_DETECTORS)] = []
     l_max: Annotated[int, Field(ge=2, le=12)] = 4
     cutoff: PositiveFloat | None = None
@@ -85,13 +103,34 @@ class WaveSection(Section):
 
 
 class OutputSection(Section):
+    """The table [output], which says how often to measure and to write a checkpoint."""
+
     constraints_every: NonNegativeFloat = 5.0
     horizons_every: NonNegativeFloat = 5.0
     checkpoint_every: NonNegativeFloat = 0.0
     checkpoint_minutes: PositiveFloat = 15.0
 
 
+def _unlike_its_image(hole: Puncture, holes: list[Puncture], axis: int) -> str | None:
+    """Name what differs between a hole's mirror image and the hole nearest to that, if anything."""
+    flip = np.ones(3)
+    flip[axis] = -1
+    image = {
+        "position": flip * hole.position,
+        "momentum": flip * hole.momentum,
+        "spin": -flip * hole.spin,  # A spin is an axial vector.
+        "mass": np.array(hole.mass),
+    }
+    partner = min(holes, key=lambda other: np.abs(other.position - image["position"]).sum())
+    for name, value in image.items():
+        if (np.abs(getattr(partner, name) - value) > 1e-12 * hole.mass).any():
+            return name
+    return None
+
+
 class BlackHoleInput(Input):
+    """A whole input. Validation refuses all that can be seen to fail before a run."""
+
     simulation: Literal["black_holes"] = "black_holes"
     end_time: Annotated[float, Field(ge=0, lt=1e9)]
     resolution: Annotated[
@@ -99,7 +138,7 @@ class BlackHoleInput(Input):
     ] = list(RESOLUTION)
     punctures: Annotated[list[PunctureSection], Field(max_length=MAX_PUNCTURES)] | None = None
     binary: BinarySection | None = None
-    grid: GridSection
+    grid: MeshSection
     evolution: EvolutionSection = EvolutionSection()
     waves: WaveSection = WaveSection()
     output: OutputSection = OutputSection()
@@ -121,8 +160,9 @@ class BlackHoleInput(Input):
 
     @property
     def holes(self) -> list[Puncture]:
-        if binary := self.binary:
-            return quasi_circular(binary.separation, binary.mass_ratio, binary.spins)
+        """The punctures, whether they are listed or come from [binary]."""
+        if self.binary:
+            return quasi_circular(self.binary.separation, self.binary.mass_ratio, self.binary.spins)
         return [
             Puncture(hole.mass or hole.bare_mass or 0, hole.position, hole.momentum, hole.spin)
             for hole in self.punctures or ()
@@ -130,6 +170,7 @@ class BlackHoleInput(Input):
 
     @property
     def is_bare(self) -> bool:
+        """Whether the masses of the `holes` are bare ones."""
         return any(hole.bare_mass for hole in self.punctures or ())
 
     @property
@@ -140,18 +181,22 @@ class BlackHoleInput(Input):
 
     @property
     def plans(self) -> list[LevelPlan]:
+        """The refinement levels, from the coarsest to the finest."""
         grid, e = self.grid, self.evolution
-        # By default the longest step is at most 1 / eta.
-        damping = e.eta * e.courant * 2 * grid.radii[0][0] / grid.cells
         shared = grid.subcycle_after
-        shared = math.ceil(math.log2(max(damping, 1))) if shared is None else shared
+        if shared is None:  # The longest step is then at most 1 / eta.
+            eta_dt = e.eta * e.courant * 2 * grid.radii[0][0] / grid.cells
+            shared = math.ceil(math.log2(max(eta_dt, 1)))
         buffers = default_buffers(e.order) if grid.buffers is None else grid.buffers
         return plan_levels(
             grid.radii, grid.cells, grid.symmetry, grid.moving, e.order, buffers, e.courant, shared
         )
 
     def reduced(self, length: int) -> tuple[Self, dict[str, float]]:
-        """`length` steps of level 0, with horizons and constraints before and after them."""
+        """Return a short run for the tuner, and how many times longer each region of the whole is.
+
+        It takes `length` steps of level 0, with horizons and constraints before and after them.
+        """
         dt = self.plans[0].dt
         total = max(1, math.ceil(self.end_time / dt))
         steps = min(length, total)
@@ -159,12 +204,12 @@ class BlackHoleInput(Input):
         output = OutputSection()
         for name in ("constraints", "horizons"):
             every = getattr(self.output, f"{name}_every")
-            setattr(output, f"{name}_every", every and steps * dt)
+            setattr(output, f"{name}_every", steps * dt if every else 0.0)
             repeats[name] = (1 + min(total, self.end_time // every)) / 2 if every else 1
         return self.model_copy(update={"end_time": steps * dt, "output": output}), repeats
 
     def detector_level(self, radius: float) -> LevelPlan | None:
-        """`waves.level`, or else the finest level, if it stays in place and holds the sphere."""
+        """Return the finest static level that holds a sphere and that `waves.level` allows."""
         for plan in reversed(self.plans):
             holds_it = not plan.moves and radius < plan.radii.min()
             if holds_it and self.waves.level in (None, plan.number):
@@ -172,7 +217,7 @@ class BlackHoleInput(Input):
         return None
 
     def refuse_idle_settings(self) -> None:
-        """Before a new run: a key that differs from its default must have an effect."""
+        """Refuse a key that differs from its default but has no effect. Only new runs ask."""
         if self.evolution.formulation != "z4c" and self.evolution.kappa != _DEFAULTS.kappa:
             raise fw.FieldwrightError(
                 "`evolution.kappa` damps the constraints of Z4c only; set `evolution.formulation = "
@@ -215,22 +260,16 @@ class BlackHoleInput(Input):
                 )
 
     def _check_symmetry(self, holes: list[Puncture]) -> None:
-        table = np.array([np.hstack(hole) for hole in holes])
-        symmetry, moving = self.grid.symmetry, self.grid.moving
-        for axis in np.flatnonzero(MIRRORS[symmetry]):
-            flip, plane = 1 - 2 * np.eye(3)[axis], f"{'xyz'[axis]} = 0"
-            images = table * np.hstack([1, flip, flip, -flip])  # A spin is an axial vector.
-            for n, (own, image) in enumerate(zip(table, images, strict=True), 1):
-                partner = table[np.abs(table - image)[:, 1:4].sum(1).argmin()]
-                if (wrong := np.flatnonzero(np.abs(partner - image) > 1e-12 * own[0])).size:
-                    what = ["mass", "position", "momentum", "spin"][
-                        (wrong[wrong > 0].min(initial=10) + 2) // 3 % 4
-                    ]
+        symmetry = self.grid.symmetry
+        for axis in np.flatnonzero(MIRRORS[symmetry]).tolist():
+            plane = f"{'xyz'[axis]} = 0"
+            for n, hole in enumerate(holes, 1):
+                if what := _unlike_its_image(hole, holes, axis):
                     raise ValueError(
                         f"the {what} of puncture {n} breaks the {symmetry} symmetry, in the plane "
                         f'{plane}; `grid.symmetry = "none"` allows it'
                     )
-                if moving and own[1 + axis]:
+                if self.grid.moving and hole.position[axis] != 0:
                     raise ValueError(
                         f"puncture {n} is off the plane {plane}, where no box can follow it "
                         f"in {symmetry} symmetry; set `grid.moving = 0`, or use less symmetry"
@@ -241,15 +280,11 @@ class BlackHoleInput(Input):
         if self.grid.moving >= len(plans):
             raise ValueError(f"`grid.moving`: at most {len(plans) - 1} of {len(plans)} levels move")
         for plan in plans:
-            if (
-                not 2 * plan.frame.ghosts
-                <= min(plan.frame.cells)
-                <= max(plan.frame.cells)
-                <= MAX_CELLS
-            ):
+            cells, least = plan.zones.cells, 2 * plan.zones.ghosts
+            if min(cells) < least or max(cells) > MAX_CELLS:
                 raise ValueError(
-                    f"`grid.radii`: level {plan.number} has {plan.frame.cells} cells, and a side "
-                    f"must have {2 * plan.frame.ghosts} to {MAX_CELLS}"
+                    f"`grid.radii`: level {plan.number} has {cells} cells, and a side "
+                    f"must have {least} to {MAX_CELLS}"
                 )
         if (np.abs(positions) >= plans[0].radii).any():
             raise ValueError("a puncture is outside the grid")
@@ -259,7 +294,8 @@ class BlackHoleInput(Input):
     def _check_steps(self) -> None:
         e, plans = self.evolution, self.plans
         limit = largest_courant(e.order, e.dissipation)
-        if (used := plans[-1].dt / plans[-1].spacing) > limit:
+        used = plans[-1].dt / plans[-1].spacing
+        if used > limit:
             raise ValueError(
                 f"`evolution.courant`: {used:g} is unstable; at order {e.order} with a dissipation "
                 f"of {e.dissipation:g} the limit is {limit:g}"

@@ -52,9 +52,11 @@ class _Parameters:
         self._asked = set(_WITHOUT_EFFECT)
         # Comments may be in any encoding.
         for number, line in enumerate(read_text(path, MAX_BYTES, "replace").splitlines(), 1):
-            if not (line := " ".join(line.partition("#")[0].split())):
+            line = " ".join(line.partition("#")[0].split())
+            if not line:
                 continue
-            if not (match := re.fullmatch(r"(\w+::[^=]*[^= ]) ?= ?(.*)", line)):
+            match = re.fullmatch(r"(\w+::[^=]*[^= ]) ?= ?(.*)", line)
+            if not match:
                 raise fw.FieldwrightError(f"{path}:{number}: expected `group::key = value`")
             key, new = match[1].lower(), _Line(number, match[1], match[2].strip('"'))
             first = self._lines.setdefault(key, new)
@@ -66,6 +68,7 @@ class _Parameters:
                 )
 
     def refuse(self, key: str, reason: str) -> fw.FieldwrightError:
+        """Return an error that quotes the line of a key."""
         line = self._lines[key.lower()]
         setting = f"{one_line(line.key):.80} = {one_line(line.value):.40}"
         return fw.FieldwrightError(f"{self.path}:{line.number}: `{setting}` {reason}")
@@ -74,28 +77,30 @@ class _Parameters:
         self._asked.add(key.lower())
         return key.lower() in self._lines
 
-    def number(self, key: str) -> float:
+    def _text(self, key: str) -> str:
         if not self.has(key):
             raise fw.FieldwrightError(f"{self.path}: `{key}` is missing")
-        text = self._lines[key.lower()].value
+        return self._lines[key.lower()].value
+
+    def number(self, key: str) -> float:
+        text = self._text(key)
         if not _REAL.fullmatch(text) or not abs(float(text)) < 1e9:
             raise self.refuse(key, "should be a number below 1e9, with a decimal point")
         return float(text)
 
     def count(self, key: str, least: int, most: int) -> int:
-        if not self.has(key):
-            raise fw.FieldwrightError(f"{self.path}: `{key}` is missing")
-        text = self._lines[key.lower()].value
+        text = self._text(key)
         if not _WHOLE.fullmatch(text) or not least <= float(text) <= most:
             raise self.refuse(key, f"should be a whole number from {least} to {most}")
         return int(float(text))
 
     def require(self, key: str, value: float, reason: str) -> None:
+        """Refuse a key that is there with any other value than this."""
         if self.has(key) and self.number(key) != value:
             raise self.refuse(key, reason)
 
     def refuse_the_unread(self, levels: int) -> None:
-        """But for the boxes of further levels, which `cgh::levels` may switch off."""
+        """Refuse any line that was not read, except for levels that `cgh::levels` switches off."""
         for key in self._lines:
             of_level = _OF_A_LEVEL.fullmatch(key)
             if key in self._asked or (of_level and int(of_level[1]) >= levels):
@@ -110,44 +115,52 @@ class _Parameters:
 
 
 def _grid(par: _Parameters, positions: list[list[float]]) -> dict[str, Any]:
-    punctures = len(positions)
-    symmetry, levels = par.count("ABE::Symmetry", 0, 2), par.count("cgh::levels", 1, MAX_LEVELS)
+    """Translate the boxes into the table [grid], and refuse those that it cannot describe."""
+    symmetry = _SYMMETRIES[par.count("ABE::Symmetry", 0, 2)]
+    levels = par.count("cgh::levels", 1, MAX_LEVELS)
     static = min(par.count("cgh::moving levels start from", 1, 10**6), levels)
-    mirrored, coarsest = np.array(MIRRORS[_SYMMETRIES[symmetry]]), 0.0
+    mirrored = np.array(MIRRORS[symmetry])
+    coarsest = 0.0
     radii: list[list[float]] = []
     for level in range(levels):
-        key, moves = f"cgh::grids[{level}]", level >= static
-        if par.number(key) != (punctures if moves else 1):
+        moves = level >= static
+        boxes = len(positions) if moves else 1
+        if par.number(f"cgh::grids[{level}]") != boxes:
             raise par.refuse(
-                key, "should be one box for a static level, and one for each hole for a moving one"
+                f"cgh::grids[{level}]",
+                "should be one box for a static level, and one for each hole for a moving one",
             )
-        for box in range(punctures if moves else 1):
+        for box in range(boxes):
             key = f"cgh::bbox[{level}][{box}]"
             low, high = np.reshape([par.number(f"{key}[{k}]") for k in range(6)], (2, 3))
             cells = [par.count(f"cgh::shape[{level}][{box}][{k}]", 1, 10**6) for k in range(3)]
-            spacings, own = (high - low) / cells, (high - low) / (2 - mirrored)
-            coarsest = coarsest or spacings[0]
-            if not (coarsest > 0 and np.allclose(spacings * 2**level, coarsest, 1e-6, 0)):
+            spacings = (high - low) / cells
+            if level == 0:
+                coarsest = spacings[0]
+            if not (coarsest > 0 and np.allclose(spacings * 2**level, coarsest, rtol=1e-6, atol=0)):
                 raise par.refuse(
                     f"{key}[0]",
                     "starts a box whose cells are not cubes of half the size of the level before",
                 )
-            centred = np.abs(np.where(mirrored, low, (low + high) * (not moves))) < 1e-6 * coarsest
-            if not centred.all() or (box and not np.allclose(own, radii[-1])):
+            half_widths = np.where(mirrored, high - low, (high - low) / 2)
+            # Any box starts at a mirror, and a static one is centred along the other axes.
+            off_origin = np.where(mirrored, low, 0 if moves else low + high)
+            is_placed = (np.abs(off_origin) < 1e-6 * coarsest).all()
+            if not is_placed or (box > 0 and not np.allclose(half_widths, radii[-1])):
                 raise par.refuse(
                     f"{key}[0]",
                     "starts a static box off the origin, or one unlike the others of its level",
                 )
-            offset = np.where(mirrored, 0, (low + high) / 2 - np.array(positions[box]))
-            if moves and (np.abs(offset) > own / 2).any():
+            off_hole = np.where(mirrored, 0, (low + high) / 2 - np.array(positions[box]))
+            if moves and (np.abs(off_hole) > half_widths / 2).any():
                 raise par.refuse(f"{key}[0]", f"starts a box that is not centred on hole {box}")
             if box == 0:
-                radii.append(own.round(10).tolist())
+                radii.append(half_widths.round(10).tolist())
     return {
         "cells": round(2 * radii[0][0] / coarsest),
         "radii": [own[0] if len(set(own)) == 1 else own for own in radii],
         "moving": levels - static,
-        "symmetry": _SYMMETRIES[symmetry],
+        "symmetry": symmetry,
         "buffers": 5,  # It has six, of which the last is frozen.
         "subcycle_after": par.count("BSSN::time refinement start from level", 0, MAX_LEVELS),
     }
@@ -166,10 +179,8 @@ def _punctures(par: _Parameters) -> list[dict[str, Any]]:
 
 
 def _waves(par: _Parameters, static_levels: int) -> dict[str, Any]:
-    farthest, gap = (
-        par.number("ABE::farest detector position"),
-        par.number("ABE::detector distance"),
-    )
+    farthest = par.number("ABE::farest detector position")
+    gap = par.number("ABE::detector distance")
     detectors = par.count("ABE::detector number", 0, MAX_DETECTORS)
     waves = {
         "radii": [farthest - n * gap for n in reversed(range(detectors))],
@@ -181,7 +192,7 @@ def _waves(par: _Parameters, static_levels: int) -> dict[str, Any]:
 
 
 def read_amss_input(path: str | Path) -> dict[str, Any]:
-    """The tables of an input that does what an input.par does in vacuum BSSN at fourth order."""
+    """Return an input that does what an input.par does in vacuum BSSN at fourth order."""
     par = _Parameters(Path(path))
     par.require("ABE::ID Type", 0, "asks for other initial data than those of two punctures")
     par.require("ABE::StartTime", 0, "asks for a start at another time than 0")
@@ -201,7 +212,7 @@ def read_amss_input(path: str | Path) -> dict[str, Any]:
         end_time = min(end_time, dt * par.count("ABE::Steps", 0, _MAX_STEPS))
 
     def interval(key: str) -> float:
-        """To AMSS-NCKU 0 is after every step, and to us never."""
+        """Translate a time between outputs, where 0 is every step to AMSS-NCKU and never to us."""
         return par.number(key) if par.number(key) > 0 else dt
 
     output = {"constraints_every": interval("ABE::AnalysisTime")}

@@ -8,15 +8,16 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.relativity.diagnostics.harmonics import Sphere, modes
-from fieldwright.relativity.equations.curvature import Geometry
+from fieldwright.relativity.equations.curvature import SliceGeometry
 from fieldwright.relativity.equations.tensors import AXES, Tensor, epsilon, tensor, vector
 from fieldwright.relativity.mesh.interpolation import Probe, at_point
-from fieldwright.relativity.mesh.level import Level
+from fieldwright.relativity.mesh.level import RefinementLevel
 
 ADM_NAMES = ["mass", "px", "py", "pz", "jx", "jy", "jz"]
 
 
 def _orthonormal(metric: Tensor, vectors: list[Tensor]) -> list[Tensor]:
+    """Make vectors orthonormal in a metric, by the Gram-Schmidt process."""
     basis: list[Tensor] = []
     for v in vectors:
         for e in basis:
@@ -27,8 +28,9 @@ def _orthonormal(metric: Tensor, vectors: list[Tensor]) -> list[Tensor]:
 
 @fw.kernel
 def psi4_and_adm(x: fw.Site, found: Any, jets: Any, triads: Any, radii: Any) -> None:
-    """The real and imaginary parts of r Psi4, and the ADM quantities for each solid angle."""
-    geometry, r = Geometry(u := at_point(jets, x)), radii[x]
+    """Store the real and imaginary parts of r Psi4, and the ADM integrands per solid angle."""
+    u = at_point(jets, x)
+    geometry, r = SliceGeometry(u), radii[x]
     n, *across = (vector(triads[e, axis, x] for axis in AXES) for e in range(3))
     normal, phi, theta = _orthonormal(geometry.physical_metric, [n, *across])
     wave = geometry.radiative_curvature(normal)["ij"]
@@ -44,16 +46,18 @@ def psi4_and_adm(x: fw.Site, found: Any, jets: Any, triads: Any, radii: Any) -> 
 
 
 class Detectors:
-    """Those that read one level."""
+    """The spheres around the origin that read one static level."""
 
-    def __init__(self, radii: Sequence[float], level: Level, l_max: int) -> None:
-        self.radii, sphere = radii, Sphere(2 * l_max + 8)
+    def __init__(self, radii: Sequence[float], level: RefinementLevel, l_max: int) -> None:
+        self.radii = radii
+        sphere = Sphere(2 * l_max + 8)
         self._solid_angles = sphere.solid_angles
         self._projection = np.array([sphere.harmonic(-2, *mode).conj() for mode in modes(2, l_max)])
         points = np.concatenate([radius * sphere.directions() for radius in radii])
         probe = Probe(len(points), level.scheme.variables, level.scheme.order)
-        probe.place(points, level.plan, level.corners.to_numpy()[0])
-        triad = np.stack([sphere.directions(*d) for d in ((0, 0), (0, 1), (1, 0))], 1)
+        probe.place(points, level.plan, level.host_corners[0])
+        along_phi, along_theta = sphere.directions(d_phi=1), sphere.directions(d_theta=1)
+        triad = np.stack([sphere.directions(), along_phi, along_theta], 1)
         triads = fw.Field(probe.points, indices=(3, 3)).assign(np.tile(triad, (len(radii), 1, 1)))
         r = fw.Field(probe.points).assign(np.repeat(radii, len(sphere)))
         self._found = fw.Field(probe.points, indices=2 + len(ADM_NAMES))
@@ -62,7 +66,7 @@ class Detectors:
             psi4_and_adm(probe.points, self._found, probe.jets, triads, r)
 
     def measure(self) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
-        """For each radius, the modes and the ADM quantities."""
+        """Yield each radius, with its modes of r Psi4 and the ADM quantities of `ADM_NAMES`."""
         self._read()
         spheres = np.split(self._found.to_numpy(), len(self.radii))
         for radius, found in zip(self.radii, spheres, strict=True):

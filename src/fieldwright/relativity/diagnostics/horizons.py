@@ -7,18 +7,17 @@ round hole, as in Gundlach's fast flow, Phys. Rev. D 57, 863 (1998).
 from __future__ import annotations
 
 import math
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import fieldwright as fw
+from fieldwright.relativity.anderson import fixed_point
 from fieldwright.relativity.diagnostics.harmonics import Sphere, modes
-from fieldwright.relativity.equations.curvature import Geometry
+from fieldwright.relativity.equations.curvature import SliceGeometry
 from fieldwright.relativity.equations.tensors import AXES, epsilon, tensor, vector
-from fieldwright.relativity.fixed_point import fixed_point
 from fieldwright.relativity.mesh.interpolation import Probe, at_point
-from fieldwright.relativity.mesh.level import Level
+from fieldwright.relativity.mesh.level import RefinementLevel
 from fieldwright.relativity.mesh.spacetime import Spacetime
 
 _L_MAX = 10
@@ -27,15 +26,21 @@ _DERIVATIVES = ((1, 0), (0, 1), (2, 0), (1, 1), (0, 2))
 #: The flow stops at this change of ln r, and an accelerated iteration goes on to the tolerance.
 _NEAR, _TOLERANCE = 3e-3, 1e-8
 _ITERATIONS = 60
+#: A step of the flow goes at most this fraction of the way, and changes ln r by at most this much.
+_DAMPING, _LARGEST_CHANGE = 0.7, 0.15
+#: A level and the number of one of its boxes.
+_Box = tuple[RefinementLevel, int]
 
 
 @fw.kernel
 def expansion(x: fw.Site, found: Any, jets: Any, surface: Any) -> None:
-    """With the element of area and, for that, the flux of momentum."""
-    geometry, (point,) = Geometry(at_point(jets, x)), x.coordinates
+    """Store the expansion of outgoing light rays, the area element, and the flux of momentum."""
+    geometry = SliceGeometry(at_point(jets, x))
+    (point,) = x.coordinates
     metric, K = geometry.physical_metric, geometry.extrinsic_curvature
     # The first and second derivatives of the position along the surface's two angles.
     a, b, aa, ab, bb = (vector(surface[point, n, i] for i in AXES) for n in range(5))
+    # q is the metric on the surface, and k gives the expansion as its trace.
     q_aa, q_ab, q_bb = (metric["ij"] * v["i"] * w["j"] for v, w in ((a, a), (a, b), (b, b)))
     area = fw.sqrt(q_aa * q_bb - q_ab**2)
     outward = tensor("i", epsilon["ijk"] * a["j"] * b["k"])
@@ -53,13 +58,16 @@ def expansion(x: fw.Site, found: Any, jets: Any, surface: Any) -> None:
 
 
 class Horizon(NamedTuple):
-    #: Christodoulou's, from the irreducible mass and the spin.
+    """An apparent horizon, as a row of horizons.csv."""
+
+    #: The mass of Christodoulou, Phys. Rev. Lett. 25, 1596 (1970), from the area and the spin.
     mass: float
     irreducible_mass: float
     #: The angular momentum about the coordinate axes through its centroid.
     sx: float
     sy: float
     sz: float
+    #: The centroid, and the range of coordinate distances from it.
     x: float
     y: float
     z: float
@@ -71,91 +79,122 @@ class Horizon(NamedTuple):
         return math.hypot(self.sx, self.sy, self.sz) / self.mass**2
 
 
+class _Surface(NamedTuple):
+    """What is measured at the points of a trial surface."""
+
+    #: The positions, relative to the centre of the search.
+    points: np.ndarray
+    expansion: np.ndarray
+    area_per_solid_angle: np.ndarray
+    momentum_flux: np.ndarray
+
+
+def _real_harmonic(sphere: Sphere, ell: int, m: int, d_theta: int, d_phi: int) -> Any:
+    Y = sphere.harmonic(0, ell, m, d_theta, d_phi)
+    if m == 0:
+        return Y.real
+    return math.sqrt(2) * (Y.imag if m < 0 else Y.real)
+
+
 class HorizonFinder:
-    """Each search starts from a sphere, so that none depends on an earlier one."""
+    """Finds horizons in a spacetime. A shape is the coefficients of ln r in real harmonics.
+
+    Each search starts from a sphere, so that none depends on an earlier one. A resumed run then
+    finds the same horizons as an unbroken one.
+    """
 
     def __init__(self, spacetime: Spacetime) -> None:
-        self._spacetime, self._sphere = spacetime, Sphere(_L_MAX + 6)
-        sphere, terms = self._sphere, modes(0, _L_MAX)
-
-        def real(m: int, Y: np.ndarray) -> Any:
-            return (Y.imag if m < 0 else Y.real) * math.sqrt(2 if m else 1)
-
-        self._basis = {
-            d: np.column_stack([real(m, sphere.harmonic(0, ell, m, *d)) for ell, m in terms])
-            for d in ((0, 0), *_DERIVATIVES)
-        }
-        self._directions = cache(sphere.directions)
+        self._spacetime = spacetime
+        self._sphere = sphere = Sphere(_L_MAX + 6)
+        terms = modes(0, _L_MAX)
+        #: The harmonics and the radial unit vectors, by their numbers of derivatives.
+        self._basis, self._directions = {}, {}
+        for d in ((0, 0), *_DERIVATIVES):
+            self._basis[d] = np.column_stack([_real_harmonic(sphere, *lm, *d) for lm in terms])
+            self._directions[d] = sphere.directions(*d)
         self._projection = self._basis[0, 0].T * sphere.solid_angles
+        #: The eigenvalues of a round hole's stability operator.
         self._stiffness = np.array([ell * (ell + 1) + 1 for ell, _ in terms])
         self._probe = Probe(len(sphere), spacetime.scheme.variables, spacetime.scheme.order)
-        self._surface = fw.Buffer((len(sphere), len(_DERIVATIVES), 3))
+        self._tangents = fw.Buffer((len(sphere), len(_DERIVATIVES), 3))
         self._found = fw.Field(self._probe.points, indices=5)
 
-    def _embedding(self, shape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The points from the centre, and their derivatives."""
-        n = self._directions
-        ln_r, t, p, tt, tp, pp = ((basis @ shape)[:, None] for basis in self._basis.values())
-        derivatives = [
-            t * n() + n(1),
-            p * n() + n(0, 1),
-            (tt + t**2) * n() + 2 * t * n(1) + n(2),
-            (tp + t * p) * n() + t * n(0, 1) + p * n(1) + n(1, 1),
-            (pp + p**2) * n() + 2 * p * n(0, 1) + n(0, 2),
-        ]
-        return np.exp(ln_r) * n(), np.stack(np.exp(ln_r) * derivatives, 1)
-
-    def _measure(self, shape: np.ndarray, centre: np.ndarray, box: tuple[Level, int] | None) -> Any:
-        """For each point: the expansion, the area for a solid angle, and the flux."""
-        points, derivatives = self._embedding(shape)
-        if not np.isfinite(points).all() or not (
-            box := box or self._spacetime.finest_holding(centre + points)
-        ):
-            return None
-        level, number = box
-        corner = level.corners.to_numpy()[number]
-        too_small = np.linalg.norm(points, axis=1).min() < level.plan.spacing
-        if too_small or level.plan.room(corner, centre + points) < -level.frame.buffers / 2:
-            return None
-        self._probe.place(centre + points, level.plan, corner)
-        self._probe.read(level.state.member(box=number))
-        expansion(
-            self._probe.points, self._found, self._probe.jets, self._surface.assign(derivatives)
-        )
-        theta, area, *flux = self._found.to_numpy().T
-        return theta, area / np.sin(self._sphere.theta), np.transpose(flux)
-
     def find(self, centre: np.ndarray, radius: float, around: np.ndarray) -> Horizon | None:
-        """The one that a sphere of this radius flows to, if it encloses the points `around`."""
-        box = None
-
-        def improve(shape: np.ndarray) -> np.ndarray | None:
-            if not (measured := self._measure(shape, centre, box)):
-                return None
-            theta, area, _ = measured
-            change = self._projection @ (theta * np.sqrt(area)) / self._stiffness
-            return shape - change * min(0.7, 0.15 / np.abs(self._basis[0, 0] @ change).max())  # type: ignore[no-any-return]
-
+        """Return the horizon that a sphere flows to, if it encloses all the points `around`."""
         shape: Any = self._projection @ np.full(len(self._sphere), math.log(radius))
         for _ in range(_ITERATIONS):
-            before, shape = shape, improve(shape)
-            if shape is None or not np.abs(shape - before).max() > _NEAR:
+            before, shape = shape, self._flow(shape, centre, None)
+            if shape is None:
+                return None
+            if not np.abs(shape - before).max() > _NEAR:  # This also ends a flow with a NaN.
                 break
-        if shape is not None:  # From here on in one box, since a change of box is a jump.
-            box = self._spacetime.finest_holding(centre + self._embedding(shape)[0])
-            shape = fixed_point(improve, shape, _TOLERANCE, _ITERATIONS)
-        if shape is None or not (measured := self._measure(shape, centre, box)):
+        # From here on the surface stays in one box, since a change of box is a jump.
+        box = self._spacetime.finest_holding(centre + self._embedding(shape)[0])
+        shape = fixed_point(lambda s: self._flow(s, centre, box), shape, _TOLERANCE, _ITERATIONS)
+        surface = None if shape is None else self._measure(shape, centre, box)
+        if surface is None or not self._encloses(surface, around - centre):
             return None
-        points, inner = self._embedding(shape)[0], around - centre
-        nearest = points[(inner @ self._sphere.directions().T).argmax(1)]
-        if (np.linalg.norm(inner, axis=1) > np.linalg.norm(nearest, axis=1)).any():
-            return None
-        return self._horizon(centre + points, *measured[1:])
+        return self._horizon(surface, centre)
 
-    def _horizon(self, points: np.ndarray, area: np.ndarray, flux: np.ndarray) -> Horizon:
-        dA = area * self._sphere.solid_angles
+    def _flow(self, shape: np.ndarray, centre: np.ndarray, box: _Box | None) -> Any:
+        """Return the shape after one step of the flow, or None if it cannot be measured."""
+        surface = self._measure(shape, centre, box)
+        if surface is None:
+            return None
+        weighted = surface.expansion * np.sqrt(surface.area_per_solid_angle)
+        change = self._projection @ weighted / self._stiffness
+        largest = np.abs(self._basis[0, 0] @ change).max()
+        return shape - change * min(_DAMPING, _LARGEST_CHANGE / largest)
+
+    def _embedding(self, shape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the points r n from the centre, and their `_DERIVATIVES`."""
+        n, n_t, n_p, n_tt, n_tp, n_pp = self._directions.values()
+        ln_r, t, p, tt, tp, pp = ((basis @ shape)[:, None] for basis in self._basis.values())
+        derivatives_over_r = [
+            t * n + n_t,
+            p * n + n_p,
+            (tt + t**2) * n + 2 * t * n_t + n_tt,
+            (tp + t * p) * n + t * n_p + p * n_t + n_tp,
+            (pp + p**2) * n + 2 * p * n_p + n_pp,
+        ]
+        r = np.exp(ln_r)
+        return r * n, np.stack(r * derivatives_over_r, 1)
+
+    def _measure(self, shape: np.ndarray, centre: np.ndarray, box: _Box | None) -> _Surface | None:
+        """Measure a surface in `box`, or else in the finest box that holds it.
+
+        The result is None if the surface leaves the box, or comes within a cell of its centre.
+        """
+        points, derivatives = self._embedding(shape)
+        if not np.isfinite(points).all():
+            return None
+        positions = centre + points
+        box = box or self._spacetime.finest_holding(positions)
+        if box is None:
+            return None
+        level, number = box
+        corner = level.host_corners[number]
+        too_small = np.linalg.norm(points, axis=1).min() < level.plan.spacing
+        if too_small or level.plan.room(corner, positions) < -level.zones.buffers / 2:
+            return None
+        # Both uploads come before the first launch, so that neither waits for a kernel.
+        self._tangents.assign(derivatives)
+        self._probe.place(positions, level.plan, corner)
+        self._probe.read(level.state.member(box=number))
+        expansion(self._probe.points, self._found, self._probe.jets, self._tangents)
+        theta, area, *flux = self._found.to_numpy().T
+        return _Surface(points, theta, area / np.sin(self._sphere.theta), np.transpose(flux))
+
+    def _encloses(self, surface: _Surface, points: np.ndarray) -> bool:
+        """Tell whether each point is nearer to the centre than the surface in its direction."""
+        nearest = surface.points[(points @ self._directions[0, 0].T).argmax(1)]
+        return not (np.linalg.norm(points, axis=1) > np.linalg.norm(nearest, axis=1)).any()
+
+    def _horizon(self, surface: _Surface, centre: np.ndarray) -> Horizon:
+        points = centre + surface.points
+        dA = surface.area_per_solid_angle * self._sphere.solid_angles
         centroid = dA @ points / dA.sum()
-        spin = dA @ np.cross(points - centroid, flux) / (8 * np.pi)
+        spin = dA @ np.cross(points - centroid, surface.momentum_flux) / (8 * np.pi)
         irreducible = math.sqrt(dA.sum() / (16 * np.pi))
         mass = math.sqrt(irreducible**2 + spin @ spin / (4 * irreducible**2))
         radii = np.linalg.norm(points - centroid, axis=1)

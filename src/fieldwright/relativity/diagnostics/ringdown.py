@@ -5,15 +5,19 @@ from typing import Any
 
 import numpy as np
 
-#: That of a typical remnant, in its mass.
+#: The wavelength at which a typical remnant rings, in units of its mass.
 WAVELENGTH = 11.3
-#: In masses after the peak: from when the overtones have died away.
+#: The times of the fit, in masses after the peak. By its start the overtones have died away.
 _FIT_WINDOW = (12, 42)
 _ANGULAR_TERMS, _RADIAL_TERMS = 24, 300
 
 
 def fit(t: np.ndarray, wave: np.ndarray, mass: float) -> dict[str, float] | None:
-    """One damped oscillation after the peak, by linear prediction over a quarter of a period."""
+    """Fit one damped oscillation after the peak, or return None if the wave shows none.
+
+    This is Prony's method. Samples of a damped oscillation that are a lag apart obey
+    y[n + 1] = p y[n] + q y[n - 1], which is linear in p and q. The lag is a quarter of a period.
+    """
     start, stop = t[np.abs(wave).argmax()] + mass * np.array(_FIT_WINDOW)
     y, dt = wave[(t >= start) & (t <= stop)], t[1] - t[0]
     lag = max(1, round(WAVELENGTH * mass / 4 / dt))
@@ -31,7 +35,11 @@ def fit(t: np.ndarray, wave: np.ndarray, mass: float) -> dict[str, float] | None
 
 
 def _continued_fraction(omega: complex, a: float, m: int) -> Any:
-    """Leaver's, Proc. R. Soc. A 402, 285 (1985), for l = 2 and with 2 M = 1."""
+    """Evaluate the continued fraction that vanishes at a quasi-normal frequency of l = 2.
+
+    The notation is that of Leaver, Proc. R. Soc. A 402, 285 (1985), in whose units 2 M = 1.
+    """
+    # The angular separation constant A is the lowest eigenvalue of a three-term recurrence.
     s, n, c = -2, np.arange(_ANGULAR_TERMS), a * omega
     k1, k = abs(m - s) / 2, (abs(m - s) + abs(m + s)) / 2
     diagonal = (n + k) * (n + k + 1) - 2 * c * (2 * n + 2 * k1 + s + 1) - c**2 - s * (s + 1)
@@ -41,6 +49,7 @@ def _continued_fraction(omega: complex, a: float, m: int) -> Any:
     )
     A = constants[constants.real.argmin()]
 
+    # The radial continued fraction is summed from its tail.
     b, w = math.sqrt(1 - 4 * a**2), 1j * omega
     q = (omega / 2 - a * m) / b
     c0, c1, c2 = 1 - s - w - 2j * q, 2 * w * (2 + b) + 4j * q - 4, s + 3 - 3 * w - 2j * q
@@ -54,12 +63,15 @@ def _continued_fraction(omega: complex, a: float, m: int) -> Any:
 
 
 def kerr_mode(mass: float, spin: float, m: int = 2) -> dict[str, float]:
-    """The mode (2, m, 0), followed from a hole without spin by Newton's method."""
+    """Return the frequency and the damping time of the mode (2, m, 0) of a Kerr hole.
+
+    The root is followed in small steps from a hole without spin, so that it stays the same mode.
+    """
+    from scipy.optimize import newton
+
     omega = 0.75 - 0.18j
     for gap in np.geomspace(1, 1 - min(spin, 0.999), 30):
-        for _ in range(4):
-            f, nearby = (_continued_fraction(omega + d, (1 - gap) / 2, m) for d in (0, 1e-7))
-            omega -= 1e-7 * f / (nearby - f)
+        omega = newton(_continued_fraction, omega, args=((1 - gap) / 2, m), tol=1e-10)
     return {
         "frequency": float(omega.real / (2 * mass)),
         "damping_time": float(-2 * mass / omega.imag),

@@ -1,6 +1,9 @@
-"""The geometry of a slice. In names, U marks an upper index and L a lower one."""
+"""The geometry of a slice. In names, U marks an upper index and L a lower one.
 
-from functools import cached_property
+The physical metric is g_ij / chi, and the extrinsic curvature is (A_ij + K g_ij / 3) / chi.
+"""
+
+from functools import cached_property, partial
 
 import fieldwright as fw
 from fieldwright.relativity.equations.tensors import (
@@ -15,30 +18,33 @@ from fieldwright.relativity.equations.tensors import (
 from fieldwright.relativity.equations.variables import Variable, Variables
 
 
-class Geometry:
-    """Indices move with the conformal metric, unless a name says physical."""
+class SliceGeometry:
+    """Connection, curvature and constraints at one point.
+
+    Indices move with the conformal metric g, unless a name says physical.
+    """
 
     def __init__(self, u: Variables) -> None:
-        self.u, g = u, u.g
+        self.u = u
+        g = u.g
         self.gUU = gUU = inverse(g)
         self.per_chi = 1 / u.chi()
         #: In Z4c the variable K is the trace less 2 Theta.
         self.K = u.K() + 2 * u.Theta()
         # Component by component, so that each neighbour is used up as soon as it is read.
-        both = {
-            pair: (
-                gUU["kl"] * Tensor(lambda *kl, ij=pair: g(*ij, *kl))["kl"],
-                [g(*pair, k) for k in AXES],
-            )
-            for pair in PAIRS
-        }
-        self._laplacian_of_g = Tensor(lambda i, j: both[i, j][0])
+        laplacians = {}
+        for i, j in PAIRS:
+            laplacians[i, j] = gUU["kl"] * Tensor(partial(g, i, j))["kl"]
+            for k in AXES:
+                g(i, j, k)  # `u` keeps this first derivative for the connection below.
+        self._laplacian_of_g = Tensor(lambda i, j: laplacians[i, j])
         self.GammaLLL = symmetric("kij", 0.5 * (g["ki,j"] + g["kj,i"] - g["ij,k"]))
         self.GammaULL = symmetric("kij", gUU["kl"] * self.GammaLLL["lij"])
         #: The connection functions, from the metric and not as they were evolved.
         self.GammaU = tensor("k", gUU["ij"] * self.GammaULL["kij"])
 
     def hessian(self, f: Variable) -> Tensor:
+        """Return the second covariant derivative of a scalar, for the conformal metric."""
         return symmetric("ij", f[",ij"] - self.GammaULL["kij"] * f[",k"])
 
     @cached_property
@@ -47,7 +53,7 @@ class Geometry:
 
     @cached_property
     def ricci(self) -> Tensor:
-        """That of the physical metric."""
+        """The Ricci tensor of the physical metric: that of g, plus the terms from chi."""
         g, Gamma, chi = self.u.g, self.u.Gamma, self.u.chi
         LLL, ULL = self.GammaLLL, self.GammaULL
         LLU = tensor("ikl", LLL["ikm"] * self.gUU["ml"])
@@ -68,6 +74,7 @@ class Geometry:
         return symmetric("ij", conformal["ij"] + half_per_chi * from_chi)
 
     def physical_hessian(self, f: Variable) -> Tensor:
+        """Return D_i D_j f, the second covariant derivative for the physical metric."""
         chi, g = self.u.chi, self.u.g
         mixed = (
             chi[",i"] * f[",j"] + chi[",j"] * f[",i"] - self._chi_gradientU["k"] * f[",k"] * g["ij"]
@@ -87,6 +94,7 @@ class Geometry:
 
     @cached_property
     def hamiltonian(self) -> fw.Scalar:
+        """The Hamiltonian constraint, R + K^2 - K_ij K^ij."""
         return self.physical_trace(self.ricci) + 2 / 3 * self.K**2 - self.A_squared
 
     @cached_property
@@ -94,7 +102,7 @@ class Geometry:
         return tensor("i", self.u.K[",i"] + 2 * self.u.Theta[",i"])
 
     def constraints(self) -> list[fw.Scalar]:
-        """H, M_i and G^i."""
+        """Return the Hamiltonian constraint H, the momentum constraints M_i, and Gamma's G^i."""
         u, gUU, AUL = self.u, self.gUU, self.AUL
         divergence = (
             gUU["jk"] * u.A["ij,k"]
@@ -127,11 +135,15 @@ class Geometry:
         return symmetric("ij", self.per_chi * (self.u.A["ij"] + self.K * (1 / 3) * self.u.g["ij"]))
 
     def radiative_curvature(self, normal: Tensor) -> Tensor:
-        """The second time derivative of a wave's strain, once it is projected across `normal`."""
+        """Return the tensor whose projection across `normal` is a wave's d^2 h_ij / dt^2.
+
+        It combines the electric and magnetic parts of the Weyl tensor, which the equations of
+        Gauss and Codazzi give in terms of the slice.
+        """
         u, K, Gamma = self.u, self.extrinsic_curvature, self.physical_connection
         KUL = tensor("ij", u.chi() * (self.gUU["ik"] * K["kj"]))
         electric = self.ricci["ij"] + self.K * K["ij"] - K["ik"] * KUL["kj"]
         of_trace = self.K * u.g["ij,k"] + u.g["ij"] * self.K_gradient["k"]
-        partial = self.per_chi * (u.A["ij,k"] + 1 / 3 * of_trace - K["ij"] * u.chi[",k"])
-        DK = symmetric("kij", partial - Gamma["lki"] * K["lj"] - Gamma["lkj"] * K["il"])
+        dK = self.per_chi * (u.A["ij,k"] + 1 / 3 * of_trace - K["ij"] * u.chi[",k"])
+        DK = symmetric("kij", dK - Gamma["lki"] * K["lj"] - Gamma["lkj"] * K["il"])
         return tensor("ij", normal["k"] * (DK["kij"] - DK["jik"]) - electric)

@@ -1,7 +1,7 @@
 """Index notation in three dimensions: `gU["ik"] * A["kj"]` sums over k.
 
-Components are traced values, numbers or arrays. Where an index stands, up or down, is told by the
-tensor's name.
+Components are traced values, numbers or arrays. Nothing is raised or lowered automatically: a
+tensor's name tells where its indices stand, with U for an upper one and L for a lower one.
 """
 
 from __future__ import annotations
@@ -20,13 +20,15 @@ _Indices = Mapping[str, int]
 
 
 def _assignments(names: str) -> Iterator[dict[str, int]]:
+    """Yield every way to give each of these indices an axis."""
     for values in itertools.product(AXES, repeat=len(names)):
         yield dict(zip(names, values, strict=True))
 
 
 class Term:
-    """An expression with free indices."""
+    """An expression with free indices. Each component is computed once, when it is first used."""
 
+    # This makes NumPy leave `array * term` to `__rmul__`.
     __array_ufunc__ = None
 
     def __init__(self, free: str, component: Callable[[_Indices], fw.Scalar]) -> None:
@@ -59,7 +61,10 @@ class Term:
 
 
 def _summed(names: str, total: Callable[[list[_Indices]], fw.Scalar]) -> Any:
-    """A term, or a number if no index is left. `total` sums over those that are repeated."""
+    """Apply the summation convention, which leaves a term, or a number if no index is free.
+
+    `total` is given every assignment of the repeated indices, and returns the sum over them.
+    """
     free = "".join(name for name in names if names.count(name) == 1)
     repeated = "".join(sorted(set(names) - set(free)))
     term = Term(free, lambda fixed: total([{**fixed, **rest} for rest in _assignments(repeated)]))
@@ -67,19 +72,20 @@ def _summed(names: str, total: Callable[[list[_Indices]], fw.Scalar]) -> Any:
 
 
 def _sum_of_products(pairs: list[tuple[Any, Any]]) -> fw.Scalar:
-    """Symmetric tensors give some products twice, and those are computed once."""
+    """Sum a * b over the pairs. A product that symmetric tensors give twice is computed once."""
     groups: dict[frozenset[int], list[tuple[Any, Any]]] = {}
     for pair in pairs:
         groups.setdefault(frozenset(map(id, pair)), []).append(pair)
     total = 0
     for count in sorted(set(map(len, groups.values())), reverse=True):
-        products = (a * b for (a, b), *twins in groups.values() if len(twins) + 1 == count)
+        factors = [group[0] for group in groups.values() if len(group) == count]
+        products = (a * b for a, b in factors)
         total = sum(products, total) if count == 1 else total + count * sum(products)
     return total
 
 
 class Tensor:
-    """`T["ij"]` is a term, and `T(0, 1)` a component."""
+    """A function of axes. `T["ij"]` is a term, and `T(0, 1)` a component."""
 
     def __init__(self, component: Callable[..., fw.Scalar]) -> None:
         self._component = component
@@ -88,7 +94,10 @@ class Tensor:
         return self._component(*axes)
 
     def __getitem__(self, names: str) -> Any:
-        return _summed(names, lambda every: sum(self(*map(i.__getitem__, names)) for i in every))
+        def total(assignments: list[_Indices]) -> fw.Scalar:
+            return sum(self(*(axes[name] for name in names)) for axes in assignments)
+
+        return _summed(names, total)
 
 
 def tensor(names: str, term: Term) -> Tensor:
@@ -98,7 +107,7 @@ def tensor(names: str, term: Term) -> Tensor:
 
 
 def symmetric(names: str, term: Term) -> Tensor:
-    """The same for a term that is symmetric in the last two of these indices."""
+    """Compute the independent components of a term that is symmetric in the last two indices."""
     upper = (i for i in _assignments(names) if i[names[-2]] <= i[names[-1]])
     table = {tuple(indices.values()): term.at(indices) for indices in upper}
     return Tensor(lambda *axes: table[*axes[:-2], *sorted(axes[-2:])])
@@ -114,7 +123,7 @@ def _cofactor(g: Tensor, i: int, j: int) -> fw.Scalar:
 
 
 def adjugate(g: Tensor) -> tuple[Tensor, fw.Scalar]:
-    """Of a symmetric tensor: its inverse times its determinant, and the determinant."""
+    """Return the inverse of a symmetric tensor times its determinant, and the determinant."""
     cofactors = symmetric("ij", Tensor(lambda i, j: _cofactor(g, i, j))["ij"])
     return cofactors, sum(g(0, i) * cofactors(0, i) for i in AXES)
 
@@ -124,5 +133,6 @@ def inverse(g: Tensor) -> Tensor:
     return symmetric("ij", cofactors["ij"] * (1 / determinant))
 
 
+#: Kronecker's delta and the Levi-Civita symbol.
 delta = Tensor(lambda i, j: int(i == j))
 epsilon = Tensor(lambda i, j, k: (i - j) * (j - k) * (k - i) // 2)

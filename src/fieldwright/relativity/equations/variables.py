@@ -1,32 +1,40 @@
-"""The evolved variables: their places in a field, their parities, and what they must satisfy."""
+"""The evolved variables: their places in a field, their parities, and what they must satisfy.
+
+A field holds one number for each independent component, and the index of that number is its slot.
+"""
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import fieldwright as fw
-from fieldwright.relativity.equations.tensors import AXES, PAIRS, Tensor, adjugate
+from fieldwright.relativity.equations.tensors import AXES, Tensor, adjugate
 
 #: chi is psi^-4, g the conformal metric and A trace-free. Only Z4c has Theta.
 RANKS = {"chi": 0, "K": 0, "g": 2, "A": 2, "Gamma": 1, "alpha": 0, "beta": 1, "B": 1, "Theta": 0}
-COMPONENTS: list[tuple[str, tuple[int, ...]]] = [
+#: For each slot, the variable and the axes of its component.
+COMPONENTS = [
     (name, axes)
     for name, rank in RANKS.items()
-    for axes in ([()], [(i,) for i in AXES], PAIRS)[rank]
+    for axes in itertools.combinations_with_replacement(AXES, rank)
 ]
 SLOTS = {component: slot for slot, component in enumerate(COMPONENTS)}
 NAMES = [name + "".join("xyz"[axis] for axis in axes) for name, axes in COMPONENTS]
+#: The number of slots in each formulation.
 COUNTS = {"bssn": len(COMPONENTS) - 1, "z4c": len(COMPONENTS)}
-#: Their values in flat space.
+#: The value of each slot in flat space.
 FLAT = [float(name in ("chi", "gxx", "gyy", "gzz", "alpha")) for name in NAMES]
 CHI_FLOOR = 1e-5
+#: The values of some slots.
 Values = dict[int, fw.Scalar]
 
 
 def slots(name: str) -> list[int]:
+    """Return the slots of a variable's components."""
     return [slot for (own, _), slot in SLOTS.items() if own == name]
 
 
@@ -34,11 +42,15 @@ GAUGE = slots("alpha") + slots("beta") + slots("B")
 
 
 def parities(axis: int, count: int) -> tuple[int, ...]:
+    """Return the sign that each of the first `count` slots takes in a mirror across an axis."""
     return tuple((-1) ** axes.count(axis) for _, axes in COMPONENTS[:count])
 
 
 class Variable(Tensor):
-    """Indices after a comma are derivatives, as in `g["ij,k"]`. A scalar's value is `chi()`."""
+    """One variable at one point, with its partial derivatives.
+
+    Indices after a comma are derivatives, as in `g["ij,k"]`. The value of a scalar is `chi()`.
+    """
 
     def __init__(self, name: str, read: Callable[..., fw.Scalar]) -> None:
         def component(*axes: int) -> fw.Scalar:
@@ -52,10 +64,11 @@ class Variable(Tensor):
 
 
 class Variables:
-    """All of them at one place, where `read(slot, *axes)` gives a value or a derivative."""
+    """All variables at one point, where `read(slot, *axes)` gives a value or a derivative."""
 
     def __init__(self, read: Callable[..., fw.Scalar], count: int) -> None:
         self.is_z4c = count == COUNTS["z4c"]
+        # BSSN stores no Theta, which then reads as zero.
         once = cache(lambda slot, *axes: read(slot, *axes) if slot < count else 0.0)
         self.chi, self.K, self.g, self.A, self.Gamma, self.alpha, self.beta, self.B, self.Theta = (
             Variable(name, once) for name in RANKS
@@ -63,7 +76,7 @@ class Variables:
 
 
 def by_slot(**tensors: Any) -> Values:
-    """The components of some variables."""
+    """Put the components of some variables, given by name, into their slots."""
     return {
         slot: value(*COMPONENTS[slot][1]) if RANKS[name] else value
         for name, value in tensors.items()
@@ -72,13 +85,19 @@ def by_slot(**tensors: Any) -> Values:
 
 
 def groups(count: int) -> list[list[int]]:
-    """Slots that are worked on together. Two groups need half the registers of one."""
+    """Split the slots into those of g and A, which `enforced` couples, and the rest.
+
+    A kernel that finishes one group before it starts the other needs half the registers.
+    """
     coupled = slots("g") + slots("A")
     return [coupled, [slot for slot in range(count) if slot not in coupled]]
 
 
 def _inverse_cube_root(x: fw.Scalar) -> fw.Scalar:
-    """Newton's method, which near 1 is done at once. A power would be taken lane by lane."""
+    """Find x^(-1/3) by Newton's method, which ends at once for x near 1.
+
+    A CPU would take a general power lane by lane, which is far slower.
+    """
 
     def improved(root: fw.Scalar) -> fw.Scalar:
         return root + root * (1 - x * root**3) * (1 / 3)
@@ -89,8 +108,9 @@ def _inverse_cube_root(x: fw.Scalar) -> fw.Scalar:
 
 
 def enforced(values: Mapping[int, fw.Scalar]) -> Values:
-    """A group of values with det g = 1, tr A = 0 and chi above its floor."""
-    values, (chi,) = dict(values), slots("chi")
+    """Impose det g = 1, tr A = 0 and the floor of chi on one of the `groups`."""
+    values = dict(values)
+    chi = slots("chi")[0]
     if chi in values:
         values[chi] = fw.maximum(values[chi], CHI_FLOOR)
     if slots("g")[0] not in values:
@@ -110,11 +130,13 @@ def write(field: Any, x: fw.Site, values: Mapping[int, fw.Scalar]) -> None:
 
 
 def write_enforced(field: Any, x: fw.Site, value: Callable[[int], fw.Scalar]) -> None:
+    """Store `value(slot)` in every slot, after imposing the algebraic constraints."""
     for group in groups(field.indices[0]):
         write(field, x, enforced({slot: value(slot) for slot in group}))
 
 
 def copy(targets: Sequence[Any], x: fw.Site, source: Any, site: fw.Site) -> None:
+    """Store all variables of `source` at `site` in each of the targets at `x`."""
     values = {slot: source[slot, site] for slot in range(source.indices[0])}
     for target in targets:
         write(target, x, values)

@@ -13,14 +13,17 @@ from typing import Any
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.relativity.fixed_point import fixed_point
-from fieldwright.relativity.initial_data.punctures import Puncture
+from fieldwright.relativity.anderson import fixed_point
+from fieldwright.relativity.initial_data.bowen_york import Puncture
 
 MIN_SEPARATION = 5.0
 
 
 def _hamiltonian(r: Any, p2: Any, pr2: Any, m: np.ndarray, S: np.ndarray) -> Any:
-    """For the reduced mass, in an orbit around z. p2 and pr2 are squared momenta."""
+    """Return the Hamiltonian over the reduced mass, for masses m and spins S in an orbit around z.
+
+    p2 and pr2 are the squares of the whole and the radial momentum, over the reduced mass.
+    """
     nu, u = m.prod(), 1 / r
     orbital = (
         p2 / 2 - u
@@ -46,7 +49,10 @@ def _hamiltonian(r: Any, p2: Any, pr2: Any, m: np.ndarray, S: np.ndarray) -> Any
 
 
 def _flux(v: float, m: np.ndarray, S: np.ndarray) -> float:
-    """Of energy, with the leading spin-orbit term: Blanchet, Living Rev. Rel. 17, 2 (2014)."""
+    """Return the flux of energy to infinity at 3.5 post-Newtonian order, for v = omega^(1/3).
+
+    It has the leading spin-orbit term; see Blanchet, Living Rev. Rel. 17, 2 (2014).
+    """
     nu, pi = m.prod(), math.pi
     series = [
         1, 0, -1247 / 336 - 35 / 12 * nu,
@@ -61,15 +67,33 @@ def _flux(v: float, m: np.ndarray, S: np.ndarray) -> float:
 
 
 def _slope(f: Callable[[Any], Any], x: float) -> float:
+    """Differentiate an analytic function by a complex step, which loses no digits."""
     return float(f(x + 1e-20j).imag / 1e-20)
 
 
 def quasi_circular(
     separation: float, mass_ratio: float = 1.0, spins: Sequence[Sequence[float]] = ((0, 0, 0),) * 2
 ) -> list[Puncture]:
-    """Two holes of total mass 1 on the y axis, the first `mass_ratio` times as heavy and at +y.
+    """Place two holes of total mass 1 on a quasi-circular orbit, anticlockwise around z.
 
-    They orbit anticlockwise around z. Their `spins` are dimensionless.
+    The tangential momentum is that of a circular orbit at third post-Newtonian order. The radial
+    one lets the orbit shrink as fast as it radiates, as in Buonanno, Chen and Damour,
+    Phys. Rev. D 74, 104005 (2006).
+
+    Args:
+        separation: The coordinate distance between the holes, at least 5.
+        mass_ratio: The mass of the first hole over that of the second.
+        spins: The dimensionless spin vector of each hole, shorter than 1.
+
+    Returns:
+        Two punctures on the y axis, the first at positive y, with the centre of mass at the origin.
+
+    Raises:
+        FieldwrightError: If an argument is out of range, or there is no stable circular orbit.
+
+    Example:
+        >>> holes = quasi_circular(10, mass_ratio=36 / 29, spins=[(0, 0, 0.31), (0, 0, -0.46)])
+        >>> data = solve_punctures(holes)
     """
     if not (MIN_SEPARATION <= separation < math.inf and 0 < mass_ratio < math.inf):
         raise fw.FieldwrightError(
@@ -85,10 +109,13 @@ def quasi_circular(
         return _hamiltonian(r, (L / r) ** 2, 0, m, S)
 
     def circular(r: float) -> float:
+        """Return the angular momentum L, over the reduced mass, at which dH/dr vanishes."""
+
         def improve(L: np.ndarray) -> np.ndarray:
             return L + r**3 / (2 * L) * _slope(lambda r: energy(r, L[0]), r)  # type: ignore[no-any-return]
 
-        if (L := fixed_point(improve, np.sqrt([r + 4]), 1e-13 * r, 100)) is None:
+        L = fixed_point(improve, np.sqrt([r + 4]), 1e-13 * r, 100)
+        if L is None:
             raise fw.FieldwrightError(
                 f"these spins have no circular orbit at a separation of {r:g}"
             )
@@ -100,12 +127,13 @@ def quasi_circular(
     if dE_dr <= 0:
         raise fw.FieldwrightError(f"these spins have no stable orbit at a separation of {r:g}")
     speed_per_momentum = 2 * _slope(lambda pr2: _hamiltonian(r, (L / r) ** 2 + pr2, pr2, m, S), 0)
-    P = -nu * np.array([L / r, _flux(omega ** (1 / 3), m, S) / dE_dr / speed_per_momentum, 0])
+    inward_speed = _flux(omega ** (1 / 3), m, S) / dE_dr
+    P = -nu * np.array([L / r, inward_speed / speed_per_momentum, 0])
     return [
         Puncture(
             float(m[n]),
             (0.0, float(side * r * m[1 - n]), 0.0),
-            tuple((side * P + 0).tolist()),
+            tuple((side * P + 0).tolist()),  # Adding 0 turns -0.0 into 0.0.
             tuple(S[n].tolist()),
         )
         for n, side in enumerate((1, -1))

@@ -13,11 +13,18 @@ from fieldwright.relativity.equations.rates import Coefficients
 from fieldwright.relativity.equations.tensors import AXES
 from fieldwright.relativity.equations.variables import parities
 from fieldwright.relativity.mesh import stepping, transfers
-from fieldwright.relativity.mesh.boxes import LevelPlan
+from fieldwright.relativity.mesh.boxes import BoxZones, LevelPlan
 from fieldwright.relativity.mesh.stepping import RK4, Stage
+
+#: A device that works on this many points at once has too few registers for a whole stage at each.
+_SPLIT_STAGES_FROM = 2**17
+#: The work space that levels share, by the zones and the number of their boxes.
+WorkSpaces = dict[tuple[BoxZones, int], list[fw.Field]]
 
 
 class Scheme(NamedTuple):
+    """The equations and their discretisation, which are the same on all levels."""
+
     order: int
     #: The number of variables, which tells the formulation.
     variables: int
@@ -25,132 +32,173 @@ class Scheme(NamedTuple):
     is_periodic: bool = False
 
 
-def scratch_shapes(plan: LevelPlan) -> list[tuple[int, ...]]:
-    """What a transfer holds after the passes that leave y and z, or only z, coarse."""
-    x, y, z = plan.frame.shape
-    coarse_y, coarse_z = (n // 2 + 2 * plan.frame.ghosts for n in (y, z))
-    return [(x, coarse_y, coarse_z), (x, y, coarse_z)] * (plan.number > 0)
+def _transfer_shapes(plan: LevelPlan) -> list[tuple[int, ...]]:
+    """Return the shapes between the passes of a transfer: coarse in y and z, and coarse in z."""
+    if plan.number == 0:
+        return []
+    x, y, z = plan.zones.shape
+    coarse_y, coarse_z = (n // 2 + 2 * plan.zones.ghosts for n in (y, z))
+    return [(x, coarse_y, coarse_z), (x, y, coarse_z)]
 
 
 def has_halfway(plans: Sequence[LevelPlan], number: int) -> bool:
-    """Whether the next level takes two steps for one."""
+    """Tell whether the next finer level takes two steps for each of this one."""
     return number + 1 < len(plans) and plans[number + 1].dt < plans[number].dt
 
 
-def memory_bytes(plans: Sequence[LevelPlan], punctures: int, count: int) -> int:
-    """About what the levels allocate, with the padding of rows."""
-    total, shared = 0, set()
+def memory_bytes(plans: Sequence[LevelPlan], punctures: int, variables: int) -> int:
+    """Estimate what the levels allocate, with the padding of rows."""
+    total = 0
+    work_spaces = set()
     for plan in plans:
-        boxes, whole = punctures if plan.moves else 1, plan.frame.shape
-        shapes = [whole] * (2 + has_halfway(plans, plan.number))
-        shapes += [whole, whole, *scratch_shapes(plan)] * ((plan.frame, boxes) not in shared)
-        shared.add((plan.frame, boxes))
-        total += boxes * (
-            8 * count * sum((x + 8) * y * z for x, y, z in shapes) + 16 * math.prod(whole)
-        )
+        boxes = punctures if plan.moves else 1
+        whole = plan.zones.shape
+        shapes = [whole, whole]
+        if has_halfway(plans, plan.number):
+            shapes.append(whole)
+        if (plan.zones, boxes) not in work_spaces:
+            work_spaces.add((plan.zones, boxes))
+            shapes += [whole, whole, *_transfer_shapes(plan)]
+        fields = 8 * variables * sum((x + 8) * y * z for x, y, z in shapes)
+        marks = 16 * math.prod(whole)
+        total += boxes * (fields + marks)
     return total
 
 
-class Level:
-    """Levels of one shape share their work space, which `pool` keeps."""
+class RefinementLevel:
+    """The boxes of one spacing. Each is a member of the batch axis `box` of the level's fields.
+
+    Attributes:
+        state: The variables at the start of a step.
+        evolved: The variables at its end.
+        halfway: Those in its middle, if the next finer level takes two steps, or else None.
+        corners: For each box, the number of the first cell of its array, on the device.
+        host_corners: The same as an array, as of the last call of `read_corners`.
+        marks: For each cell, the first substep after which it was not finite, and its position.
+    """
 
     def __init__(
-        self, plan: LevelPlan, scheme: Scheme, corners: Any, halves: bool, pool: dict[Any, Any]
+        self,
+        plan: LevelPlan,
+        scheme: Scheme,
+        corners: Any,
+        with_halfway: bool,
+        work_spaces: WorkSpaces,
     ) -> None:
-        self.plan, self.scheme, self.frame = plan, scheme, plan.frame
+        self.plan, self.scheme, self.zones = plan, scheme, plan.zones
         self.boxes = len(corners)
 
         def field(shape: Sequence[int], ranks: int | None = None) -> fw.Field:
             grid, batch = fw.Grid(shape, ranks), {"box": self.boxes}
-            return fw.Field(grid, indices=scheme.variables, batch=batch, ghosts=self.frame.ghosts)
+            return fw.Field(grid, indices=scheme.variables, batch=batch, ghosts=self.zones.ghosts)
 
-        self.state = field(self.frame.shape)
-        #: The result of a step, and of half of it if a finer level takes two.
-        self.evolved, self.halfway = self.state.like(), self.state.like() if halves else None
-        if (key := (self.frame, self.boxes)) not in pool:
-            pool[key] = [self.state.like(), self.state.like()]
-            pool[key] += [field(shape, 1) for shape in scratch_shapes(plan)]
-        self._stages, self._passes = pool[key][:2], pool[key][2:]
-        #: For each box, the number of the first cell of its array, now and during the last step.
-        self.corners, self._old_corners = (
-            fw.Buffer((self.boxes, 3), fw.INTEGER).assign(np.array(corners)) for _ in range(2)
-        )
+        self.state = field(self.zones.shape)
+        self.evolved = self.state.like()
+        self.halfway = self.state.like() if with_halfway else None
         self.marks = self.state.like(indices=4, precision="single")
-        # A thread of a GPU has too few registers for a whole stage.
-        ways = ["split", "whole"] if self.state.backend.is_gpu else ["whole", "split"]
-        self._is_whole = fw.choice("Runge-Kutta stage", ways) == "whole"
+
+        kind = self.zones, self.boxes
+        if kind not in work_spaces:
+            passes = [field(shape, ranks=1) for shape in _transfer_shapes(plan)]
+            work_spaces[kind] = [self.state.like(), self.state.like(), *passes]
+        self._stages, self._passes = work_spaces[kind][:2], work_spaces[kind][2:]
+
+        self.host_corners = np.array(corners)
+        self.corners = fw.Buffer((self.boxes, 3), fw.INTEGER).assign(self.host_corners)
+        self._old_corners = self.corners.like().assign(self.host_corners)
+
+        has_few_registers = self.state.backend.concurrency >= _SPLIT_STAGES_FROM
+        ways = ["split", "whole"] if has_few_registers else ["whole", "split"]
+        self._has_whole_stages = fw.choice("Runge-Kutta stage", ways) == "whole"
 
     @property
-    def where(self) -> tuple[Any, ...]:
-        """What a kernel needs to find the position of its cell."""
+    def placement(self) -> tuple[Any, ...]:
+        """The arguments with which `position_of` finds the position of a kernel's cell."""
         return self.corners, self.plan.lower, self.plan.spacing
 
+    def read_corners(self) -> None:
+        """Bring `host_corners` up to date, which waits for the device if the boxes can move."""
+        if self.plan.moves:
+            self.host_corners = self.corners.to_numpy()
+
     def fill_ghosts(self, field: fw.Field) -> None:
-        """Those that are images of other cells."""
+        """Fill the ghosts that are mirror images or periodic images of other cells."""
         for axis in AXES:
-            if self.frame.mirrored[axis]:
-                fw.reflect(field, axis, self.frame.ghosts, parities(axis, self.scheme.variables))
-            elif self.scheme.is_periodic and not self.plan.number:
-                fw.wrap(field, axis, self.frame.ghosts)
+            if self.zones.mirrored[axis]:
+                fw.reflect(field, axis, self.zones.ghosts, parities(axis, self.scheme.variables))
+            elif self.scheme.is_periodic and self.plan.number == 0:
+                fw.wrap(field, axis, self.zones.ghosts)
 
     def step(self) -> None:
-        """From `state` to `evolved`."""
-        frame, h, dt = self.frame, self.plan.spacing, self.plan.dt
-        order, _, c, is_periodic = self.scheme
-        cells, whole = frame.part(frame.buffers), frame.part(frame.buffers + frame.ghosts)
+        """Take one step of the classical Runge-Kutta method, from `state` to `evolved`."""
+        zones, h, dt = self.zones, self.plan.spacing, self.plan.dt
+        order, c = self.scheme.order, self.scheme.coefficients
+        cells, whole = zones.with_buffers, zones.with_ghosts
         a, b = self._stages
-        stages = [self.state, self.halfway or b, a, b, a]
-        if self.plan.number:
-            held = (a, b, *[self.halfway] * bool(self.halfway))
+        # The dense output needs the variables of the second stage, so `halfway` keeps them.
+        second = b if self.halfway is None else self.halfway
+        variables = [self.state, second, a, b, a]
+        if self.plan.number > 0:
+            held = (a, b) if self.halfway is None else (a, b, self.halfway)
             with fw.region("boundary"):
-                stepping.hold_ghosts(whole, held, self.state, frame)
+                stepping.hold_ghosts(whole, held, self.state, zones)
         for n, (ahead, share) in enumerate(RK4):
-            current, following = stages[n : n + 2]
+            is_last = ahead is None
             stage = Stage(
                 start=self.state,
-                current=current,
-                following=following,
-                so_far=self.evolved if n else self.state,
+                current=variables[n],
+                following=variables[n + 1],
+                so_far=self.state if n == 0 else self.evolved,
                 total=self.evolved,
-                ahead=ahead and ahead * dt,
+                ahead=None if ahead is None else ahead * dt,
                 share=share * dt,
-                halfway=None if ahead else self.halfway,
+                halfway=self.halfway if is_last else None,
             )
             with fw.region("right-hand side"):
-                if self._is_whole:
+                if self._has_whole_stages:
                     stepping.whole_stage(cells, stage, h, c, order)
                 else:
-                    stepping.right_hand_side(cells, following, current, h, c, order)
+                    stepping.right_hand_side(cells, stage.following, stage.current, h, c, order)
                     stepping.advect_and_step(cells, stage, h, c, order)
             with fw.region("boundary"):
-                if not self.plan.number and not is_periodic:
-                    stepping.sommerfeld_step(whole, stage, frame, *self.where)
-                self.fill_ghosts(following if ahead else self.evolved)
+                if self.plan.number == 0 and not self.scheme.is_periodic:
+                    stepping.sommerfeld_step(whole, stage, zones, *self.placement)
+                self.fill_ghosts(self.evolved if is_last else stage.following)
 
-    def restrict(self, coarser: Level, target: fw.Field) -> None:
-        """`evolved` into the coarser level's variables at the same time."""
-        frame, order, (thin, wide) = self.frame, self.scheme.order, self._passes
-        (x, y, _), (_, half_y, half_z) = frame.shape, (n // 2 for n in frame.cells)
-        inside = wide.lattice.box([0] * 3, [x, y, half_z])
-        transfers.restrict_along(inside, wide, self.evolved, frame, 2, order)
-        inside = thin.lattice.box([0] * 3, [x, half_y, half_z])
-        transfers.restrict_along(inside, thin, wide, frame, 1, order)
-        boxes = tuple(thin.member(box=box) for box in range(self.boxes))
-        covered = coarser.frame.part(coarser.frame.buffers)
-        transfers.restrict(covered, target, coarser.corners, boxes, self.corners, frame, order)
+    def restrict(self, coarser: RefinementLevel, target: fw.Field) -> None:
+        """Interpolate `evolved` into `target`, the coarser level's variables at the same time."""
+        zones, order = self.zones, self.scheme.order
+        coarse_in_yz, coarse_in_z = self._passes
+        nx, ny, _ = zones.shape
+        half_y, half_z = zones.cells[1] // 2, zones.cells[2] // 2
+        inside = coarse_in_z.lattice.box([0, 0, 0], [nx, ny, half_z])
+        transfers.restrict_along(inside, coarse_in_z, self.evolved, zones, 2, order)
+        inside = coarse_in_yz.lattice.box([0, 0, 0], [nx, half_y, half_z])
+        transfers.restrict_along(inside, coarse_in_yz, coarse_in_z, zones, 1, order)
+        boxes = tuple(coarse_in_yz.member(box=box) for box in range(self.boxes))
+        cells = coarser.zones.with_buffers
+        transfers.restrict(cells, target, coarser.corners, boxes, self.corners, zones, order)
         coarser.fill_ghosts(target)
 
     def follow(self, positions: fw.Field) -> None:
+        """Move the corners of the boxes after the punctures. `prolong` then moves their data."""
+        lower, h = self.plan.lower, self.plan.spacing
         transfers.follow_punctures(
-            fw.ONCE, self.corners, self._old_corners, positions, self.frame, *self.where[1:]
+            fw.ONCE, self.corners, self._old_corners, positions, self.zones, lower, h
         )
 
-    def prolong(self, coarser: Level, source: fw.Field) -> None:
-        """The next `state`: `evolved` where the boxes now lie, and around it coarser values."""
-        frame, order, (thin, wide) = self.frame, self.scheme.order, self._passes
-        source = source if coarser.boxes > 1 else source.member(box=0)
-        transfers.prolong_x(thin.domain, thin, source, coarser.corners, self.corners, order)
-        transfers.prolong_y(wide.domain, wide, thin, self.corners, order)
-        whole, before = frame.part(frame.buffers + frame.ghosts), (self.evolved, self._old_corners)
-        transfers.prolong_and_move(whole, self.state, self.corners, *before, wide, frame, order)
+    def prolong(self, coarser: RefinementLevel, source: fw.Field) -> None:
+        """Make the next `state`: `evolved` where the boxes lay, and elsewhere `source`."""
+        zones, corners, order = self.zones, self.corners, self.scheme.order
+        coarse_in_yz, coarse_in_z = self._passes
+        if coarser.boxes == 1:
+            source = source.member(box=0)  # All our boxes read this one.
+        transfers.prolong_x(
+            coarse_in_yz.domain, coarse_in_yz, source, coarser.corners, corners, order
+        )
+        transfers.prolong_y(coarse_in_z.domain, coarse_in_z, coarse_in_yz, corners, order)
+        before = self.evolved, self._old_corners
+        transfers.prolong_and_move(
+            zones.with_ghosts, self.state, corners, *before, coarse_in_z, zones, order
+        )
         self.fill_ghosts(self.state)

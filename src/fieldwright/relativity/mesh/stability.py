@@ -1,6 +1,8 @@
 """The largest time steps for which RK4 keeps flat space quiet."""
 
 import math
+from functools import cache
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -10,12 +12,19 @@ from fieldwright.relativity.mesh.stencils import centred
 LONGEST_DECAY = 2.785
 
 
+@cache
 def largest_courant(order: int, dissipation: float) -> float:
-    """By von Neumann's analysis of the fastest wave, which is the lapse's at a speed of sqrt 2."""
-    k = np.stack(np.meshgrid(*[np.linspace(0, np.pi, 9)] * 3)).reshape(3, -1)
+    """Return the largest stable dt / h, to three decimals, by von Neumann's analysis.
+
+    The fastest wave is that of the lapse, which has a speed of sqrt 2.
+    """
+    # The axes are alike, so the order of a wave vector's components does not matter.
+    k = np.array(list(combinations_with_replacement(np.linspace(0, np.pi, 9), 3))).T
     laplacian = sum(weight * np.cos(n * k).sum(0) for n, weight in centred(order, 2).items())
     damping = dissipation * (np.sin(k / 2) ** (order + 2)).sum(0)
     factors = np.arange(1, 1000) / 1000
     z = np.outer(factors, 1j * np.sqrt(2 * np.abs(laplacian)) - damping)
+    # A step of RK4 multiplies a mode by the first five terms of exp(z).
     growth = np.abs(sum(z**n / math.factorial(n) for n in range(5))).max(1)
-    return float(factors[np.argmax(growth > 1 + 1e-12) - 1])
+    first_unstable = np.argmax(growth > 1 + 1e-12)
+    return float(factors[first_unstable - 1])

@@ -11,13 +11,13 @@ from fieldwright.relativity.equations.variables import Variables, slots
 
 
 def ghosts(order: int) -> int:
-    """How far advection, dissipation and interpolation reach."""
+    """Return how many cells advection, dissipation and interpolation reach at this order."""
     return order // 2 + 1
 
 
 @cache
 def _polynomial(nodes: range, node: int) -> list[Fraction]:
-    """The coefficients, lowest first, of the one that is 1 at `node` and 0 at the others."""
+    """Expand the polynomial that is 1 at `node` and 0 at the other nodes, lowest power first."""
     coefficients = [Fraction(1)]
     for other in nodes:
         if other != node:
@@ -27,28 +27,29 @@ def _polynomial(nodes: range, node: int) -> list[Fraction]:
 
 
 def weights(nodes: range, x: Any = 0, derivative: int = 0) -> dict[int, Any]:
-    """What the value at each node adds to a derivative at `x`, for a spacing of 1."""
+    """Return the weight of each node's value in a derivative at `x`, for a spacing of 1."""
 
     def weight(node: int) -> Any:
-        total = 0.0
-        for power, c in reversed(list(enumerate(_polynomial(nodes, node)))[derivative:]):
-            total = total * x + float(c * math.perm(power, derivative))
+        coefficients, total = _polynomial(nodes, node), 0.0
+        for power in reversed(range(derivative, len(nodes))):  # Horner's rule.
+            total = total * x + float(coefficients[power] * math.perm(power, derivative))
         return total
 
     return {node: weight(node) for node in nodes}
 
 
 def around(order: int) -> range:
-    """The nodes for interpolating between 0 and 1."""
+    """Return the order + 2 nodes for interpolating between 0 and 1."""
     return range(1 - ghosts(order), ghosts(order) + 1)
 
 
 def centred(order: int, derivative: int) -> dict[int, float]:
+    """Return the weights of a centred finite difference."""
     return weights(range(-order // 2, order // 2 + 1), 0, derivative)
 
 
 def differences(field: Any, x: fw.Site, order: int, h: fw.Scalar) -> Variables:
-    """The variables at a cell, with centred derivatives."""
+    """Return the variables at a cell, with centred differences as their derivatives."""
     first, second, steps = centred(order, 1), centred(order, 2), range(1, order // 2 + 1)
     per_h = 1 / h
 
@@ -75,7 +76,11 @@ def differences(field: Any, x: fw.Site, order: int, h: fw.Scalar) -> Variables:
 def transport(
     field: Any, x: fw.Site, order: int, h: fw.Scalar, sigma: fw.Scalar
 ) -> Callable[[int], fw.Scalar]:
-    """For any slot, lopsided advection plus Kreiss-Oliger dissipation, as one stencil."""
+    """Return a function that gives a slot's advection plus its Kreiss-Oliger dissipation.
+
+    The advection beta^j d_j is lopsided by one cell, towards the shift. Both terms are linear and
+    the same for all slots, so they are merged into one stencil.
+    """
     reach, shift = ghosts(order), [field[slot, x] for slot in slots("beta")]
     upwind = weights(range(2 - reach, reach + 1), 0, 1)
     centre, stencil = 0, []

@@ -1,7 +1,8 @@
 """The kernels of a Runge-Kutta stage.
 
-A CPU does a stage in one, which saves it a third of the traffic. That would not fit the registers
-of a GPU, which takes two: the rates of the geometry without advection, and then all the rest.
+A stage is either the one kernel `whole_stage`, or `right_hand_side` followed by `advect_and_step`.
+The first way saves a third of the memory traffic and suits a CPU. It does not fit the registers
+of a GPU, which takes the second.
 """
 
 import math
@@ -22,7 +23,7 @@ from fieldwright.relativity.equations.variables import (
     slots,
     write,
 )
-from fieldwright.relativity.mesh.boxes import Frame, Triple, position_of
+from fieldwright.relativity.mesh.boxes import BoxZones, Triple, position_of
 from fieldwright.relativity.mesh.stencils import differences, transport
 
 #: For each stage of RK4: where in the step the next one is, and its own share of the step.
@@ -30,23 +31,31 @@ RK4 = ((1 / 2, 1 / 6), (1 / 2, 1 / 3), (1.0, 1 / 3), (None, 1 / 6))
 
 
 class Stage(NamedTuple):
+    """The fields and time steps of one stage, whose rate is called k."""
+
+    #: The variables at the start of the step.
     start: Any
     #: The variables at which the rate is taken.
     current: Any
-    #: The variables of the next stage. Between a GPU's two kernels it holds the rate.
+    #: The variables of the next stage. Between the two kernels of a split stage it holds the rate.
     following: Any
-    #: The sum of the stages before, and with this one.
+    #: The start plus the shares of the stages before this one.
     so_far: Any
+    #: The same with this stage's share. After the last stage it is the result of the step.
     total: Any
+    #: following = start + ahead k. It is None in the last stage.
     ahead: fw.Scalar
+    #: total = so_far + share k
     share: fw.Scalar
     #: In a last stage: the second stage's variables, which become those halfway through the step.
     halfway: Any = None
 
 
 def _step(x: fw.Site, stage: Stage, rate: Callable[[int], fw.Scalar]) -> None:
+    """Update the fields of a stage at one cell, given the rate of each slot."""
     for group in groups(stage.start.indices[0]):
-        k, so_far = {n: rate(n) for n in group}, {n: stage.so_far[n, x] for n in group}
+        k = {n: rate(n) for n in group}
+        so_far = {n: stage.so_far[n, x] for n in group}
         total = {n: so_far[n] + stage.share * k[n] for n in group}
         if stage.ahead is not None:
             ahead = enforced({n: stage.start[n, x] + stage.ahead * k[n] for n in group})
@@ -54,15 +63,15 @@ def _step(x: fw.Site, stage: Stage, rate: Callable[[int], fw.Scalar]) -> None:
         else:
             if stage.halfway is not None:  # RK4's dense output, from what is still at hand.
                 early = {n: stage.start[n, x] + stage.halfway[n, x] for n in group}
-                write(
-                    stage.halfway, x, {n: (early[n] + 3 * so_far[n] - total[n]) / 4 for n in group}
-                )
+                halfway = {n: (early[n] + 3 * so_far[n] - total[n]) / 4 for n in group}
+                write(stage.halfway, x, halfway)
             total = enforced(total)
         write(stage.total, x, total)
 
 
 @fw.kernel(static="order")
 def whole_stage(x: fw.Site, stage: Stage, h: fw.Scalar, c: Coefficients, order: int) -> None:
+    """Take the rates of all variables, and step them."""
     d0 = all_rates(differences(stage.current, x, order, h), c)
     advection = transport(stage.current, x, order, h, c.dissipation)
     _step(x, stage, lambda slot: advection(slot) + d0[slot])
@@ -72,12 +81,14 @@ def whole_stage(x: fw.Site, stage: Stage, h: fw.Scalar, c: Coefficients, order: 
 def right_hand_side(
     x: fw.Site, rate: Any, variables: Any, h: fw.Scalar, c: Coefficients, order: int
 ) -> None:
+    """Store the rates of all variables but the gauge, without advection and dissipation."""
     for values in rates(differences(variables, x, order, h), c):
         write(rate, x, values)
 
 
 @fw.kernel(static="order")
 def advect_and_step(x: fw.Site, stage: Stage, h: fw.Scalar, c: Coefficients, order: int) -> None:
+    """Complete the rates that `right_hand_side` has stored, and step the variables."""
     advection = transport(stage.current, x, order, h, c.dissipation)
 
     @cache
@@ -93,42 +104,48 @@ def advect_and_step(x: fw.Site, stage: Stage, h: fw.Scalar, c: Coefficients, ord
 
 @fw.kernel(checked=False)
 def sommerfeld_step(
-    x: fw.Site, stage: Stage, frame: Frame, corners: Any, lower: Triple, h: fw.Scalar
+    x: fw.Site, stage: Stage, zones: BoxZones, corners: Any, lower: Triple, h: fw.Scalar
 ) -> None:
-    """In the ghosts of level 0, each variable is an outgoing wave on flat space."""
+    """Step the ghosts of level 0 by Sommerfeld's condition, d_t f = -v (d_r f + (f - f_flat) / r).
+
+    Each variable is thus an outgoing wave on flat space, with the speed v.
+    """
 
     def rate(slot: int) -> fw.Scalar:
         def f(y: fw.Site) -> fw.Scalar:
             return stage.current[slot, y]
 
-        position, radial = position_of(x, corners, lower, h), 0
+        position = position_of(x, corners, lower, h)
+        radial = 0  # It becomes r d_r f.
         for mu, at, first, n in zip(
-            x.directions, x.coordinates, frame.first, frame.cells, strict=True
+            x.directions, x.coordinates, zones.first, zones.cells, strict=True
         ):
+            # Beyond the interior along this axis, differences are one-sided and point inwards.
             up, down = (4 * f(x + s * mu) - 3 * f(x) - f(x + 2 * s * mu) for s in (1, -1))
             slope = fw.where(at < first, up, fw.where(at < first + n, f(x + mu) - f(x - mu), -down))
             radial += position[mu] * (0.5 / h) * slope
+        # With 1 + log slicing, the gauge's waves are faster than light.
         speed = math.sqrt(2) if NAMES[slot] in ("alpha", "K", "chi") else 1
         return -speed / fw.sqrt(sum(c**2 for c in position)) * (radial + f(x) - FLAT[slot])
 
-    fw.when(frame.depth(x.coordinates) < 0, partial(_step, x, stage, rate))
+    fw.when(zones.depth(x.coordinates) < 0, partial(_step, x, stage, rate))
 
 
 @fw.kernel
-def hold_ghosts(x: fw.Site, stages: tuple[Any, ...], start: Any, frame: Frame) -> None:
-    """Those of a refined box keep their values through a step."""
-    fw.when(frame.depth(x.coordinates) < -frame.buffers, partial(copy, stages, x, start, x))
+def hold_ghosts(x: fw.Site, stages: tuple[Any, ...], start: Any, zones: BoxZones) -> None:
+    """Copy the ghosts of a refined box to its stages, so that they are fixed through a step."""
+    fw.when(zones.depth(x.coordinates) < -zones.buffers, partial(copy, stages, x, start, x))
 
 
 @fw.kernel(checked=False)
 def mark_failures(
-    x: fw.Site, marks: Any, variables: Any, corners: Any, lower: Triple, h: fw.Scalar, turn: Any
+    x: fw.Site, marks: Any, variables: Any, corners: Any, lower: Triple, h: fw.Scalar, substep: Any
 ) -> None:
-    """Note the first turn at which a cell is not finite, and where it then lay."""
+    """Note in `marks` the first substep after which a cell is not finite, and where it then lay."""
 
     def mark() -> None:
         earlier = marks[0, x] > 0
-        for n, value in enumerate((turn, *position_of(x, corners, lower, h))):
+        for n, value in enumerate((substep, *position_of(x, corners, lower, h))):
             marks[n, x] = fw.where(earlier, marks[n, x], value)
 
     # Within a step, a failure of any variable reaches K.

@@ -11,12 +11,16 @@ import numpy as np
 import fieldwright as fw
 from fieldwright import runs
 from fieldwright.files import log
-from fieldwright.relativity.initial_data.punctures import puncture_data, solve_punctures
+from fieldwright.relativity.initial_data.punctures import (
+    puncture_data,
+    series_on_device,
+    solve_punctures,
+)
 from fieldwright.relativity.inputs import BlackHoleInput
 from fieldwright.relativity.mesh.boxes import LevelPlan
 from fieldwright.relativity.mesh.level import memory_bytes
 from fieldwright.relativity.mesh.spacetime import Spacetime
-from fieldwright.relativity.simulation.measurements import Diagnostics, is_due
+from fieldwright.relativity.simulation.measurements import Measurements, is_due
 from fieldwright.relativity.simulation.results import write_results
 
 #: A run takes about this many times as long as its Runge-Kutta steps.
@@ -24,48 +28,58 @@ _OVERHEAD = 1.25
 
 
 def evolve(settings: BlackHoleInput, out: str | Path, resume: bool = False) -> dict[str, Any]:
+    """Run or resume an evolution in the folder `out`, and return the content of results.json."""
     with runs.open_run(out, settings, resume) as run:
         settings = cast(BlackHoleInput, run.settings)
         evolution = _Evolution(settings, run)
         evolution.advance()
         with fw.region("results"):
-            diagnostics = evolution.diagnostics
+            measurements = evolution.measurements
             return write_results(
-                settings, run, evolution.data, diagnostics.histories, diagnostics.horizons()
+                settings, run, evolution.data, measurements.histories, measurements.horizons()
             )
 
 
 class _Evolution:
-    """It refuses all that it can before it writes a file."""
+    """An evolution in progress. Its set-up refuses all that it can before it writes a file."""
 
     def __init__(self, settings: BlackHoleInput, run: runs.Run) -> None:
-        self.settings, self.run, plans = settings, run, settings.plans
-        self.total = math.ceil(settings.end_time / plans[0].dt - 1e-9)
+        self.settings, self.run = settings, run
+        plans, holes = settings.plans, settings.holes
+        dt = plans[0].dt
+        #: The number of steps of level 0 at the end.
+        self.total = math.ceil(settings.end_time / dt - 1e-9)
         saved = run.restore({}) or {}
         if not saved:
             settings.refuse_idle_settings()
-        reached = max(saved.get("steps", 0) * plans[0].dt, (run.last_row("track") or [0])[0])
-        if round(reached / plans[0].dt) > self.total:
+        reached = saved.get("steps", 0) * dt
+        if last_row := run.last_row("track"):  # A killed run has rows beyond its checkpoint.
+            reached = max(reached, last_row[0])
+        if round(reached / dt) > self.total:
             raise fw.FieldwrightError(
                 f"{run.path} has reached t = {reached:g} already, which is past `end_time`"
             )
-        positions = saved.get("positions") or [hole.position for hole in settings.holes]
+        positions = saved.get("positions") or [hole.position for hole in holes]
         self._check_memory(plans, len(positions))
         with fw.region("initial data"):
             self.data = solve_punctures(
-                settings.holes, bare=settings.is_bare, resolution=settings.resolution
+                holes, bare=settings.is_bare, resolution=settings.resolution
             )
             self.spacetime = Spacetime(plans, settings.scheme, positions, saved.get("corners"))
-            if not saved:
-                self.spacetime.fill(puncture_data, self.data.punctures, self.data._on_device())
+        self.spacetime.steps = saved.get("steps", 0)
+        if self.spacetime.steps < self.total:
+            with fw.region("evolution"):
+                self.spacetime.recorded_step()  # Its kernels can compile during the rest of this.
         if saved:
             run.restore(self._fields())
-            self.spacetime.steps = saved["steps"]
+        else:
+            with fw.region("initial data"):
+                self.spacetime.fill(puncture_data, self.data.punctures, series_on_device(self.data))
         run.begin()
-        self.diagnostics = Diagnostics(settings, run, self.spacetime, self.data)
-        self.diagnostics.has_merged = saved.get("has_merged", False)
+        self.measurements = Measurements(settings, run, self.spacetime, self.data)
+        self.measurements.has_merged = saved.get("has_merged", False)
         if not saved:
-            self.diagnostics.measure()
+            self.measurements.measure()
         self._checkpointed: float | None = self.spacetime.time if saved else None
 
     def _check_memory(self, plans: list[LevelPlan], punctures: int) -> None:
@@ -75,30 +89,35 @@ class _Evolution:
             raise fw.FieldwrightError(
                 f"this grid needs {needed:.1f} GB, and the device has {there:g} GB"
             )
-        log(f"the fields need {needed:.2f} GB" + " on each rank" * (fw.world.size > 1))
+        where = " on each rank" if fw.world.size > 1 else ""
+        log(f"the fields need {needed:.2f} GB{where}")
 
     def _fields(self) -> dict[str, fw.Field]:
         return {f"level{level.plan.number}": level.state for level in self.spacetime.levels}
 
     def _seconds_left(self) -> float:
-        """From a trial step of the finest level, which leaves its state as it is."""
+        """Estimate the time left from a trial step of the finest level, which keeps its state."""
         levels = self.spacetime.levels
         with fw.region("estimate"):
             with fw.record() as trial:
                 levels[-1].step()
-            for _ in range(2):
+            for _ in range(2):  # Only the second counts, since the first loads the kernels.
                 start = time.perf_counter()
                 trial()
                 fw.current_backend().synchronise()
             seconds = time.perf_counter() - start
-        work = [
-            lv.boxes * lv.frame.part(lv.frame.buffers).volume * levels[0].plan.dt / lv.plan.dt
-            for lv in levels
-        ]
-        each = seconds * levels[0].plan.dt / levels[-1].plan.dt * sum(work) / work[-1]
-        return _OVERHEAD * each * (self.total - self.spacetime.steps)
+        cells = [level.boxes * level.zones.with_buffers.volume for level in levels]
+        substeps = [levels[0].plan.dt / level.plan.dt for level in levels]
+        seconds_per_step = seconds / cells[-1] * float(np.dot(cells, substeps))
+        return _OVERHEAD * seconds_per_step * (self.total - self.spacetime.steps)
+
+    def _status(self) -> str:
+        status = f"t {self.spacetime.time:.2f}"
+        separation = np.linalg.norm(np.ptp(self.spacetime.positions, axis=0))
+        return f"{status}  separation {separation:.3f}" if separation > 0 else status
 
     def advance(self) -> None:
+        """Step to the end time, with checkpoints on the way and after the last step."""
         spacetime, output = self.spacetime, self.settings.output
         if spacetime.steps < self.total:
             left = timedelta(seconds=round(self._seconds_left()))
@@ -106,11 +125,7 @@ class _Evolution:
         with runs.Progress("step", self.total, spacetime.steps) as progress:
             while spacetime.steps < self.total:
                 self._step()
-                apart = np.linalg.norm(np.ptp(spacetime.positions, axis=0))
-                progress.update(
-                    spacetime.steps,
-                    f"t {spacetime.time:.2f}" + f"  separation {apart:.3f}" * bool(apart),
-                )
+                progress.update(spacetime.steps, self._status())
                 if spacetime.steps == self.total:
                     break
                 stop = self.run.stop_requested
@@ -131,7 +146,7 @@ class _Evolution:
             if self._checkpointed is not None:
                 error.args = (f"{error}; the checkpoint holds t = {self._checkpointed:g}",)
             raise
-        self.diagnostics.measure()
+        self.measurements.measure()
 
     def _checkpoint(self) -> None:
         spacetime = self.spacetime
@@ -139,7 +154,7 @@ class _Evolution:
             "steps": spacetime.steps,
             "positions": spacetime.positions.tolist(),
             "corners": [corners.tolist() for corners in spacetime.corners],
-            "has_merged": self.diagnostics.has_merged,
+            "has_merged": self.measurements.has_merged,
         }
         self.run.checkpoint(state, self._fields())
         self._checkpointed = spacetime.time
