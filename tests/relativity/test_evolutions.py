@@ -62,12 +62,13 @@ def test_a_step_records_nothing_anew_and_reads_back_little():
     data = solve_punctures(settings.holes, bare=True, resolution=settings.resolution)
     spacetime = Spacetime(settings.plans, settings.scheme, [h.position for h in data.punctures])
     spacetime.fill(puncture_data, data.punctures, series_on_device(data))
-    recording, start = spacetime.recorded_step(), spacetime.corners[-1]
     with patch.object(fw.Field, "to_numpy", autospec=True, side_effect=fw.Field.to_numpy) as read:
-        while np.array_equal(spacetime.corners[-1], start):
+        while spacetime.levels[-1].boxes == 2:
             spacetime.advance()
+        recording, start = spacetime.recorded_step(), spacetime.corners[-1]
+        spacetime.advance()  # The merged box jumps to the middle of the punctures.
     assert read.call_count == spacetime.steps
-    assert spacetime.levels[-1].boxes == 2
+    assert not np.array_equal(spacetime.corners[-1], start)
     assert spacetime.recorded_step() is recording
     assert np.array_equal(spacetime.corners[-1], spacetime.levels[-1].corners.to_numpy())
 

@@ -32,7 +32,8 @@ def evolve(settings: BlackHoleInput, out: str | Path, resume: bool = False) -> d
     with runs.open_run(out, settings, resume) as run:
         settings = cast(BlackHoleInput, run.settings)
         evolution = _Evolution(settings, run)
-        evolution.advance()
+        with run.in_background():
+            evolution.advance()
         with fw.region("results"):
             measurements = evolution.measurements
             return write_results(
