@@ -27,7 +27,7 @@ class Compiled(Executable, Launch):
 
 
 class OfflineCuda(Backend):
-    name, is_gpu = "cuda", True
+    name, is_gpu, concurrency = "cuda", True, 2**18
     width, _native_layout = CudaBackend.width, CudaBackend._native_layout
     _schedule = CudaBackend._schedule
 

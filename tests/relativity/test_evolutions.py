@@ -150,7 +150,7 @@ def tables(folder):
 @pytest.mark.parametrize("symmetry", ["octant", pytest.param("none", marks=pytest.mark.validation)])
 def test_a_symmetry_changes_nothing(tmp_path, symmetry):
     holes = ", ".join(f"{{bare_mass = 1, position = [0, {y}, 0]}}" for y in (1, -1))
-    head_on = f"punctures=[{holes}]", "grid.moving=0", "end_time=1.5"
+    head_on = f"punctures=[{holes}]", "grid.moving=0", "end_time=1.5", "output.constraints_every=0"
     run(tmp_path / "half", *head_on)
     run(tmp_path / "other", *head_on, f"grid.symmetry={symmetry}")
     for name, table in tables(tmp_path / "half").items():
