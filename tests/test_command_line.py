@@ -16,11 +16,18 @@ FILE = CONFIGURATIONS / "su2_4x4x4x8.nersc"
 
 
 def test_doctor():
-    report = json_of("doctor", "--backend", "auto", env={"CUDA_VISIBLE_DEVICES": ""})
+    no_devices = {"CUDA_VISIBLE_DEVICES": "", "FIELDWRIGHT_OPENCL_DEVICE": "no such device"}
+    report = json_of("doctor", "--backend", "auto", env=no_devices)
     found = {backend["name"]: backend for backend in report["backends"]}
     assert found["cpu"]["bandwidth_gb_s"] > 0
     assert found["cpu"]["peak_gflops"]["double"] > 0
     assert "GPU" in found["cuda"]["reason"]
+    assert not found["opencl"]["available"]
+
+
+def test_doctor_on_a_portable_back_end(portable):
+    (found,) = commands.doctor(portable.name)["backends"]
+    assert min(found["bandwidth_gb_s"], found["peak_gflops"]["double"]) > 0
 
 
 def test_bench(compiled):

@@ -20,7 +20,8 @@ from fieldwright.files.tables import parse_json, parse_toml
 from fieldwright.runs import read_input
 
 WRITER = """
-import sys, fieldwright as fw
+import signal, sys, fieldwright as fw
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
 with fw.atomic_write(sys.argv[1], overwrite=False) as file:
     file.write(b"first")
     print("open", flush=True)

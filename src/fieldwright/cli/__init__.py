@@ -1,5 +1,7 @@
 """The `fieldwright` command."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -11,6 +13,8 @@ from fieldwright.errors import FieldwrightError, Interrupted
 
 def main() -> None:
     """Run the command line. A user's mistake ends it with one message, and no traceback."""
+    # Python would otherwise take every graph apart at the exit, object by object.
+    atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):  # File names are printed as they were given.
         sys.stdout.reconfigure(errors="surrogateescape")
