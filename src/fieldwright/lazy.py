@@ -34,7 +34,7 @@ def lazy_imports(module_name: str) -> tuple[Callable[[str], Any], Callable[[], l
 
 def _deferred_imports(source: str) -> dict[str, str]:
     """The module from which each name under `if TYPE_CHECKING:` is imported."""
-    homes = {}
+    homes: dict[str, str] = {}
     for block in ast.parse(source).body:
         if isinstance(block, ast.If) and ast.unparse(block.test) == "TYPE_CHECKING":
             for statement in block.body:

@@ -21,6 +21,7 @@ from fieldwright.launch.timing import region
 from fieldwright.profiling.profile import Profile
 from fieldwright.runs import checkpoint, stored_input
 from fieldwright.runs.background import Background
+from fieldwright.runs.checkpoint import Summary
 from fieldwright.runs.history import History, last_row
 from fieldwright.runs.inputs import Input, read_input, value_at
 from fieldwright.runs.manifest import Manifest, fingerprint, unused
@@ -56,7 +57,7 @@ class Run:
         self._checkpointed_at = time.monotonic()
         #: The newest sound checkpoint, and what it holds.
         self._sound: Path | None = None
-        self._saved: checkpoint.Summary | None = None
+        self._saved: Summary | None = None
         #: The fingerprints of the files that the input names, by their keys.
         self._files: dict[str, str] = {}
         self._histories: dict[str, History] = {}
@@ -287,7 +288,7 @@ class Run:
 
         self._in_order(secure)
 
-    def _note_checkpoint(self, saved: checkpoint.Summary) -> None:
+    def _note_checkpoint(self, saved: Summary) -> None:
         if not self._saved or _progress(saved) != _progress(self._saved):
             self._has_advanced = True
         self._sound, self._saved = self._checkpoint, saved
@@ -441,7 +442,7 @@ def _force_to_disk(paths: Sequence[Path]) -> None:
             raise FieldwrightError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _verified(path: Path) -> checkpoint.Summary:
+def _verified(path: Path) -> Summary:
     saved = checkpoint.verify(path)
     for part in "input", "histories", "simulation":
         if not isinstance(saved.state.get(part), dict):
@@ -449,7 +450,7 @@ def _verified(path: Path) -> checkpoint.Summary:
     return saved
 
 
-def _progress(saved: checkpoint.Summary) -> tuple[Any, ...]:
+def _progress(saved: Summary) -> tuple[Any, ...]:
     """What differs between two checkpoints if the run has advanced between them."""
     return saved.state["simulation"], saved.state["histories"], saved.crcs
 
