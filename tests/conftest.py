@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,13 +9,20 @@ from toy_pdf import write_set
 import fieldwright as fw
 from fieldwright.backends.base import BackendUnavailable
 from fieldwright.backends.registry import get_backend
-from fieldwright.compiler.variants import Variants
+from fieldwright.ir.checks import Mode
 from fieldwright.ir.graph import formula_location
-from fieldwright.launch import recording as sequence
+from fieldwright.launch import recording
+from fieldwright.launch.variants import Variants
 
 # Tests that name no back end run on the CPU, and several test processes share the cores.
 os.environ.setdefault("FIELDWRIGHT_BACKEND", "cpu")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("FIELDWRIGHT_VERIFY", "1")
+
+# Under nohup or in the background these are ignored, and would be so in the jobs that tests stop.
+for number in signal.SIGHUP, signal.SIGINT:
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 #: Back ends to take the place of the usual ones, and those whose absence is a failure.
 CHOSEN = os.environ.get("FIELDWRIGHT_TEST_BACKEND", "").split()
@@ -53,10 +61,10 @@ def shipped_kernels_have_no_guards(monkeypatch):
     """Guards cost time. A kernel of the package is proved safe, or has `checked=False`."""
     compile_variant = Variants._compile
 
-    def compile_plain(variants, domain, arguments, is_plain):
-        formula = variants._plain.formula
-        assert is_plain or not formula.__module__.startswith("fieldwright"), formula.__name__
-        return compile_variant(variants, domain, arguments, is_plain)
+    def compile_plain(variants, domain, arguments, mode):
+        is_shipped = variants.formula.__module__.startswith("fieldwright")
+        assert mode is not Mode.GUARDED or not is_shipped, variants.formula.__name__
+        return compile_variant(variants, domain, arguments, mode)
 
     monkeypatch.setattr(Variants, "_compile", compile_plain)
 
@@ -64,19 +72,19 @@ def shipped_kernels_have_no_guards(monkeypatch):
 @pytest.fixture(autouse=True)
 def shipped_recordings_clear_no_scratch(monkeypatch):
     """That costs time too, or else wipes out what a solver meant to keep between iterations."""
-    note_new, clearing, places = sequence.Recording._note_new, sequence.clearing, {}
+    note_new, clearing, places = recording.Recording._note_new, recording.clearing, {}
 
-    def note_with_place(recording, array):
+    def note_with_place(sequence, array):
         places[id(array)] = formula_location()
-        note_new(recording, array)
+        note_new(sequence, array)
 
     def clear_only_for_tests(array, steps):
         bound, (file, line) = clearing(array, steps), places.get(id(array), ("", 0))
         assert not (bound and file.startswith(str(Path(fw.__file__).parent))), f"{file}:{line}"
         return bound
 
-    monkeypatch.setattr(sequence.Recording, "_note_new", note_with_place)
-    monkeypatch.setattr(sequence, "clearing", clear_only_for_tests)
+    monkeypatch.setattr(recording.Recording, "_note_new", note_with_place)
+    monkeypatch.setattr(recording, "clearing", clear_only_for_tests)
 
 
 @pytest.fixture(scope="session")

@@ -4,41 +4,44 @@ import re
 
 import pytest
 
-from fieldwright.backends.base import Backend, Executable, Launch
+from fieldwright.backends.base import Device
 from fieldwright.backends.cuda import compiler
-from fieldwright.backends.cuda.renderer import CudaRenderer
+from fieldwright.backends.cuda.renderer import mangled
 from fieldwright.backends.cuda.runtime import CudaBackend
+from fieldwright.backends.program import Launch, Launcher, Program
 
 
-class Compiled(Executable, Launch):
-    def __init__(self, graph, schedule):
-        renderer = CudaRenderer(graph, schedule)
-        self.source = renderer.render()
-        self.cubin, log = compiler.compile_cubin(self.source, "sm_90")
-        report = log[log.index(f"Function properties for {renderer.mangled_symbol}") :]
+class Compiled(Program, Launcher, Launch):
+    def __init__(self, code):
+        self.cubin, log = compiler.compile_cubin(code.source, "sm_90")
+        report = log[log.index(f"Function properties for {mangled(code.symbol)}") :]
         self.registers = int(re.search(r"Used (\d+) registers", report)[1])
         self.local_bytes = int(re.search(r"(\d+) bytes stack frame", report)[1])
 
-    def bind(self, parameters, arrays, tasks):
+    def launcher(self, work):
         return self
 
-    def start(self):
+    def bind(self, pointers, numbers):
+        return self
+
+    def start(self, *arguments):
         pass
 
 
-class OfflineCuda(Backend):
+class OfflineCuda(Device):
     name, is_gpu, concurrency = "cuda", True, 2**18
-    width, _native_layout = CudaBackend.width, CudaBackend._native_layout
-    _schedule = CudaBackend._schedule
+    width, native_layout = CudaBackend.width, CudaBackend.native_layout
+    default_schedule, generate = CudaBackend.default_schedule, CudaBackend.generate
 
     def __init__(self):
         pytest.importorskip("cuda.bindings", reason="the `nvrtc` extra is not installed")
+        super().__init__()
         #: The last kernel compiled under each name.
         self.kernels = {}
 
     def describe(self):
         return {"device": "none"}
 
-    def _build(self, graph, schedule):
-        self.kernels[graph.name] = Compiled(graph, schedule)
-        return self.kernels[graph.name]
+    def load(self, code, file, binary):
+        self.kernels[code.symbol] = Compiled(code)
+        return self.kernels[code.symbol]

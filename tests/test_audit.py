@@ -22,13 +22,13 @@ from fieldwright.relativity.mesh import transfers
 def audited(monkeypatch):
     """Gives a function that lists the kernels which have run with guards."""
     monkeypatch.setenv("FIELDWRIGHT_CHECK", "all")
-    kernels = [k for k in gc.get_objects() if type(k) is fw.Kernel and not k._options["checked"]]
+    kernels = [k for k in gc.get_objects() if type(k) is fw.Kernel and not k._checked]
     for kernel in kernels:
         monkeypatch.setattr(kernel, "_compiled", {})
     return lambda: {
         kernel.__name__
         for kernel in kernels
-        if any(variants._plain.reports_faults for variants in kernel._compiled.values())
+        if any(variants._plain.faults for variants in kernel._compiled.values())
     }
 
 

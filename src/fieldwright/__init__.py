@@ -19,13 +19,14 @@ if TYPE_CHECKING:
     from fieldwright.errors import FieldwrightError, KernelError
     from fieldwright.fields.buffer import Buffer
     from fieldwright.fields.compaction import Compaction
+    from fieldwright.fields.decorator import kernel
     from fieldwright.fields.field import Field
     from fieldwright.fields.ghosts import reflect, wrap
     from fieldwright.fields.gradient import Gradient
     from fieldwright.fields.random import Random
     from fieldwright.files import atomic_write
     from fieldwright.geometry.directions import Direction
-    from fieldwright.geometry.lattice import ONCE, Domain, Grid, Lattice
+    from fieldwright.geometry.domains import ONCE, Domain, Grid, Lattice
     from fieldwright.geometry.site import Site
     from fieldwright.ir.control import fold, pick, sum_over, when, where, while_loop
     from fieldwright.ir.functions import (
@@ -52,12 +53,11 @@ if TYPE_CHECKING:
     from fieldwright.ir.memory import Local
     from fieldwright.ir.outline import function
     from fieldwright.ir.values import Scalar
-    from fieldwright.launch.choices import choice
-    from fieldwright.launch.kernel import BoundKernel, Kernel, kernel
+    from fieldwright.launch.kernel import BoundKernel, Kernel
     from fieldwright.launch.recording import Recording, host_step, record
     from fieldwright.launch.timing import region, unrecorded
     from fieldwright.profiling.profile import Profile, profile
-    from fieldwright.tuning.automatic import fastest
+    from fieldwright.tuning.choices import choice, fastest
 else:
     __getattr__, __dir__ = lazy_imports(__name__)
 

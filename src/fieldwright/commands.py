@@ -129,10 +129,11 @@ def run(
         >>> results = commands.run("sp4_hmc.toml", "out/sp4", overrides=["gauge.beta=7.2"])
         >>> results["plaquette"]["mean"]
     """
+    from fieldwright.launch.timing import compiling_ahead
     from fieldwright.runs.tunings import as_tuned
 
     simulate, settings = _simulation(source, overrides)
-    with as_tuned(settings):
+    with as_tuned(settings), compiling_ahead():
         return dict(simulate(settings, out, resume))
 
 
@@ -282,6 +283,7 @@ def pion(
     """
     from fieldwright import lattice
     from fieldwright.lattice.simulations.meson_input import MesonInput
+    from fieldwright.launch.timing import compiling_ahead
 
     tables = {
         "configurations": {"files": [str(path)]},
@@ -291,9 +293,10 @@ def pion(
     settings = MesonInput.from_dict(tables)
     if len(settings.fermions.mass) != 1:
         raise fw.FieldwrightError("the pion takes one mass; a `mesons` input takes several")
-    U = lattice.read_configuration(path, group, reunitarise=True, shape=_extents(shape))
-    D = settings.fermions.operator(U, settings.fermions.mass[0])
-    found = lattice.meson_correlators(D, settings.solver.for_lattice(U.lattice))
+    with compiling_ahead():
+        U = lattice.read_configuration(path, group, reunitarise=True, shape=_extents(shape))
+        D = settings.fermions.operator(U, settings.fermions.mass[0])
+        found = lattice.meson_correlators(D, settings.solver.for_lattice(U.lattice))
     return {
         "correlator": found.channels["pseudoscalar"].tolist(),
         "true_residual": found.true_residual,

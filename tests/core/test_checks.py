@@ -11,7 +11,7 @@ LINE = fw.Lattice([8])
 
 
 def is_guarded(kernel, *arguments):
-    return kernel.bind(*arguments)._fault is not None
+    return bool(kernel.bind(*arguments)._binding.compiled.faults)
 
 
 def table():

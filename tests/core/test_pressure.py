@@ -1,6 +1,7 @@
 import numpy as np
 
 import fieldwright as fw
+from fieldwright.compiler.trace import Trace
 from fieldwright.ir.graph import LEAVES
 from fieldwright.ir.passes.register_pressure import with_few_values
 
@@ -23,8 +24,8 @@ def two_terms(x, out, a, b, c, d):
 def test_the_order_is_valid_and_keeps_fewer_values():
     with fw.use("cpu"):
         fields = [fw.Field(fw.Lattice([8]), fw.Element((6,))) for _ in range(5)]
-        bound = two_terms.bind(fields[0].domain, *fields)
-    nodes = bound._compiled.graph.root.nodes
+        binding = two_terms._binding(fields[0].domain, *fields)
+    nodes = Trace(binding.variants.request(binding.domain, binding.arguments)).graph.root.nodes
     order, known = with_few_values(nodes), set()
     for node in order:
         assert all(arg in known or arg.op in LEAVES for arg in node.args)

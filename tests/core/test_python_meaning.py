@@ -123,9 +123,9 @@ def test_a_changed_variable_gives_the_new_value(k, monkeypatch):
 def test_what_a_formula_does_not_read_may_change_without_a_new_trace():
     model, table, f = Model(), {"m": 1.0, "step": 0}, ones()
     kernel = fw.kernel(lambda x, f: model() * table["m"] * f[x])
-    first = kernel.bind(PLANE, f)._compiled
+    first = kernel.bind(PLANE, f)._binding.compiled
     model.steps = table["step"] = 1
-    assert kernel.bind(PLANE, f)._compiled is first
+    assert kernel.bind(PLANE, f)._binding.compiled is first
 
 
 def test_constants_that_are_equal_but_not_alike():

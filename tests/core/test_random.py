@@ -5,7 +5,7 @@ import pytest
 from helpers import assert_close
 
 import fieldwright as fw
-from fieldwright.compiler.philox import box_muller, philox
+from fieldwright.compiler.handles.philox import box_muller, philox
 from fieldwright.ir.values import cast
 
 # Counter, key and result, from the known-answer tests of Random123 (D. E. Shaw Research).

@@ -5,6 +5,9 @@ from helpers import assert_close, noisy_field
 
 import fieldwright as fw
 from fieldwright.geometry.schedule import Schedule
+from fieldwright.tuning import automatic
+from fieldwright.tuning.choices import Choices, following
+from fieldwright.tuning.contest import Contest
 
 
 def formula(x, out, U, f, mass, unread):
@@ -35,7 +38,7 @@ def result(shape, tune=False):
 )
 def test_schedules(backend, monkeypatch, shape, schedule):
     expected = result(shape)
-    monkeypatch.setattr(backend, "_schedule", lambda footprint: schedule)
+    monkeypatch.setattr(backend, "default_schedule", lambda footprint: schedule)
     field, *sums = result(shape)
     assert_close(field, expected[0], 0)
     for found, wanted in zip(sums, expected[1:], strict=True):
@@ -43,14 +46,63 @@ def test_schedules(backend, monkeypatch, shape, schedule):
         assert_close(found, wanted, 0 if backend.name == "cuda" else 1e-12)
 
 
-def test_tuning_leaves_the_arguments_and_is_remembered(compiled, monkeypatch, tmp_path, capsys):
-    expected = result((8, 8, 8, 8))[0]
+@pytest.fixture
+def tunable(compiled, monkeypatch, tmp_path):
+    """A cache of its own, and a device that tunes kernels of any size. Each rival wins."""
     monkeypatch.setenv("FIELDWRIGHT_CACHE", str(tmp_path))
-    choices = [[{"members": 2}, {"members": 6}], [{"streaming_stores": True}]]
-    monkeypatch.setattr(compiled, "_schedule_choices", lambda *_: choices)
+    rounds = [[{"members": 2}, {"members": 6}], [{"streaming_stores": True}]]
+    monkeypatch.setattr(compiled, "schedule_rounds", lambda *_: rounds)
+    monkeypatch.setattr(compiled, "untuned_bytes", 0)
+    monkeypatch.setattr(Contest, "_seconds", lambda self, own, _: 1 + (own is self._best_launch))
+    return compiled
+
+
+def test_tuning_leaves_the_arguments_and_is_remembered(tunable, monkeypatch, capsys):
+    expected = result((8, 8, 8, 8))[0]
+    monkeypatch.setenv("FIELDWRIGHT_TUNE", "1")
     for searches in (1, 0):
         assert_close(result((8, 8, 8, 8), tune=True)[0], expected, 0)
         assert capsys.readouterr().err.count("tuning formula") == searches
+
+
+def count_up(x, f):
+    f[x] += 1
+
+
+def schedule_of(bound):
+    return bound._binding.compiled.code.schedule
+
+
+def test_a_kernel_is_tuned_once_it_has_run_long_enough_in_all_jobs(tunable, monkeypatch, capsys):
+    f = fw.Field(fw.Lattice((8, 8)), batch={"rhs": 6})
+
+    def job(replays):
+        """Each launch counts as a little over a second."""
+        with following(Choices(patience=10)):
+            bound = fw.kernel(tune=True)(count_up).bind(f.lattice, f)
+            monkeypatch.setattr(tunable, "nominal_bandwidth", bound.bytes)
+            with fw.record() as twice:
+                bound()
+                bound()
+            for _ in range(replays):
+                twice()
+        return schedule_of(bound).members, capsys.readouterr().err.count("tuning count_up")
+
+    assert [job(2), job(2), job(3), job(1)] == [(1, 0), (1, 0), (6, 1), (6, 0)]
+    assert (f.to_numpy() == 16).all()
+
+
+def test_a_shipped_schedule_is_taken_without_a_trial_if_it_fits(tunable, monkeypatch, capsys):
+    wanted = {"count_up 1xf64 6": 3, "count_up 1xf64 5": 2}
+    table = {label: vars(Schedule(members=n)) for label, n in wanted.items()}
+    monkeypatch.setattr(automatic, "_shipped", lambda architecture: table)
+    for batch, members in (6, 3), (5, 1), (4, 1):
+        f = fw.Field(fw.Lattice((8, 8)), batch={"rhs": batch})
+        bound = fw.kernel(tune=True)(count_up).bind(f.lattice, f)
+        bound()
+        assert schedule_of(bound).members == members
+        assert (f.to_numpy() == 1).all()
+    assert not capsys.readouterr().err
 
 
 def test_the_fastest_for_each_item_is_chosen_once(tmp_path, monkeypatch):

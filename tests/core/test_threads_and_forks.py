@@ -114,12 +114,12 @@ def test_dropped_kernels_are_freed_and_unloaded():
             return fw.function(lambda y: y * y)(f[x])
 
         fw.Gradient(lambda f: short_lived(PLANE, f), fw.Field(PLANE))()
-        graph = weakref.ref(short_lived.bind(PLANE, fw.Field(PLANE))._compiled.graph)
+        compiled = weakref.ref(short_lived.bind(PLANE, fw.Field(PLANE))._binding.compiled)
         assert library_count()
         short_lived = None
         gc.collect()
         gc.collect()
-        assert graph() is None
+        assert compiled() is None
         assert library_count() == 0
 
 

@@ -65,7 +65,7 @@ def test_a_profile_does_not_grow_with_the_run():
 
 
 def test_regions_are_ranges_of_the_device(backend, monkeypatch):
-    seen, own = [], backend._range
+    seen, own = [], backend.profiler_range
 
     @contextmanager
     def watched(name):
@@ -75,7 +75,7 @@ def test_regions_are_ranges_of_the_device(backend, monkeypatch):
             seen.append(f"end of {name}")
 
     fw.Field(LATTICE)
-    monkeypatch.setattr(backend, "_range", watched)
+    monkeypatch.setattr(backend, "profiler_range", watched)
     with fw.region("outer"), fw.region("inner"):
         pass
     assert seen == ["outer", "inner", "end of inner", "end of outer"]

@@ -104,7 +104,7 @@ def messages(grid):
         assert ("halo packing" in str(profile)) == bool(expected)
     assert odd.nbytes == 8**4 // 2 * 5 * 8 // fw.world.size
     # Each access waits for a GPU, so a whole array does not go piece by piece.
-    with mock.patch.object(odd, "_slots", wraps=odd._slots) as accesses:
+    with mock.patch.object(odd._array, "_slots", wraps=odd._array._slots) as accesses:
         odd.assign(odd.to_numpy())
     assert accesses.call_count <= 3 < len(list(odd.pieces()))
 

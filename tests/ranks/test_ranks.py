@@ -178,7 +178,9 @@ def smooth(x, out, f):
     out[x] = sum(f[x + mu] for mu in x.directions)
 
 f = fw.Field(fw.Lattice((32, 32, 32, 48)))
-print(hash(smooth.bind(f.lattice, f.like(), f)._compiled.schedule))
+bound = smooth.bind(f.lattice, f.like(), f)
+bound()
+print(hash(bound._binding.compiled.code.schedule))
 """
 
 
@@ -187,9 +189,9 @@ def test_one_rank_compiles_and_tunes(tmp_path):
     compiler.write_text(f'#!/bin/sh\ncase "$*" in *" -o "*) echo >> "{log}";; esac\nexec cc "$@"\n')
     compiler.chmod(0o755)
     variables = {"CC": str(compiler), "FIELDWRIGHT_CACHE": str(tmp_path / "cache")}
-    done = job(2, sys.executable, "-c", SHARING, env=variables)
+    done = job(2, sys.executable, "-c", SHARING, env=variables | {"FIELDWRIGHT_TUNE": "1"})
     assert done.returncode == 0, done.stderr
-    assert done.stderr.count("tuning smooth") == 1
+    assert len(list((tmp_path / "cache").glob("smooth-*.schedule"))) == 1
     assert len(set(done.stdout.split())) == 1
     assert len(log.read_text()) == len(list((tmp_path / "cache").glob("*.so")))
 

@@ -1,5 +1,6 @@
 """`fieldwright tune`. Where a test needs a winner, it makes up the times."""
 
+import itertools
 import json
 import shutil
 import warnings
@@ -12,9 +13,9 @@ import fieldwright as fw
 from fieldwright import commands, runs
 from fieldwright.backends.cpu.runtime import CpuBackend
 from fieldwright.geometry.schedule import Schedule
-from fieldwright.launch.choices import active
 from fieldwright.runs import rehearsal, tuner, tunings
-from fieldwright.tuning import search
+from fieldwright.tuning.choices import active
+from fieldwright.tuning.contest import Contest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -46,7 +47,7 @@ def simulate(settings, out, resume=False):
         with fw.region("steps"):
             for _ in range(settings.steps):
                 step()
-        simulate.schedule = relax.bind(lattice, out, f)._compiled.schedule
+        simulate.schedule = relax.bind(lattice, out, f)._binding.compiled.code.schedule
         return run.write_results({"total": total(lattice, f) + 1e-9 * (way == "other")})
 
 
@@ -54,7 +55,7 @@ def simulate(settings, out, resume=False):
 def toy(tmp_path, monkeypatch):
     monkeypatch.setattr(tunings, "cache_folder", lambda: tmp_path)
     monkeypatch.setitem(commands._SIMULATIONS, "toy", lambda: (Toy, simulate))
-    monkeypatch.setattr(CpuBackend, "_narrower", None)
+    monkeypatch.setattr(CpuBackend, "narrower", None)
     monkeypatch.setattr(tuner, "_MOST_TURNS", 1)
     return {"simulation": "toy"}
 
@@ -70,7 +71,7 @@ def make_up_times(monkeypatch, whole_run):
         return run
 
     monkeypatch.setattr(tuner, "rehearse", rehearse)
-    monkeypatch.setattr(search._Contest, "_seconds", lambda s, own, _: 1 + (own is s._launch))
+    monkeypatch.setattr(Contest, "_seconds", lambda s, own, _: 1 + (own is s._best_launch))
 
 
 def test_what_is_faster_and_the_same_is_kept_and_followed(toy, tmp_path, monkeypatch, capsys):
@@ -118,8 +119,15 @@ def test_nothing_is_kept_if_the_whole_run_gains_nothing(toy, tmp_path, monkeypat
 
 
 def test_a_rival_that_writes_other_bits_never_wins(toy, monkeypatch):
+    run_once, runs_so_far = Contest._run_once, itertools.count()
+
+    def spoil(contest):
+        contest._copies[0][-1:] = next(runs_so_far)
+
     make_up_times(monkeypatch, lambda choices: 1)
-    monkeypatch.setattr(search.Trials, "outcome", lambda trials, launch: launch.start() or launch)
+    monkeypatch.setattr(
+        Contest, "_run_once", lambda self, launch: run_once(self, launch) or spoil(self)
+    )
     (kernel,) = commands.tune(toy)["kernels"]
     assert kernel["trials"] > 2
     assert (kernel["changes"], kernel["guided"]) == ({}, None)
@@ -141,8 +149,7 @@ def test_a_guided_build_is_other_code_with_the_same_result(compiler, tmp_path, m
     monkeypatch.setenv("FIELDWRIGHT_CACHE", str(tmp_path))
     lattice = fw.Lattice([8, 8, 8, 8])
     f = noisy_field(lattice, backend=CpuBackend(1))[0]
-    bound = relax.bind(lattice, f.like(), f)
-    contest = search._Contest(bound._compiled, lattice, bound._arguments)
+    contest = Contest(relax._binding(lattice, f.like(), f))
     contest.try_guidance()
     assert contest.outcome.guided
     assert len({path.read_bytes() for path in tmp_path.glob("relax-*.so")}) == 2

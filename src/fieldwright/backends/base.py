@@ -1,40 +1,35 @@
-"""What every back end provides."""
+"""What users see of a back end, and the `Device` protocol that each back end meets."""
 
 from __future__ import annotations
 
 import json
 import os
-import time
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fieldwright.backends.program import Code, Launch, Program, Replay, Tally
 from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
 from fieldwright.geometry.layouts import Layout
 from fieldwright.geometry.schedule import Schedule
-from fieldwright.ir.graph import DType, Graph, Memory, Node
+from fieldwright.ir.graph import DType, Graph
 
 HOST_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+#: Changes of a schedule, of which the tuner keeps the best.
+Round = list[dict[str, Any]]
+#: A launch that waits for the compiler. Calling it waits, and gives the function that launches.
+Postponed = Callable[[], Callable[[], None]]
 
 
 class BackendUnavailable(FieldwrightError):
     """This machine lacks something that the back end needs."""
-
-
-@dataclass
-class Tally:
-    """Calls of one kernel and the time they took. A device adds the time once it is known."""
-
-    calls: int = 0
-    seconds: float = 0.0
-
-    def add(self, seconds: np.ndarray) -> None:
-        self.seconds += float(seconds.sum())
 
 
 class Cache(NamedTuple):
@@ -44,44 +39,8 @@ class Cache(NamedTuple):
     is_private: bool
 
 
-class Launch(ABC):
-    """A compiled kernel with all of its arguments in place."""
-
-    @abstractmethod
-    def start(self) -> None: ...
-
-    def run(self, tally: Tally) -> None:
-        begin = time.perf_counter()
-        self.start()
-        tally.seconds += time.perf_counter() - begin
-
-
-#: Runs several launches, and hands the seconds of each to its argument, now or later.
-Replay = Callable[[Callable[[np.ndarray], None]], None]
-#: Changes of a schedule, of which the tuner keeps the best.
-Round = list[dict[str, Any]]
-
-
-class Executable(ABC):
-    """A compiled kernel."""
-
-    source: str
-    #: Registers and bytes of local memory for each thread, where the device tells.
-    registers: int | None = None
-    local_bytes: int | None = None
-
-    @abstractmethod
-    def bind(
-        self, parameters: Mapping[Node, Any], arrays: Mapping[Memory, Any], tasks: int
-    ) -> Launch: ...
-
-    def guided(self, train: Callable[[Executable], None]) -> Executable | None:
-        """A build by the compiler's counts of what `train` runs, if the compiler can."""
-        return None
-
-
-class Mailbox:
-    """An array as MPI sees it. This one is the array itself."""
+class MessageBuffer:
+    """An array as MPI sees it. This kind is the array itself."""
 
     def __init__(self, array: Any) -> None:
         self.memory = array
@@ -92,95 +51,104 @@ class Mailbox:
 
 
 class Backend(ABC):
-    """A place where fields live and kernels run. Get one from `fw.use`."""
+    """A place where fields live and kernels run. Get one from `fw.use` or `fw.current_backend`.
+
+    Attributes:
+        name: "cpu", "cuda", "opencl", "sycl" or "numpy".
+        threads: How many threads of the CPU it uses.
+        is_gpu: Whether it has very many threads with few registers each, and memory of its own.
+    """
 
     name: str
     threads = 1
-    #: Whether it has very many threads with few registers each, and memory of its own.
     is_gpu = False
-    #: The array module that holds this back end's memory.
-    _xp: Any = np
-    #: Whether lanes are the elements of explicit vectors, so that loads should be whole vectors.
-    _simd = False
-    #: A field of this size does not fit any cache.
-    streaming_bytes = 160 * 2**20
-    #: That of the lattice on which benchmarks run by default.
-    benchmark_extent = 16
-    #: Bytes between the members of a batch, which would otherwise fall into the same cache sets.
-    _member_gap = 0
-    _matches_other_ranks = False
 
     @property
     def concurrency(self) -> int:
         """About how many points it works on at once."""
         return 16 * self.threads
 
-    def _match_other_ranks(self) -> None:
-        """Ranks send each other memory as it lies, so they must lay out split fields alike."""
-        if self._matches_other_ranks:
-            return
-        kinds, widths = zip(
-            *world.gather(((self.name, self.is_gpu), self.width("f64"))), strict=True
-        )
-        if len(set(kinds)) > 1:
-            found = {f"{name} on a {'GPU' if is_gpu else 'CPU'}" for name, is_gpu in kinds}
-            raise FieldwrightError(
-                f"the ranks have different back ends: {', '.join(sorted(found))}"
-            )
-        self._limit_width(min(widths))
-        self._matches_other_ranks = True
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """Say what it runs on.
 
-    def _limit_width(self, lanes: int) -> None:  # noqa: B027
-        """Use no more lanes than this in double precision, if that is a choice."""
+        Returns:
+            The names of the device and the compiler, with their sizes and versions.
+        """
+
+    @abstractmethod
+    def synchronise(self) -> None:
+        """Wait until everything launched has finished."""
+
+    def __repr__(self) -> str:
+        return f"<{self.name} back end>"
+
+
+class Device(Backend):
+    """A back end as the core sees it. The defaults here suit one whose memory is the host's."""
+
+    #: The array module that holds its memory, or a copy of that.
+    xp: Any = np
+    #: Whether lanes are the elements of explicit vectors, so that loads should be whole vectors.
+    is_simd = False
+    #: Bytes between the members of a batch, which would otherwise fall into the same cache sets.
+    member_gap = 0
+    #: A field of this size does not fit any cache.
+    streaming_bytes = 160 * 2**20
+    #: That of the lattice on which benchmarks run by default.
+    benchmark_extent = 16
+    #: Bytes a second, roughly. The tuner estimates from it how long a kernel has run.
+    nominal_bandwidth = 2e10
+    #: A kernel whose arguments are no larger is tuned only by `fieldwright tune`.
+    untuned_bytes = 0
+    #: What names its binaries in the cache. An interpreter has none.
+    binary_suffix = ""
+    #: Whether `compile` may run on other threads.
+    compiles_in_threads = False
+
+    def __init__(self) -> None:
+        #: Launches that were asked for before their code was ready, in order.
+        self.backlog: deque[Postponed] = deque()
+        self._catching_up = threading.Lock()
+        self._matches_other_ranks = False
+
+    # Threads, processes and ranks.
 
     @property
-    def _is_lost_to_fork(self) -> bool:
+    def is_lost_to_fork(self) -> bool:
         """Whether this process is a fork of the one that holds the device."""
         return False
 
-    def _attach(self) -> None:  # noqa: B027
+    def attach(self) -> None:
         """Before any use of the device: make it this thread's, or refuse."""
 
-    @abstractmethod
-    def describe(self) -> dict[str, Any]:
-        """The device and the compiler."""
+    def match_other_ranks(self) -> None:
+        """Agree on a vector width, since ranks send each other memory as it lies."""
+        if self._matches_other_ranks:
+            return
+        own = f"{self.name} on a {'GPU' if self.is_gpu else 'CPU'}", self.width("f64")
+        kinds, widths = zip(*world.gather(own), strict=True)
+        if len(set(kinds)) > 1:
+            found = ", ".join(sorted(set(kinds)))
+            raise FieldwrightError(f"the ranks have different back ends: {found}")
+        self.limit_width(min(widths))
+        self._matches_other_ranks = True
+
+    def limit_width(self, lanes: int) -> None:
+        """Use no more lanes than this in double precision, if that is a choice."""
+
+    # Memory.
 
     @abstractmethod
     def width(self, real: DType) -> int:
         """The number of lanes of a task."""
 
-    @abstractmethod
-    def _build(self, graph: Graph, schedule: Schedule) -> Executable: ...
-
-    def _schedule(self, footprint: int) -> Schedule:
-        """The schedule of a kernel that is not tuned, given the bytes of its arguments."""
-        return Schedule()
-
-    def _schedule_choices(self, plain: Schedule, points: int, batch: int) -> list[Round]:
-        """Rounds of changes for the tuner to try. Each starts from the best schedule so far."""
-        return []
-
-    def _all_schedule_choices(self, points: int, batch: int, has_sums: bool) -> list[Round]:
-        """Those of `fieldwright tune`, which has more time."""
-        return self._schedule_choices(Schedule(), points, batch)
-
-    @property
-    def _narrower(self) -> Backend | None:
-        """The same with vectors of half the width."""
-        return None
-
-    def identity(self) -> str:
-        """All that its speed depends on."""
-        return json.dumps([self.name, self.describe()])
-
-    def _allows(self, schedule: Schedule) -> bool:
-        return True
-
-    def _native_layout(self, real: DType, itemsize: int, size: int) -> Layout:
+    def native_layout(self, real: DType, itemsize: int, size: int) -> Layout:
         """The fastest layout for elements of `size` numbers of `itemsize` bytes."""
         return Layout(self.width(real))
 
-    def _zeros(self, count: int, dtype: Any) -> Any:
+    def zeros(self, count: int, dtype: Any) -> Any:
+        """A flat array on the device. It can be sliced, and a slice can be assigned to."""
         size = count * np.dtype(dtype).itemsize
         if size > HOST_MEMORY:
             raise FieldwrightError(
@@ -191,21 +159,52 @@ class Backend(ABC):
         start = -raw.ctypes.data % 128
         return raw[start : start + size].view(dtype)
 
-    def _to_host(self, array: Any) -> np.ndarray:
+    def pointer(self, array: Any) -> Any:
+        """What stands for an array in `Launcher.bind`."""
+        return array
+
+    def to_host(self, array: Any) -> np.ndarray:
+        """Its numbers in NumPy, which need not be a copy."""
         return array  # type: ignore[no-any-return]
 
-    def _opened(self, array: Any, write: bool) -> AbstractContextManager[Any]:
-        """Its numbers as an array of `_xp`."""
-        return nullcontext(array)
-
-    def _mailbox(self, array: Any) -> Mailbox:
-        return Mailbox(array)
-
-    def _from_anywhere(self, array: Any) -> Any:
-        """A NumPy or CuPy array as one of this back end."""
+    def to_xp(self, array: Any) -> Any:
+        """A NumPy or CuPy array as one of `xp`."""
         return array.get() if hasattr(array, "__cuda_array_interface__") else np.asarray(array)
 
-    def _sequence(self, launches: Sequence[Launch]) -> Replay:
+    def opened(self, array: Any, write: bool) -> AbstractContextManager[Any]:
+        """The numbers of a device's array as an array of `xp`, within a `with` block."""
+        return nullcontext(array)
+
+    def message_buffer(self, array: Any) -> MessageBuffer:
+        return MessageBuffer(array)
+
+    # From a graph to a program.
+
+    @abstractmethod
+    def generate(self, graph: Graph, schedule: Schedule) -> Code:
+        """Write the source of a kernel."""
+
+    def toolchain(self) -> list[str]:
+        """All that code and binaries depend on, apart from the graph and the schedule."""
+        return [json.dumps(self.describe())]
+
+    def compile(self, code: Code) -> bytes:
+        """The binary, which the core keeps in the cache."""
+        raise NotImplementedError
+
+    def compile_guided(self, code: Code, train: Callable[[Program], None]) -> bytes | None:
+        """A binary built by the compiler's counts of what `train` runs, if the compiler can."""
+        return None
+
+    @abstractmethod
+    def load(self, code: Code, file: Path, binary: bytes) -> Program:
+        """Load a binary. The file starts with it."""
+
+    # Running.
+
+    def sequence(self, launches: Sequence[Launch]) -> Replay:
+        """Join launches, to be replayed with as little of Python as can be."""
+
         def replay(report: Callable[[np.ndarray], None]) -> None:
             tallies = [Tally() for _ in launches]
             for launch, tally in zip(launches, tallies, strict=True):
@@ -214,15 +213,60 @@ class Backend(ABC):
 
         return replay
 
-    def _range(self, name: str) -> AbstractContextManager[None]:
-        """Shows a region to the device's own profiler."""
-        return nullcontext()
+    def wait(self) -> None:
+        """Wait for all that is in the device's own queue, and report its times."""
+
+    def catch_up(self) -> None:
+        """Attach, and launch the backlog. Whatever reads or writes an array must follow this."""
+        self.attach()
+        if not self.backlog:
+            return
+        with self._catching_up:
+            while self.backlog:
+                try:
+                    launch = self.backlog[0]()  # After Ctrl-C in here, nothing is lost.
+                except FieldwrightError:
+                    self.backlog.clear()
+                    raise
+                try:
+                    launch()
+                finally:
+                    self.backlog.popleft()  # Only now, so that other threads wait for it.
+
+    def synchronise(self) -> None:
+        self.catch_up()
+        self.wait()
+
+    # Measuring and tuning.
+
+    def identity(self) -> str:
+        """All that its speed depends on."""
+        return json.dumps([self.name, self.describe(), self.toolchain()])
 
     def caches(self) -> list[Cache]:
         return []
 
-    def synchronise(self) -> None:  # noqa: B027
-        """Wait until everything launched has finished."""
+    def profiler_range(self, name: str) -> AbstractContextManager[None]:
+        """Shows a region to the device's own profiler."""
+        return nullcontext()
 
-    def __repr__(self) -> str:
-        return f"<{self.name} back end>"
+    @property
+    def architecture(self) -> str:
+        """The family of devices, if the package may have schedules for it."""
+        return ""
+
+    def default_schedule(self, footprint: int) -> Schedule:
+        """The schedule of a kernel that is not tuned, given the bytes of its arguments."""
+        return Schedule()
+
+    def schedule_rounds(self, points: int, batch: int, has_sums: bool) -> list[Round]:
+        """Changes for the tuner to try. Each round starts from the best schedule so far."""
+        return []
+
+    def allows(self, schedule: Schedule) -> bool:
+        return True
+
+    @property
+    def narrower(self) -> Device | None:
+        """The same with vectors of half the width."""
+        return None

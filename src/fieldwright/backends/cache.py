@@ -8,12 +8,15 @@ import hashlib
 import os
 import re
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
+import platformdirs
+
 from fieldwright.errors import FieldwrightError
-from fieldwright.files import atomic_write
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 #: No build takes this long, so an older lock or unfinished entry is that of a killed process.
@@ -22,53 +25,87 @@ _LEFTOVER = re.compile(r"\..*-[0-9a-f]{32}\..*(lock|partial)")
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("FIELDWRIGHT_CACHE"):
-        return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fieldwright"
+    chosen = os.environ.get("FIELDWRIGHT_CACHE")
+    return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("fieldwright")
+
+
+def entry_path(name: str, suffix: str, key: Iterable[str]) -> Path:
+    digest = hashlib.sha256("\0".join(key).encode(errors="surrogateescape")).hexdigest()
+    return cache_folder() / f"{name[:80]}-{digest[:32]}{suffix}"
+
+
+def read_entry(path: Path) -> bytes | None:
+    """Its content, unless it is missing or damaged."""
+    with _clear_errors(path):
+        entry = path.read_bytes() if path.exists() else b""
+    content = entry[:-_DIGEST_BYTES]
+    return content if hashlib.sha256(content).digest() == entry[-_DIGEST_BYTES:] else None
+
+
+def write_entry(path: Path, content: bytes) -> None:
+    """It is not synced to the disk, since its digest shows if a crash has damaged it."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    with _clear_errors(path):
+        _prepare(path.parent)
+        try:
+            draft.write_bytes(content + hashlib.sha256(content).digest())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def read_or_build(path: Path, build: Callable[[], bytes]) -> bytes:
+    """The content of an entry, built first if it is missing or damaged."""
+    if (content := read_entry(path)) is not None:
+        return content
+    with ExitStack() as lock:
+        with _clear_errors(path):
+            _prepare(path.parent)
+            lock.enter_context(_alone(path.with_name(f".{path.name}.lock")))
+        if (content := read_entry(path)) is not None:
+            return content
+        content = build()
+        # Where locks do not reach, another node may have been faster. Its entry must stay,
+        # since on NFS a process dies if the library that it has loaded is replaced.
+        if (theirs := read_entry(path)) is not None:
+            return theirs
+        write_entry(path, content)
+        return content
 
 
 def cached(
     name: str, suffix: str, key: Iterable[str], build: Callable[[], bytes], refresh: bool = False
 ) -> tuple[Path, bytes]:
-    """The path and content of an entry, built first if it is missing or damaged."""
-    digest = hashlib.sha256("\0".join(key).encode(errors="surrogateescape")).hexdigest()
-    path = cache_folder() / f"{name[:80]}-{digest[:32]}{suffix}"
-    with ExitStack() as lock:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            content = None if refresh else _read(path)
-            if content is None and not refresh:
-                lock.enter_context(_alone(path.with_name(f".{path.name}.lock")))
-                content = _read(path)
-        except OSError as error:
-            raise FieldwrightError(
-                f"cannot use the kernel cache {path.parent}: {error.strerror}; "
-                "set FIELDWRIGHT_CACHE to a folder that you can write"
-            ) from error
-        if content is None:
-            _remove_leftovers(path.parent)
-            content = build()
-            # Where locks do not reach, another node may have been faster. Its entry must stay,
-            # since on NFS a process dies if the library that it has loaded is replaced.
-            if not refresh and (theirs := _read(path)) is not None:
-                return path, theirs
-            with atomic_write(path) as file:
-                file.write(content + hashlib.sha256(content).digest())
-    return path, content
+    """The path and content of an entry. With `refresh` it is built even if it is there."""
+    path = entry_path(name, suffix, key)
+    if refresh:
+        write_entry(path, build())
+    return path, read_or_build(path, build)
 
 
+@contextmanager
+def _clear_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FieldwrightError(
+            f"cannot use the kernel cache {path.parent}: {error.strerror}; "
+            "set FIELDWRIGHT_CACHE to a folder that you can write"
+        ) from error
+
+
+def _prepare(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    _remove_leftovers(folder)
+
+
+@cache
 def _remove_leftovers(folder: Path) -> None:
     for name in os.listdir(folder):
         if _LEFTOVER.fullmatch(name):
             with suppress(OSError):  # It is gone already, or is another user's.
                 if (folder / name).stat().st_mtime < time.time() - _ABANDONED_SECONDS:
                     (folder / name).unlink()
-
-
-def _read(path: Path) -> bytes | None:
-    entry = path.read_bytes() if path.exists() else b""
-    content = entry[:-_DIGEST_BYTES]
-    return content if hashlib.sha256(content).digest() == entry[-_DIGEST_BYTES:] else None
 
 
 @contextmanager

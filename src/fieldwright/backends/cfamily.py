@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from fieldwright.backends.program import Code
+from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.functions import MATH
 from fieldwright.ir.graph import FLOATS, NUMPY_TYPES, Block, Graph, Location, Memory, Node, walk
 
@@ -92,7 +94,6 @@ class Renderer(ABC):
             )
             self.members.append((f"{self.names[memory]}_slots", "i64", np.int64))
         self.members += [(name, "i32", np.int32) for name in ("tasks", "chunks", "threads")]
-        self._block = np.dtype([(name, dtype) for name, _, dtype in self.members], align=True)
 
     def entry_name(self, name: str) -> str:
         return name
@@ -106,18 +107,21 @@ class Renderer(ABC):
         self.members.append((name, ctype, dtype))
         return name
 
-    def parameter_block(
-        self,
-        values: Mapping[Any, Any],
-        partials: Mapping[Memory, tuple[int, int]],
-        tasks: int,
-        chunks: int,
-    ) -> np.ndarray:
-        """The struct to launch with. `partials` holds each sum's address and number of slots."""
-        sums = (number for memory in self.sums for number in partials[memory])
-        threads = 1
-        return np.array(
-            [(*map(values.__getitem__, self.names), *sums, tasks, chunks, threads)], self._block
+    def code(self, schedule: Schedule, lanes: int) -> Code:
+        """The source, with what a launch must know of it."""
+        arrays = [memory for memory in self.graph.memories if memory.kind != "local"]
+        types = [np.dtype(dtype) for _, _, dtype in self.members]
+        widest = max(types, key=lambda dtype: dtype.itemsize)  # C pads the struct's end to it.
+        return Code(
+            self.symbol,
+            self.render(),
+            schedule,
+            array_count=len(arrays),
+            arrays=list(map(arrays.index, self.memories)),
+            sums=list(map(arrays.index, self.sums)),
+            block="".join(dtype.char for dtype in types) + f"0{widest.char}",
+            operations=self.graph.node_count,
+            lanes=lanes,
         )
 
     @abstractmethod

@@ -7,13 +7,13 @@ import os
 import threading
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from fieldwright.backends.base import Backend, Round
+from fieldwright.backends.base import Device, Round
 from fieldwright.backends.cfamily import Renderer
 from fieldwright.errors import FieldwrightError
 from fieldwright.geometry.layouts import Layout
@@ -35,6 +35,11 @@ _MAX_PENDING_TIMINGS = 256
 _opened_by: dict[str, int] = {}
 
 
+def total_symbol(symbol: str) -> str:
+    """The name of the kernel that turns another's accumulators into its sums."""
+    return f"{symbol}_total"
+
+
 class GpuRenderer(Renderer):
     """Numbers move in packs, whose types are named like f64x2."""
 
@@ -43,7 +48,7 @@ class GpuRenderer(Renderer):
 
     def __init__(self, graph: Graph, schedule: Schedule) -> None:
         super().__init__(graph)
-        self.schedule, self.total_symbol = schedule, f"{self.symbol}_total"
+        self.schedule, self.total_symbol = schedule, total_symbol(self.symbol)
         self._packs: set[tuple[Node, int]] = set()
 
     def pack_type(self, memory: Memory) -> str:
@@ -106,23 +111,25 @@ class GpuRenderer(Renderer):
         return f"(({self.name(offset)} + {k}) * p.chunks + (task & (p.chunks - 1))) * FW_WORDS"
 
 
-class GpuBackend(Backend):
+class GpuBackend(Device):
     streaming_bytes = 2**30
     benchmark_extent = 32
+    nominal_bandwidth = 2e12
     is_gpu = True
 
     def __init__(self) -> None:
+        super().__init__()
         self._pending: deque[tuple[Any, Callable[[np.ndarray], None]]] = deque()
         self._reporting = threading.RLock()
         _opened_by.setdefault(self.name, os.getpid())
-        GpuBackend._attach(self)
+        GpuBackend.attach(self)
 
     @property
-    def _is_lost_to_fork(self) -> bool:
+    def is_lost_to_fork(self) -> bool:
         return _opened_by[self.name] != os.getpid()
 
-    def _attach(self) -> None:
-        if self._is_lost_to_fork:
+    def attach(self) -> None:
+        if self.is_lost_to_fork:
             raise FieldwrightError(
                 f"a forked process cannot use the {self.name} back end, which its parent has "
                 'opened; start workers with multiprocessing.get_context("spawn")'
@@ -135,13 +142,13 @@ class GpuBackend(Backend):
     def width(self, real: DType) -> int:
         return LANES
 
-    def _native_layout(self, real: DType, itemsize: int, size: int) -> Layout:
+    def native_layout(self, real: DType, itemsize: int, size: int) -> Layout:
         return Layout(LANES, pack=math.gcd(16 // itemsize, size))
 
-    def _schedule(self, footprint: int) -> Schedule:
+    def default_schedule(self, footprint: int) -> Schedule:
         return Schedule(tile=(8, 8, 1024), prefetch=True)
 
-    def _schedule_choices(self, plain: Schedule, points: int, batch: int) -> list[Round]:
+    def schedule_rounds(self, points: int, batch: int, has_sums: bool) -> list[Round]:
         if points < MIN_TUNED_POINTS:
             return []
         walks = [{"tile": tile} for tile in _TILES]
@@ -153,22 +160,21 @@ class GpuBackend(Backend):
         ]
         return [members, registers, caching, walks, blocks]
 
-    def _allows(self, schedule: Schedule) -> bool:
+    def allows(self, schedule: Schedule) -> bool:
         return LANES * schedule.warps * (schedule.registers or 255) <= _REGISTERS_PER_BLOCK
 
-    def _accumulators(self, totals: Mapping[Memory, Any]) -> tuple[int, dict[Memory, Any]]:
-        """How many there are for each slot of these sums, and their memory."""
-        slots = max((total.size for total in totals.values()), default=1)
+    def accumulators(self, sizes: Sequence[int]) -> tuple[int, list[Any]]:
+        """How many there are for each slot of sums of these sizes, and their memory."""
+        slots = max(sizes, default=1)
         chunks = min(_MAX_CHUNKS, 1 << (_MAX_ACCUMULATORS // slots).bit_length())
-        words = chunks * SUM_WORDS
-        return chunks, {m: self._zeros(words * total.size, np.int64) for m, total in totals.items()}
+        return chunks, [self.zeros(chunks * SUM_WORDS * size, np.int64) for size in sizes]
 
     @abstractmethod
     def _seconds(self, events: Any) -> np.ndarray:
         """Wait for some launches, and give the time of each."""
 
-    def _report_later(self, events: Any, report: Callable[[np.ndarray], None]) -> None:
-        """When someone next waits."""
+    def report_later(self, events: Any, report: Callable[[np.ndarray], None]) -> None:
+        """Hand the times of some launches to `report` when someone next waits."""
         self._pending.append((events, report))
         self._report_until(_MAX_PENDING_TIMINGS)
 

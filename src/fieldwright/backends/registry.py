@@ -8,7 +8,7 @@ import threading
 import time
 from typing import Any
 
-from fieldwright.backends.base import Backend, BackendUnavailable
+from fieldwright.backends.base import Backend, BackendUnavailable, Device
 from fieldwright.errors import FieldwrightError
 
 #: Folders under backends/, each with `create(threads)`. "auto" is cuda with a GPU, or else cpu.
@@ -17,10 +17,10 @@ MAX_THREADS = 4096
 #: A `use` that has not begun a `with` block after this long is a statement of its own.
 _SECONDS_TO_ENTER = 0.2
 
-_created: dict[tuple[str, int | None], Backend] = {}
+_created: dict[tuple[str, int | None], Device] = {}
 
 
-def get_backend(name: str = "auto", threads: int | None = None) -> Backend:
+def get_backend(name: str = "auto", threads: int | None = None) -> Device:
     """The one back end of this name and number of threads."""
     if (name, threads) not in _created:
         # If two threads create it at once, both get the first.
@@ -28,7 +28,7 @@ def get_backend(name: str = "auto", threads: int | None = None) -> Backend:
     return _created[name, threads]
 
 
-def _create(name: str, threads: int | None) -> Backend:
+def _create(name: str, threads: int | None) -> Device:
     if threads is not None and not 1 <= threads <= MAX_THREADS:
         raise FieldwrightError(f"the number of threads is from 1 to {MAX_THREADS}, not {threads}")
     if name == "auto":
@@ -39,7 +39,7 @@ def _create(name: str, threads: int | None) -> Backend:
     return importlib.import_module(f"fieldwright.backends.{name}").create(threads)  # type: ignore[no-any-return]
 
 
-def _automatic(threads: int | None) -> Backend:
+def _automatic(threads: int | None) -> Device:
     """A job that was meant for a GPU must not spend its hours on the CPU unnoticed."""
     try:
         return get_backend("cuda", threads)
@@ -56,29 +56,30 @@ def _automatic(threads: int | None) -> Backend:
     return get_backend("cpu", threads)
 
 
-class _Choices:
+class _Latest:
     """The `use` that holds in one thread."""
 
     latest: use | None = None
 
 
-_of_main_thread, _thread = _Choices(), threading.local()
+_of_main_thread, _thread = _Latest(), threading.local()
 
 
-def _own_choices() -> _Choices:
+def _own_latest() -> _Latest:
     if not hasattr(_thread, "choices"):
         is_main = threading.current_thread() is threading.main_thread()
-        _thread.choices = _of_main_thread if is_main else _Choices()
+        _thread.choices = _of_main_thread if is_main else _Latest()
     return _thread.choices  # type: ignore[no-any-return]
 
 
-def current_backend() -> Backend:
+def current_backend() -> Device:
     """The back end that new fields use.
 
-    It is the last that this thread has given to `use`, or else that of the main thread's last
-    `use` statement, or else FIELDWRIGHT_BACKEND.
+    Returns:
+        The last that this thread has given to `use`, or else that of the main thread's last `use`
+        statement, or else the one that FIELDWRIGHT_BACKEND names.
     """
-    if own := _own_choices().latest:
+    if own := _own_latest().latest:
         return own._backend
     choice = _of_main_thread.latest
     while choice and choice._begins_a_block():
@@ -86,16 +87,29 @@ def current_backend() -> Backend:
     return choice._backend if choice else get_backend(os.environ.get("FIELDWRIGHT_BACKEND", "auto"))
 
 
+def device_of(backend: Backend | None) -> Device:
+    """The given back end as the core sees it, or else the current one."""
+    if backend is not None and not isinstance(backend, Device):
+        raise FieldwrightError(f"a back end comes from fw.use, and is not {backend!r:.80}")
+    return backend or current_backend()
+
+
 class use:
     """Choose the back end for new fields: from now on or, as a `with` statement, within it.
 
-    `backend` is a name or a back end, and `threads` the number of threads of `cpu`. The choice is
-    this thread's. A plain statement in the main thread also holds for threads that choose nothing.
+    The choice is this thread's. A plain statement in the main thread also holds for threads that
+    choose nothing. A `with` statement gives the `Backend`.
+
+    Args:
+        backend: A back end or its name. "auto" is "cuda" where there is a GPU, and else "cpu".
+        threads: The number of threads of "cpu". The default is OMP_NUM_THREADS, or all cores.
     """
 
     def __init__(self, backend: str | Backend = "auto", threads: int | None = None) -> None:
-        self._backend = backend if isinstance(backend, Backend) else get_backend(backend, threads)
-        self._is_entered, self._choices = False, _own_choices()
+        self._backend = (
+            get_backend(backend, threads) if isinstance(backend, str) else device_of(backend)
+        )
+        self._is_entered, self._choices = False, _own_latest()
         self._previous = self._choices.latest
         if self._previous and not self._previous._is_entered:
             self._previous._previous = None  # A statement hides for good what came before it.

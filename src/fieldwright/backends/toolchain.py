@@ -43,22 +43,20 @@ def open_library(path: Path) -> ctypes.CDLL:
         _LIBM.fesetenv(modes)
 
 
+def compile_library(source: str, suffix: str, command: Sequence[str]) -> bytes:
+    """A shared library, from source in the language that the suffix names."""
+    with tempfile.TemporaryDirectory() as folder:
+        file, library = Path(folder, f"kernel{suffix}"), Path(folder, "kernel.so")
+        file.write_text(source)
+        run_compiler([*command, str(file), "-o", str(library), "-lm"])
+        return library.read_bytes()
+
+
 def load_library(
-    name: str,
-    source: str,
-    suffix: str,
-    command: Sequence[str],
-    identity: str,
-    replacement: bytes | None = None,
+    name: str, source: str, suffix: str, command: Sequence[str], identity: str
 ) -> ctypes.CDLL:
-    """`identity` tells one compiler and target from another. A `replacement` is stored instead."""
-
-    def build() -> bytes:
-        with tempfile.TemporaryDirectory() as folder:
-            file, library = Path(folder, f"kernel{suffix}"), Path(folder, "kernel.so")
-            file.write_text(source)
-            run_compiler([*command, str(file), "-o", str(library), "-lm"])
-            return library.read_bytes()
-
-    key, make = [source, identity, *command], (lambda: replacement) if replacement else build
-    return open_library(cached(name, ".so", key, make, refresh=bool(replacement))[0])
+    """A back end's own helpers, through the cache. `identity` names the compiler and target."""
+    key = [source, identity, *command]
+    return open_library(
+        cached(name, ".so", key, lambda: compile_library(source, suffix, command))[0]
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import resource
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.resources import files
@@ -12,8 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from fieldwright.backends.base import Backend, Executable, Launch, Mailbox, Replay, Round, Tally
+from fieldwright.backends.base import Device, MessageBuffer, Round
 from fieldwright.backends.gpu import LANES, SUM_WORDS, GpuBackend, GpuRenderer
+from fieldwright.backends.program import (
+    Code,
+    Launch,
+    Launcher,
+    Program,
+    Replay,
+    Tally,
+    Work,
+    block_packer,
+)
 from fieldwright.geometry.layouts import Layout
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import DType, Graph, Memory, Node, kernel_error, walk
@@ -67,7 +77,7 @@ class WorkGroupRenderer(GpuRenderer):
 
 
 @dataclass(frozen=True)
-class DeviceArray:
+class DeviceMemory:
     """A range of an allocation, with as much of NumPy's interface as the core needs."""
 
     backend: QueueBackend
@@ -84,22 +94,22 @@ class DeviceArray:
     def nbytes(self) -> int:
         return self.size * self.itemsize
 
-    def __getitem__(self, part: slice) -> DeviceArray:
+    def __getitem__(self, part: slice) -> DeviceMemory:
         start, stop, _ = part.indices(self.size)
         return replace(self, start=self.start + start, size=stop - start)
 
     def __setitem__(self, part: slice, values: Any) -> None:
-        host = self.backend._to_host(values)
-        self.backend._copy(self[part], np.ascontiguousarray(host, self.dtype), to_device=True)
+        host = self.backend.to_host(values)
+        self.backend.copy(self[part], np.ascontiguousarray(host, self.dtype), to_device=True)
 
 
-class _HostMailbox(Mailbox):
-    def __init__(self, array: DeviceArray) -> None:
+class _HostBuffer(MessageBuffer):
+    def __init__(self, array: DeviceMemory) -> None:
         super().__init__(np.zeros(array.size, array.dtype))
         self._array = array
 
     def before_sending(self) -> None:
-        self._array.backend._copy(self._array, self.memory, to_device=False)
+        self._array.backend.copy(self._array, self.memory, to_device=False)
 
     def after_receiving(self) -> None:
         self._array[:] = self.memory
@@ -110,29 +120,29 @@ class QueueBackend(GpuBackend):
         super().__init__()
         self.is_gpu, self._max_group_size = is_gpu, max_group_size
         if not is_gpu:
-            self.streaming_bytes = Backend.streaming_bytes
-            self.benchmark_extent = Backend.benchmark_extent
+            self.streaming_bytes = Device.streaming_bytes
+            self.benchmark_extent = Device.benchmark_extent
 
     @abstractmethod
     def _allocate(self, size: int) -> Any:
         """That many zero bytes, which are freed with the object."""
 
     @abstractmethod
-    def _copy(self, array: DeviceArray, host: np.ndarray, to_device: bool) -> None:
+    def copy(self, array: DeviceMemory, host: np.ndarray, to_device: bool) -> None:
         """After all that is in the queue, and before returning."""
 
     @abstractmethod
     def _event_seconds(self, event: Any) -> float:
         """Wait for a kernel. It is asked once for each event."""
 
-    def _native_layout(self, real: DType, itemsize: int, size: int) -> Layout:
+    def native_layout(self, real: DType, itemsize: int, size: int) -> Layout:
         """On a CPU, work-items become SIMD lanes, which want each number by itself."""
-        return super()._native_layout(real, itemsize, size) if self.is_gpu else Layout(LANES)
+        return super().native_layout(real, itemsize, size) if self.is_gpu else Layout(LANES)
 
-    def _schedule_choices(self, plain: Schedule, points: int, batch: int) -> list[Round]:
-        return super()._schedule_choices(plain, points, batch) if self.is_gpu else []
+    def schedule_rounds(self, points: int, batch: int, has_sums: bool) -> list[Round]:
+        return super().schedule_rounds(points, batch, has_sums) if self.is_gpu else []
 
-    def _allows(self, schedule: Schedule) -> bool:
+    def allows(self, schedule: Schedule) -> bool:
         hints = schedule.registers or schedule.streaming or schedule.streaming_stores
         return LANES * schedule.warps <= self._max_group_size and not hints
 
@@ -150,68 +160,69 @@ class QueueBackend(GpuBackend):
             )
         return replace(schedule, warps=min(schedule.warps, room // needed))
 
-    def _zeros(self, count: int, dtype: Any) -> DeviceArray:
+    def zeros(self, count: int, dtype: Any) -> DeviceMemory:
         dtype = np.dtype(dtype)
-        return DeviceArray(self, self._allocate(count * dtype.itemsize), dtype, 0, count)
+        return DeviceMemory(self, self._allocate(count * dtype.itemsize), dtype, 0, count)
 
-    def _to_host(self, array: Any) -> np.ndarray:
-        if not isinstance(array, DeviceArray):
+    def to_host(self, array: Any) -> np.ndarray:
+        if not isinstance(array, DeviceMemory):
             return array  # type: ignore[no-any-return]
-        self._copy(array, host := np.empty(array.size, array.dtype), to_device=False)
+        self.copy(array, host := np.empty(array.size, array.dtype), to_device=False)
         return host
 
     @contextmanager
-    def _opened(self, array: Any, write: bool) -> Iterator[np.ndarray]:
-        yield (host := self._to_host(array))
+    def opened(self, array: Any, write: bool) -> Iterator[np.ndarray]:
+        yield (host := self.to_host(array))
         if write:
             array[:] = host
 
-    def _mailbox(self, array: Any) -> Mailbox:
-        return _HostMailbox(array)
+    def message_buffer(self, array: Any) -> MessageBuffer:
+        return _HostBuffer(array)
 
     def _seconds(self, events: Any) -> np.ndarray:
         return np.array([sum(map(self._event_seconds, of_launch)) for of_launch in events])
 
-    def _sequence(self, launches: Sequence[Any]) -> Replay:
-        return lambda report: self._report_later([launch.enqueue() for launch in launches], report)
+    def sequence(self, launches: Sequence[Any]) -> Replay:
+        return lambda report: self.report_later([launch.enqueue() for launch in launches], report)
 
-    def synchronise(self) -> None:
+    def wait(self) -> None:
         self._report_until(0)
 
 
-class QueueExecutable(Executable):
-    def __init__(self, backend: QueueBackend, renderer: WorkGroupRenderer) -> None:
-        self._backend, self._renderer, self.source = backend, renderer, renderer.render()
+class QueueProgram(Program):
+    def __init__(self, device: QueueBackend, code: Code) -> None:
+        self.device, self.code = device, code
 
     @abstractmethod
-    def _address(self, array: DeviceArray) -> int:
-        """What stands for it among the parameters."""
+    def address(self, array: DeviceMemory) -> int:
+        """What stands for the array among the parameters."""
 
     @abstractmethod
-    def _kernel(self, groups: int, block: np.ndarray, arrays: list[DeviceArray]) -> Enqueue:
-        """`arrays` are the renderer's memories, and then the accumulators of its sums."""
+    def kernel(self, groups: int, block: bytes, arrays: list[DeviceMemory]) -> Enqueue:
+        """`arrays` are those that the block names, and then the accumulators of the sums."""
 
     @abstractmethod
-    def _total(self, total: DeviceArray, words: DeviceArray, chunks: int) -> Enqueue: ...
+    def total(self, total: DeviceMemory, words: DeviceMemory, chunks: int) -> Enqueue: ...
 
-    def bind(
-        self, parameters: Mapping[Node, Any], arrays: Mapping[Memory, Any], tasks: int
-    ) -> Launch:
-        renderer = self._renderer
-        chunks, words = self._backend._accumulators({m: arrays[m] for m in renderer.sums})
-        block = renderer.parameter_block(
-            {**parameters, **{memory: self._address(array) for memory, array in arrays.items()}},
-            {
-                memory: (self._address(array), arrays[memory].size)
-                for memory, array in words.items()
-            },
-            tasks,
-            chunks,
-        )
-        used = [*(arrays[memory] for memory in renderer.memories), *words.values()]
-        steps = [self._kernel(-(-tasks // renderer.schedule.warps), block, used)]
-        steps += [self._total(arrays[memory], array, chunks) for memory, array in words.items()]
-        return _QueueLaunch(self._backend, steps, used)
+    def launcher(self, work: Work) -> Launcher:
+        return _QueueLauncher(self, work)
+
+
+class _QueueLauncher(Launcher):
+    def __init__(self, program: QueueProgram, work: Work) -> None:
+        self._program, self._groups = program, -(-work.tasks // program.code.schedule.warps)
+        self._chunks, self._words = program.device.accumulators(work.sum_sizes)
+        addresses = list(map(program.address, self._words))
+        self._pack = block_packer(program.code, work, addresses, self._chunks)
+
+    def bind(self, pointers: list[Any], numbers: list[Any]) -> Launch:
+        program = self._program
+        block = self._pack(list(map(program.address, pointers)), numbers)
+        used = [*(pointers[array] for array in program.code.arrays), *self._words]
+        steps = [program.kernel(self._groups, block, used)]
+        for array, words in zip(program.code.sums, self._words, strict=True):
+            steps.append(program.total(pointers[array], words, self._chunks))
+        return _QueueLaunch(program.device, steps, keep_alive=(used, program))
 
 
 @dataclass
@@ -227,4 +238,4 @@ class _QueueLaunch(Launch):
         self.run(Tally())
 
     def run(self, tally: Tally) -> None:
-        self.backend._report_later([self.enqueue()], tally.add)
+        self.backend.report_later([self.enqueue()], tally.add)

@@ -1,4 +1,4 @@
-"""What a kernel's loads and stores imply: whether it races, and how many bytes it must move."""
+"""What a kernel's loads and stores imply: races, its traffic, and what it overwrites."""
 
 import itertools
 import math
@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from fieldwright.compiler.handles.base import Place
+from fieldwright.compiler.walk import Walk
 from fieldwright.geometry.directions import Direction
-from fieldwright.geometry.walk import Walk
-from fieldwright.ir.graph import NUMPY_TYPES, Graph, Node, kernel_error
-from fieldwright.ir.graph import walk as all_nodes
+from fieldwright.geometry.domains import Links
+from fieldwright.geometry.site import GridSite
+from fieldwright.ir.graph import NUMPY_TYPES, Graph, Memory, Node, all_nodes, kernel_error
 from fieldwright.ir.values import Value
-from fieldwright.storage.argument import Place
 
 
 def check_races(graph: Graph, walk: Walk) -> None:
@@ -24,12 +25,12 @@ def check_races(graph: Graph, walk: Walk) -> None:
     ]
     # What tells apart the points that share a site.
     spread = {
-        f"batch axis {axis!r}": walk._members[axis]
+        f"batch axis {axis!r}": walk.members[axis]
         for axis, size in walk.used_batch.items()
         if size > 1
     }
     if walk.index is not None:
-        spread["direction" if walk.domain._has_links else "index"] = walk.index.index
+        spread["direction" if isinstance(walk.domain, Links) else "index"] = walk.index.index
     for node in accesses:
         name = node.attr.memory.name
         if node.attr.memory.summed and node.op != "sum":
@@ -100,7 +101,9 @@ def _site_sets(place: Place, walk: Walk) -> list[tuple[Any, int]]:
     change, domain = place.site._parity_change, walk.domain
     if change is None:
         whole = place.handle.domain._sites_per_rank  # type: ignore[attr-defined]
-        return [(0, min(whole, domain._sites_per_rank) if place.site._has_edges else whole)]
+        return [
+            (0, min(whole, domain._sites_per_rank) if isinstance(place.site, GridSite) else whole)
+        ]
     return [(0 if domain.parity is None else change, domain._sites_per_rank)]
 
 
@@ -110,3 +113,22 @@ def _index_values(access: Node) -> Any:
     sizes = (*place.handle.indices, *place.handle.batch.values())
     pairs = zip(place.keys, sizes, strict=True)
     return itertools.product(*([key._key] if _is_constant(key) else range(n) for key, n in pairs))
+
+
+def writes_every_element(graph: Graph, walk: Walk, memory: Memory) -> bool:
+    """Whether the kernel is sure to write all indices and members at each site of its domain."""
+    if memory.summed:
+        return True
+    stores = (node.attr for node in graph.root.nodes if node.op == "store")
+    places = [access.place for access in stores if access.memory is memory and access.place]
+    own, written = set(map(id, walk.own_indices)), set[tuple[int, ...]]()
+    for keys in (place.keys for place in places):
+        # Each of the point's own indices takes all its values, and a constant takes one.
+        running = {id(key.index) for key in keys} & own
+        if len(running) + sum(isinstance(key.index, int) for key in keys) == len(keys):
+            values = (range(k._ndim) if id(k.index) in running else [k.index] for k in keys)
+            written.update(itertools.product(*values))
+    if not places:
+        return False
+    handle = places[0].handle
+    return len(written) == math.prod((*handle.indices, *handle.batch.values()))

@@ -1,71 +1,139 @@
-"""The halos that a kernel needs, from the offsets in its trace."""
+"""How far a kernel reads into other ranks' blocks, as a function of its integer arguments.
+
+The offsets of its loads are kept as a small program of plain lists, which can be stored. That is
+evaluated for all the values that directions, batch members and loop counters can take.
+"""
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fieldwright.geometry.halo import Reach
-from fieldwright.geometry.site import Site
-from fieldwright.geometry.walk import Walk
-from fieldwright.ir.graph import FLOATS, Graph, Node, kernel_error
-from fieldwright.ir.graph import walk as all_nodes
-from fieldwright.ir.possibilities import Possibilities
+from fieldwright.compiler.trace import Trace
+from fieldwright.geometry.halo_order import Reach
+from fieldwright.geometry.split import Split
+from fieldwright.ir.graph import FLOATS, Node, all_nodes
+from fieldwright.ir.operations import OPERATIONS
+
+_RULES: dict[str, Callable[..., Any]] = {
+    **{op: own.evaluate for op, own in OPERATIONS.items() if own.evaluate},
+    "div": lambda a, b: (a - np.fmod(a, b)) // b,
+    "cast": np.asarray,
+}
+_MAX_CASES = 2**18
 
 
-class Reaches:
-    """Offsets may depend on integer arguments, so they are worked out when a kernel is bound."""
+class Offsets(NamedTuple):
+    """Expressions refer to each other by their positions."""
 
-    def __init__(self, graph: Graph, walk: Walk, numbers: Sequence[Node]) -> None:
-        self._graph, self._walk = graph, walk
-        self._loads = [n for n in all_nodes(graph.root) if n.op == "load" and n.attr.halo]
-        self._integers = [number for number in numbers if number.dtype not in FLOATS]
-        self._for = lru_cache(64)(self._work_out)
-
-    def __call__(self, parameters: Mapping[Node, Any]) -> dict[Any, Reach]:
-        """For the handle of each field that may be read on other ranks."""
-        return self._for(*(parameters[n] for n in self._integers)) if self._loads else {}
-
-    def _work_out(self, *integers: int) -> dict[Any, Reach]:
-        walk, split = self._walk, self._walk.split
-        ranges = {walk._members[axis]: size for axis, size in walk.used_batch.items()}
-        if walk.index is not None:
-            ranges[walk.index.index] = walk.index._ndim
-        known = self._graph.parameters | dict(zip(self._integers, integers, strict=True))
-        possible = Possibilities(self._graph, known, ranges)
-        depths: defaultdict[Any, Any] = defaultdict(float)
-        corners: defaultdict[Any, int] = defaultdict(int)
-        for place in (load.attr.place for load in self._loads):
-            offsets = _offsets(place.site, possible)
-            furthest = [np.abs(offset).max() for offset in offsets]
-            depths[place.handle] = np.maximum(depths[place.handle], furthest)
-            at_once = int(np.max(sum(offsets[axis] != 0 for axis in split.axes)))
-            corners[place.handle] = max(corners[place.handle], at_once)
-        if problem := split.too_thin(np.max(list(depths.values()), axis=0).tolist()):
-            raise kernel_error(f"`{self._graph.name}` {problem}", self._graph.location)
-        found = {}
-        for handle, needed in depths.items():
-            deep = [int(depth) if axis in split.axes else 0 for axis, depth in enumerate(needed)]
-            deep[0] += deep[0] % 2 * (handle.domain.parity is not None)  # Pairs stay together.
-            found[handle] = Reach(tuple(deep), corners[handle])
-        return found
+    #: An operation, its arguments, and whether it is a truth value. "const" and "number" have a
+    #: value or an argument's position instead, and "below" is any integer below its argument.
+    expressions: Sequence[tuple[str, Any, bool]]
+    #: The position of an array, and the direction, distance and possible axes of each step.
+    loads: Sequence[tuple[int, Sequence[tuple[int, int, Sequence[int]]]]]
 
 
-def _offsets(site: Site, possible: Possibilities) -> list[Any]:
-    """Along each axis, all that may occur. Infinity stands for one that is not known."""
-    possible.forget()
-    ndim = len(site.shape)
-    offsets: list[Any] = [np.array(0.0)] * ndim
-    for step in site._steps:
-        direction, distance = possible.of(step.direction.index), possible.of(step.distance)
-        direction = possible.unknown(ndim) if direction is None else direction
-        for axis in range(ndim):
-            if step.direction._differs_from(site.directions[axis]):
-                continue
-            along = True if direction is None else direction == axis
-            unknown = direction is None or distance is None
-            offsets[axis] = offsets[axis] + np.where(along, math.inf if unknown else distance, 0)  # type: ignore[arg-type]
-    return offsets
+def offsets_of(trace: Trace) -> Offsets:
+    """Those of the loads that may read a halo."""
+    loads = [node.attr.place for node in trace.accesses if node.op == "load" and node.attr.halo]
+    if not loads:
+        return Offsets([], [])
+    limits: dict[Any, Any] = dict(trace.walk.own_indices)
+    loops = (node for node in all_nodes(trace.graph.root) if node.op == "loop" and node.args)
+    limits |= {loop.attr.index: loop.args[0] for loop in loops}
+    numbers: dict[Node, int] = {node: k for k, node in enumerate(trace.numbers)}
+    expressions, positions = list[tuple[str, Any, bool]](), dict[Any, int]()
+
+    def position(x: Any) -> int:
+        key = ("node", x.id) if isinstance(x, Node) else x
+        if key not in positions:
+            found = expression(x)
+            positions[key] = len(expressions)
+            expressions.append((*found, getattr(x, "dtype", None) == "bool"))
+        return positions[key]
+
+    def expression(x: Any) -> tuple[str, Any]:
+        if not isinstance(x, Node):
+            return "const", int(x)
+        if x.dtype in FLOATS:
+            return "unknown", []
+        if x in limits:
+            return "below", [position(limits[x])]
+        if x in numbers:
+            return "number", numbers[x]
+        if x.op == "const" or trace.graph.parameters.get(x) is not None:
+            return "const", int(trace.graph.parameters.get(x, x.attr))
+        return (x.op, list(map(position, x.args))) if x.op in _RULES else ("unknown", [])
+
+    def steps(site: Any) -> Any:
+        axes = list(enumerate(site.directions))
+        for step in site._steps:
+            along = tuple(k for k, axis in axes if not step.direction._differs_from(axis))
+            yield position(step.direction.index), position(step.distance), along
+
+    arrays = {id(handle): k for k, handle in enumerate(trace.handles)}
+    distinct = {(arrays[id(place.handle)], tuple(steps(place.site))): None for place in loads}
+    return Offsets(expressions, list(distinct))
+
+
+def halo_reaches(offsets: Offsets, numbers: Sequence[Any], split: Split) -> dict[int, Reach]:
+    """The reach for the position of each array. An unknown distance gives an infinite depth."""
+    ndim = len(split.shape)
+    depths: defaultdict[int, Any] = defaultdict(float)
+    corners: defaultdict[int, int] = defaultdict(int)
+    for array, steps in offsets.loads:
+        values, moved = _PossibleValues(offsets, numbers), [np.array(0.0)] * ndim
+        for direction, distance, axes in steps:
+            mu, n = values.of(direction), values.of(distance)
+            mu = values.any_below(ndim) if mu is None else mu
+            for axis in axes:
+                if mu is None:
+                    moved[axis] = moved[axis] + math.inf
+                else:
+                    moved[axis] = moved[axis] + np.where(
+                        mu == axis, math.inf if n is None else n, 0
+                    )
+        depths[array] = np.maximum(depths[array], [np.abs(offset).max() for offset in moved])
+        at_once = int(np.max(sum(moved[axis] != 0 for axis in split.axes)))
+        corners[array] = max(corners[array], at_once)
+    return {array: Reach(tuple(depths[array].tolist()), corners[array]) for array in depths}
+
+
+class _PossibleValues:
+    """Each independent unknown has an array axis, so values that belong together stay together."""
+
+    def __init__(self, offsets: Offsets, numbers: Sequence[Any]) -> None:
+        self._expressions, self._numbers = offsets.expressions, numbers
+        self._found: dict[int, np.ndarray | None] = {}
+        self._axes, self._cases = 0, 1
+
+    def any_below(self, count: int) -> np.ndarray | None:
+        """A new unknown, from 0 to below `count`."""
+        if count <= 1:
+            return np.array(0)
+        if self._cases * count > _MAX_CASES:
+            return None
+        self._axes, self._cases = self._axes + 1, self._cases * count
+        return np.arange(count).reshape(-1, *[1] * (self._axes - 1))
+
+    def of(self, position: int) -> np.ndarray | None:
+        """All the values of an expression, or None if there is no telling."""
+        if position not in self._found:
+            self._found[position] = self._work_out(*self._expressions[position])
+        return self._found[position]
+
+    def _work_out(self, op: str, operands: Any, is_truth: bool) -> np.ndarray | None:
+        if op in ("const", "number"):
+            return np.array(operands if op == "const" else self._numbers[operands])
+        args = list(map(self.of, operands))
+        known = [arg for arg in args if arg is not None]
+        if op == "below":
+            return self.any_below(int(known[0].max())) if known else None
+        if op in _RULES and len(known) == len(args):
+            return np.asarray(_RULES[op](*args), np.int64)
+        if is_truth:
+            return self.any_below(2)
+        masks = [arg for arg in known if op == "and" and arg.min() >= 0]
+        return self.any_below(int(masks[0].max()) + 1) if masks else None

@@ -10,28 +10,46 @@ field has a thread, which picks out its own contributions and adds them up in re
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, reduce
 from typing import Any
 
-from fieldwright.compiler.places import for_each, for_each_place, read, write
-from fieldwright.compiler.tracing import Trace
+from fieldwright.compiler.description import DERIVED_FROM
+from fieldwright.compiler.handles.base import Place
+from fieldwright.compiler.handles.places import for_each, for_each_place, read, write
+from fieldwright.compiler.store import request_key
+from fieldwright.compiler.trace import Trace
+from fieldwright.fields.decorator import kernel
 from fieldwright.geometry.directions import Direction
-from fieldwright.geometry.lattice import Domain
+from fieldwright.geometry.domains import Domain, Grid
+from fieldwright.geometry.schedule import Schedule
 from fieldwright.geometry.site import Site
+from fieldwright.ir.checks import Mode
 from fieldwright.ir.derivative import LOCAL_ARRAYS, Sweep, addends, written_values
 from fieldwright.ir.flow import Flow, closure, inputs
 from fieldwright.ir.graph import FLOATS, LANE, Memory, Node, kernel_error, walk
 from fieldwright.ir.memory import Local, accumulate
 from fieldwright.ir.replay import Frame
 from fieldwright.ir.values import Scalar, parameter, select
+from fieldwright.launch.binding import Binding
 from fieldwright.launch.kernel import Kernel
-from fieldwright.storage.argument import Place
+from fieldwright.launch.timing import compiling
 
 _Path = tuple[tuple[Node, Scalar], ...]
+
+
+def adjoint_of(binding: Binding) -> Adjoint:
+    """That of a bound kernel. It needs the graph, so the formula is traced again."""
+    request = binding.variants.request(binding.domain, binding.arguments)
+    mode = Mode.WIDE if request.mode is Mode.GUARDED else None
+    key, known = (binding.domain, mode), binding.variants.adjoints
+    if key not in known:
+        plain = replace(request, schedule=Schedule(), mode=mode)
+        with compiling(binding.device):
+            known[key] = Adjoint(Trace(plain, True), request_key(plain, binding.variants.options))
+    return known[key]  # type: ignore[no-any-return]
 
 
 class Adjoint:
@@ -41,8 +59,8 @@ class Adjoint:
     what it wrote (None where there are none), the slopes to add to, and 1 to zero those first.
     """
 
-    def __init__(self, trace: Trace) -> None:
-        self.trace, self.flow = trace, Flow(trace.graph)
+    def __init__(self, trace: Trace, key: str | None) -> None:
+        self.trace, self.flow, self._key = trace, Flow(trace.graph), key
         self.loads: defaultdict[Memory, list[Node]] = defaultdict(list)
         self.effects: defaultdict[Memory, list[Node]] = defaultdict(list)
         for node in walk(trace.graph.root):
@@ -65,23 +83,6 @@ class Adjoint:
                 ][:1]
         parts = sum(len(self.flow.outputs[node]) for node in self.loads[memory])
         return len(added) == parts == memory.size * len(self.effects[memory])
-
-    def replaces(self, memory: Memory) -> bool:
-        """Whether every element is written, so that nothing of the earlier ones survives."""
-        if memory.summed:
-            return True
-        point, places = self.trace.walk, [effect.attr.place for effect in self.effects[memory]]
-        own = {*point._members.values(), point.index and point.index.index}
-        covered = sum(
-            math.prod(
-                key._ndim if key.index in own else int(isinstance(key.index, int))
-                for key in place.keys
-            )
-            for place in places
-        )
-        handle = places[0].handle
-        everywhere = memory.kind == "buffer" or handle.domain.sites == point.domain.sites
-        return everywhere and covered == math.prod((*handle.indices, *handle.batch.values()))
 
     def _gathers(self, seeded: frozenset[Memory], target: Memory) -> list[tuple[Domain, Kernel]]:
         """A kernel for each set of sites that the reads of `target` reach."""
@@ -116,9 +117,9 @@ class Adjoint:
             write(place, total[0])
 
         name = f"adjoint_{loads[0].attr.memory.name}"
-        if not self.trace.backend._simd and all(_reads_a_link(n.attr.place) for n in loads):
-            return domain.links, self._kernel(name, by_links)
-        return domain, self._kernel(name, by_sites)
+        if not self.trace.device.is_simd and all(_reads_a_link(n.attr.place) for n in loads):
+            return domain.links, self._kernel(name, by_links, loads)
+        return domain, self._kernel(name, by_sites, loads)
 
     def _erasure(self, memory: Memory) -> Kernel:
         """Zeroes the slopes of the elements that the kernel overwrote."""
@@ -126,16 +127,19 @@ class Adjoint:
         def erase(y: Site, arrays: Any, numbers: Any, seeds: Any, target: Any, fresh: int) -> None:
             _Run(self, y, arrays, numbers, seeds, target).erase(self.effects[memory])
 
-        return self._kernel("adjoint_erase", erase)
+        return self._kernel("adjoint_erase", erase, self.effects[memory])
 
-    def _kernel(self, suffix: str, formula: Any) -> Kernel:
+    def _kernel(self, suffix: str, formula: Any, accesses: list[Node]) -> Kernel:
+        """The formula depends only on the trace, on these of its accesses and on its arguments."""
         formula.__name__ = f"{self.trace.graph.name}_{suffix}"
         formula.location = self.trace.graph.location
-        return Kernel(formula, checked=False)
+        own = formula.__qualname__, self.trace.walk.domain._key, [node.id for node in accesses]
+        setattr(formula, DERIVED_FROM, self._key and repr((self._key, own)))
+        return kernel(checked=False)(formula)
 
     def _reach(self, node: Node) -> Domain:
         site, domain = node.attr.place.site, self.trace.walk.domain
-        if domain._has_edges:
+        if isinstance(domain.lattice, Grid):
             raise kernel_error("there are no derivatives of kernels over a grid", node.location)
         if any(not loop.args for loop in self.flow.loops[node.block]):
             raise kernel_error(
@@ -151,7 +155,7 @@ class Adjoint:
         return (
             lattice.sites
             if domain.parity is None
-            else lattice._half(domain.parity ^ site._parity_change)
+            else lattice._checkerboard(domain.parity ^ site._parity_change)
         )
 
     def _check(self, needed: list[Node]) -> None:
@@ -277,10 +281,7 @@ class _Run:
             steps = site._steps if site else ()
             offset = frozenset((s.direction._key, Direction(s.distance, 0)._key) for s in steps)
             groups[self._flow.loops[node.block]][offset].append(node)
-        point = self._trace.walk
-        sizes = {point._members[axis]: size for axis, size in point.used_batch.items()}
-        if point.index is not None:
-            sizes[point.index.index] = point.index._ndim
+        sizes = self._trace.walk.own_indices
 
         def descend(known: Any, frame: Frame, loops: tuple[Node, ...], path: _Path) -> None:
             if len(path) == len(loops):
@@ -316,7 +317,7 @@ class _Run:
     def _seed(self, frame: Frame, effect: Node, x: Site) -> tuple[Sequence[Scalar], Scalar]:
         active = effect.args[2 if effect.op == "store" else 1]
         mask = True if active.op == "const" or active in self._known else frame[active]
-        if box := self._trace.walk.domain._box:
+        if box := self._trace.walk.domain._window:
             for axis, (c, start, size) in enumerate(zip(x.coordinates, *box, strict=True)):
                 offset = c - parameter(f"start{axis}", "i32", start)
                 mask = mask & (offset >= 0) & (offset < parameter(f"size{axis}", "i32", size))

@@ -7,10 +7,10 @@ from typing import Any
 from fieldwright.algebra.element import INTEGER
 from fieldwright.errors import FieldwrightError
 from fieldwright.fields.buffer import Buffer
+from fieldwright.fields.decorator import kernel
 from fieldwright.fields.field import Field
-from fieldwright.geometry.lattice import ONCE, Lattice
+from fieldwright.geometry.domains import ONCE, Lattice
 from fieldwright.ir.control import where
-from fieldwright.launch.kernel import kernel
 from fieldwright.launch.recording import record
 
 _STEPS = 4
@@ -46,10 +46,16 @@ def gather_kept(x: Any, kept: Any, values: Any, count: Any, levels: Any, lattice
 
 
 class Compaction:
-    """A call puts those `values` that are not negative first in `kept`, and returns their count.
+    """Keeps the events that pass, in their order. Each call does so, and returns their count.
 
-    `values` has one integer for each event of a one-dimensional lattice on one rank, such as the
-    number of the event if it passes. The rest of `kept` is -1.
+    It counts them in a tree of prefix sums, and each place then looks its event up in that.
+
+    Args:
+        values: An integer for each event of a one-dimensional lattice on one rank, such as the
+            number of the event if it passes. Negative ones are dropped.
+
+    Attributes:
+        kept: A field with the values that are not negative, and after them -1.
     """
 
     def __init__(self, values: Field) -> None:

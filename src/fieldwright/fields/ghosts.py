@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from fieldwright.errors import FieldwrightError
+from fieldwright.fields.decorator import kernel
 from fieldwright.fields.field import Field
+from fieldwright.geometry.domains import Grid
 from fieldwright.geometry.site import Site
-from fieldwright.launch.kernel import kernel
 
 
 @kernel(static=("axis", "depth", "signs"), checked=False)
@@ -32,7 +33,7 @@ def _copy(x: Site, field: Any, image: Site, signs: Sequence[int]) -> None:
 
 def _layers(field: Field, axis: int, start: int, stop: int, copies: int) -> Any:
     shape = field.domain.shape
-    if not field.domain._has_edges or not 0 <= axis < len(shape):
+    if not isinstance(field.lattice, Grid) or not 0 <= axis < len(shape):
         raise FieldwrightError(f"{field} is not on a grid with an axis {axis}")
     if copies * (stop - start) > shape[axis]:
         raise FieldwrightError(f"{field} is too thin for {stop - start} layers of ghosts")
@@ -41,15 +42,25 @@ def _layers(field: Field, axis: int, start: int, stop: int, copies: int) -> Any:
 
 
 def reflect(field: Field, axis: int, depth: int, signs: Sequence[int] = (1,)) -> None:
-    """Make the first `depth` layers along an axis the mirror image of the next.
+    """Make the first layers of a grid along an axis the mirror image of the next.
 
-    There is one sign for all, or one for each of the field's indices.
+    Args:
+        field: A field on a grid.
+        axis: The number of the axis.
+        depth: How many layers to fill.
+        signs: The parity under the reflection: one for all, or one for each of the field's indices.
     """
     reflect_ghosts(_layers(field, axis, 0, depth, 2), field, axis, depth, tuple(signs))
 
 
 def wrap(field: Field, axis: int, depth: int) -> None:
-    """Make the first and last `depth` layers along an axis continue the rest periodically."""
+    """Make the first and last layers of a grid along an axis continue the rest periodically.
+
+    Args:
+        field: A field on a grid.
+        axis: The number of the axis.
+        depth: How many layers to fill at each end.
+    """
     first = _layers(field, axis, 0, depth, 3)
     period = field.domain.shape[axis] - 2 * depth
     wrap_ghosts(first, field, axis, period)

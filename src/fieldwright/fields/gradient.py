@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 
 from fieldwright.algebra.element import REAL
-from fieldwright.compiler.places import for_each_place, read, write
-from fieldwright.compiler.tracing import Trace
+from fieldwright.compiler.handles.base import Place
+from fieldwright.compiler.handles.places import for_each_place, read, write
 from fieldwright.errors import FieldwrightError
-from fieldwright.fields.adjoint import Adjoint
+from fieldwright.fields.adjoint import adjoint_of
 from fieldwright.fields.buffer import Buffer
+from fieldwright.fields.decorator import kernel
 from fieldwright.fields.field import Field
-from fieldwright.geometry.lattice import ONCE, Domain
-from fieldwright.geometry.schedule import Schedule
-from fieldwright.ir.checks import Mode
+from fieldwright.geometry.domains import ONCE, Domain
 from fieldwright.ir.environment import Environment
 from fieldwright.ir.graph import Memory
-from fieldwright.launch.kernel import BoundKernel, kernel
+from fieldwright.launch.binding import Binding
 from fieldwright.launch.recording import Recording, record, recording_into
 from fieldwright.launch.timing import unrecorded
-from fieldwright.storage.argument import Place
+from fieldwright.storage.array import BufferArray, DeviceArray
+from fieldwright.storage.field_array import FieldArray
 
 
 @kernel
@@ -62,12 +62,12 @@ def _common_factor(arrays: tuple[Any, ...]) -> float | None:
     return factors.pop() if len(factors) == 1 else None
 
 
-def _is_smooth(array: Any) -> bool:
-    return isinstance(array, Field | Buffer) and array.element.kind != "integer"
+def _is_smooth(array: DeviceArray) -> bool:
+    return array.element.kind != "integer"
 
 
-def _everywhere(array: Any) -> Domain:
-    return array.domain.sites if isinstance(array, Field) else ONCE
+def _everywhere(array: DeviceArray) -> Domain:
+    return array.domain.sites if isinstance(array, FieldArray) else ONCE
 
 
 class _Sum:
@@ -75,7 +75,7 @@ class _Sum:
 
     __array_ufunc__ = None
 
-    def __init__(self, terms: list[tuple[float, Buffer]]) -> None:
+    def __init__(self, terms: list[tuple[float, BufferArray]]) -> None:
         self.terms = terms
 
     def __add__(self, other: Any) -> _Sum:
@@ -108,8 +108,8 @@ class _Sum:
 
 
 class _Tape(Recording):
-    def _results_of(self, bound: BoundKernel) -> list[Any]:
-        return [_Sum([(1.0, total)]) for total in bound._results]
+    def _results_of(self, binding: Binding) -> list[Any]:
+        return [_Sum([(1.0, total)]) for total in binding.plan.results]
 
     def _finish(self) -> None:
         """It is read, and never replayed."""
@@ -117,16 +117,26 @@ class _Tape(Recording):
 
 
 class Gradient:
-    """The derivative of `function(*arrays)` with respect to those fields or buffers.
+    """The derivative of a sum that kernels compute, by reverse-mode differentiation.
 
-    The function launches kernels. It returns a real sum: what kernels return, added and scaled, or
-    buffers of sums, whose entries all count. It runs once, to be recorded, and again if a Python
-    variable that it reads has changed. Each call of the gradient replays what it needs of that, and
-    gives G with d(sum) = sum Re tr(G^H d(array)).
+    Each call gives G with d(sum) = sum Re tr(G^H d(array)): a field or a buffer, or a tuple of
+    several. The next call overwrites them. For the method see Griewank and Walther, "Evaluating
+    Derivatives" (SIAM, 2008).
+
+    Args:
+        function: It takes the arrays, launches kernels and returns a real sum: what kernels return,
+            added and scaled, or buffers of sums, whose entries all count. It runs once, to be
+            recorded, and again if a Python variable that it reads has changed.
+        *arrays: The fields or buffers to differentiate with respect to.
+
+    Example:
+        >>> force = fw.Gradient(lambda phi: action(lattice, phi), phi)
+        >>> G = force()
     """
 
     def __init__(self, function: Callable[..., Any], *arrays: Field | Buffer) -> None:
-        if not arrays or not all(map(_is_smooth, arrays)):
+        is_smooth = (isinstance(a, Field | Buffer) and _is_smooth(a._array) for a in arrays)
+        if not arrays or not all(is_smooth):
             raise FieldwrightError(
                 "a gradient is with respect to real or complex fields or buffers"
             )
@@ -138,18 +148,22 @@ class Gradient:
         with unrecorded():
             with recording_into(_Tape()) as tape:
                 terms = _terms(self._function(*self._arrays))
-            chain = _Chain([step for _, step in tape._steps], self._arrays)
+            sources = tuple(source._array for source in self._arrays)
+            chain = _Chain([step for _, step in tape._steps], sources)
             with record() as backward:
                 results = chain.backward(terms)
                 for given, new in zip(self._results, results, strict=False):
-                    copy_numbers(_everywhere(given), given, new)  # The caller may hold on to it.
+                    copy_numbers(_everywhere(new), given, new)  # The caller may hold on to it.
             with record() as forward:
                 chain.forward(forward)
-        self._forward, self._backward, self._results = forward, backward, self._results or results
+        self._forward, self._backward = forward, backward
+        self._results = self._results or tuple(
+            Field._of(array) if isinstance(array, FieldArray) else Buffer._of(array)
+            for array in results
+        )
         self._environment = Environment([self._function])
 
     def __call__(self) -> Any:
-        """A field or buffer, or a tuple of several. The next call overwrites them."""
         if self._environment.has_changed():
             self._record()
         self._forward()
@@ -157,47 +171,44 @@ class Gradient:
         return self._results if len(self._results) > 1 else self._results[0]
 
 
-def _terms(returned: Any) -> list[tuple[float, Buffer]]:
+def _terms(returned: Any) -> list[tuple[float, BufferArray]]:
     if isinstance(returned, tuple | list):
         return [term for part in returned for term in _terms(part)]
-    terms = returned.terms if isinstance(returned, _Sum) else [(1.0, returned)]
-    if not all(isinstance(total, Buffer) and total.element == REAL for _, total in terms):
+    terms = returned.terms if isinstance(returned, _Sum) else []
+    if isinstance(returned, Buffer):
+        terms = [(1.0, returned._array)]
+    if not terms or any(total.element != REAL for _, total in terms):
         raise FieldwrightError(
             "the function of a gradient must return a real sum from a kernel, or a real Buffer"
         )
     return terms
 
 
-def _adjoint_of(bound: BoundKernel) -> Adjoint:
-    compiled = bound._compiled
-    if (domain := bound._domain) not in compiled.adjoints:
-        # Traced again, since a schedule may have merged the members of a batch.
-        mode = Mode.WIDE if compiled.mode is Mode.GUARDED else None
-        compiled.adjoints[domain] = Adjoint(
-            Trace(compiled.formula, domain, bound._arguments, compiled.backend, Schedule(), mode)
-        )
-    return compiled.adjoints[domain]  # type: ignore[no-any-return]
-
-
 class _Step:
     """A kernel of the chain, and the arrays that it reads and writes."""
 
-    def __init__(self, bound: BoundKernel) -> None:
-        self.bound, self.adjoint = bound, _adjoint_of(bound)
-        arrays = [*(array for _, array in bound._arguments.arrays), *bound._results]
+    def __init__(self, binding: Binding) -> None:
+        self.binding, self.adjoint = binding, adjoint_of(binding)
+        arrays = [array for array, _ in binding.uses]
         self.arrays: dict[Memory, Any] = dict(zip(self.adjoint.trace.memories, arrays, strict=True))
         self.reads = {m: a for m, a in self.arrays.items() if self.adjoint.loads[m]}
         self.writes = {m: a for m, a in self.arrays.items() if m.written or m.summed}
 
+    def replaces(self, memory: Memory) -> bool:
+        """Whether every element is written, so that nothing of the earlier ones survives."""
+        array, use = self.binding.uses[list(self.arrays).index(memory)]
+        is_everywhere = memory.kind == "buffer" or _everywhere(array) == self.binding.domain.sites
+        return use.is_covered and is_everywhere
+
 
 class _Chain:
-    """Arrays are told apart by `_whole`, which views share with their fields."""
+    """Arrays are told apart by `whole`, which views share with their fields."""
 
     def __init__(self, steps: list[Any], sources: tuple[Any, ...]) -> None:
         self._sources = sources
         #: Put into the first slopes, it saves a pass over the last ones.
         self._factor = _common_factor(sources)
-        self._steps = [_Step(step) if isinstance(step, BoundKernel) else step for step in steps]
+        self._steps = [_Step(step) if isinstance(step, Binding) else step for step in steps]
         self._kernels = [step for step in self._steps if isinstance(step, _Step)]
         self._slopes: dict[Hashable, Any] = {}
         self._spare: defaultdict[Hashable, list[Any]] = defaultdict(list)
@@ -205,15 +216,15 @@ class _Chain:
         self._saved: defaultdict[_Step, dict[Hashable, tuple[Any, Any]]] = defaultdict(dict)
         self._needed: set[Hashable] = set()
 
-    def backward(self, terms: list[tuple[float, Buffer]]) -> tuple[Any, ...]:
-        varied, before = {source._whole for source in self._sources}, {}
+    def backward(self, terms: list[tuple[float, BufferArray]]) -> tuple[Any, ...]:
+        varied, before = {source.whole for source in self._sources}, {}
         for step in self._kernels:
             before[step] = frozenset(varied)
-            if any(array._whole in varied for array in step.reads.values()):
-                varied |= {a._whole for a in step.writes.values() if _is_smooth(a)}
+            if any(array.whole in varied for array in step.reads.values()):
+                varied |= {a.whole for a in step.writes.values() if _is_smooth(a)}
         for total in dict.fromkeys(total for _, total in terms):
             weight = sum(w for w, other in terms if other is total) * (self._factor or 1.0)
-            set_slopes(ONCE, self._slopes.setdefault(total._whole, self._new(total)), weight)
+            set_slopes(ONCE, self._slopes.setdefault(total.whole, self._new(total)), weight)
         for step in reversed(self._kernels):
             self._step_back(step, before[step])
         return tuple(map(self._gradient, self._sources))
@@ -228,30 +239,30 @@ class _Chain:
             everything = everything or not isinstance(step, _Step)
             if (
                 everything
-                or step.bound._fault
-                or any(a._whole in self._needed for a in step.writes.values())
+                or step.binding.compiled.faults
+                or any(a.whole in self._needed for a in step.writes.values())
             ):
                 kept.add(id(step))
-                self._needed |= {a._whole for a in getattr(step, "reads", {}).values()}
+                self._needed |= {a.whole for a in getattr(step, "reads", {}).values()}
         for step in self._steps:
             if isinstance(step, _Step):
                 for copy, array in self._saved[step].values():
                     copy_numbers(_everywhere(array), copy, array)
             if id(step) in kept:
-                recording._append(step.bound if isinstance(step, _Step) else step)
+                recording._append(step.binding if isinstance(step, _Step) else step)
 
     def _step_back(self, step: _Step, varied: frozenset[Hashable]) -> None:
-        written = {m: a for m, a in step.writes.items() if a._whole in self._slopes}
-        seeds = {m: self._slopes[array._whole] for m, array in written.items()}
+        written = {m: a for m, a in step.writes.items() if a.whole in self._slopes}
+        seeds = {m: self._slopes[array.whole] for m, array in written.items()}
         done = {}
         for memory, array in written.items():
             if memory in step.adjoint.increased:
                 continue
             # From here back, the slopes are those of what the array held before this step.
-            done[array._whole] = seeds[memory]
-            if self._slopes[array._whole] is seeds[memory]:
-                del self._slopes[array._whole]
-            if array._whole in varied and (array._picked or not step.adjoint.replaces(memory)):
+            done[array.whole] = seeds[memory]
+            if self._slopes[array.whole] is seeds[memory]:
+                del self._slopes[array.whole]
+            if array.whole in varied and (array.picked or not step.replaces(memory)):
                 rest, fresh = self._slopes_of(array)
                 if fresh:
                     copy_numbers(_everywhere(rest), rest, seeds[memory])
@@ -259,19 +270,19 @@ class _Chain:
                 self._launch(step, domain, step.adjoint.erasure(memory), {}, _view(rest, array), 0)
         seeds = {memory: _view(seeds[memory], array) for memory, array in written.items()}
         for memory, array in step.reads.items():
-            if array._whole in varied:
+            if array.whole in varied:
                 for domain, gather in step.adjoint.gathers(frozenset(seeds), memory):
                     self._gather(step, domain, gather, seeds, array)
         for slopes in done.values():
-            self._spare[slopes._signature()].append(slopes)
+            self._spare[slopes.kind].append(slopes)
 
     def _gather(self, step: _Step, domain: Domain, gather: Any, seeds: Any, array: Any) -> None:
         slopes, fresh = self._slopes_of(array)
-        if isinstance(array, Buffer):
+        if isinstance(array, BufferArray):
             self._launch(step, domain, gather, seeds, total := self._new(array), 0)
             copy_numbers(ONCE, slopes, total, not fresh)
             return
-        if fresh and (array._picked or domain.sites != array.domain.sites):
+        if fresh and (array.picked or domain.sites != array.domain.sites):
             set_slopes(_everywhere(slopes), slopes, 0.0)
             fresh = False
         self._launch(step, domain, gather, seeds, _view(slopes, array), int(fresh))
@@ -279,50 +290,46 @@ class _Chain:
     def _launch(
         self, step: _Step, domain: Domain, adjoint: Any, seeds: Any, target: Any, fresh: int
     ) -> None:
-        numbers = [number for _, number in step.bound._arguments.numbers]
+        numbers = step.binding.arguments.numbers
         rest = numbers, [seeds.get(memory) for memory in step.arrays], target, fresh
-        used = {
-            a._identity() for a in adjoint.bind(domain, list(step.arrays.values()), *rest)._read()
-        }
+        uses = adjoint._binding(domain, list(step.arrays.values()), *rest).uses
+        used = {array.identity for array, use in uses if use.is_read}
         arrays = [
-            self._as_it_was(step, a) if a._identity() in used else a for a in step.arrays.values()
+            self._as_it_was(step, a) if a.identity in used else a for a in step.arrays.values()
         ]
         adjoint(domain, arrays, *rest)
 
     def _as_it_was(self, step: _Step, array: Any) -> Any:
-        self._needed.add(array._whole)
+        self._needed.add(array.whole)
         for later in self._kernels[self._kernels.index(step) :]:
-            if any(other._whole is array._whole for other in later.writes.values()):
+            if any(other.whole is array.whole for other in later.writes.values()):
                 saved = self._saved[later]
-                if array._identity() not in saved:
-                    with unrecorded():
-                        saved[array._identity()] = array.like(), array
-                return saved[array._identity()][0]
+                if array.identity not in saved:
+                    saved[array.identity] = array.like(array.batch), array
+                return saved[array.identity][0]
         return array
 
     def _new(self, array: Any) -> Any:
         """Room for the slopes of a whole array. It holds anything."""
-        with unrecorded():
-            is_field = isinstance(array, Field)
-            new = array.like(batch=array._whole_batch, storage=None) if is_field else array.like()
-        spare = self._spare[new._signature()]
+        new = array.like(array.whole.batch, is_exact=True)
+        spare = self._spare[new.kind]
         return spare.pop() if spare else new
 
     def _slopes_of(self, array: Any) -> tuple[Any, bool]:
         """And whether they are yet to be filled."""
-        fresh = array._whole not in self._slopes
+        fresh = array.whole not in self._slopes
         if fresh:
-            self._slopes[array._whole] = self._new(array)
-        return self._slopes[array._whole], fresh
+            self._slopes[array.whole] = self._new(array)
+        return self._slopes[array.whole], fresh
 
     def _gradient(self, source: Any) -> Any:
-        if source._whole not in self._slopes:
+        if source.whole not in self._slopes:
             raise FieldwrightError(f"the sum to differentiate does not depend on {source}")
-        slopes = _view(self._slopes[source._whole], source)
+        slopes = _view(self._slopes[source.whole], source)
         if source.element.structure and not self._factor:
             slopes_to_gradient(_everywhere(slopes), slopes)
         return slopes
 
 
 def _view(whole: Any, like: Any) -> Any:
-    return whole.member(**like._picked) if like._picked else whole
+    return whole.member(like.picked) if like.picked else whole

@@ -14,12 +14,17 @@ from fieldwright.ir.values import Scalar, Value, select
 
 
 class Direction:
-    """One axis. `x + mu`, `x - 2 * mu` are sites, and `U[mu, x]` is a link."""
+    """A kernel's `mu`: one axis. `x + mu` and `x - 2 * mu` are sites, and `U[mu, x]` is a link.
+
+    Directions come from `x.directions` or `lattice.directions`, and can be compared.
+
+    Attributes:
+        index: The number of the axis, from 0. In a kernel it may be known only at run time.
+    """
 
     def __init__(
         self, index: Scalar, ndim: int, after: Direction | None = None, shift: int | None = None
     ) -> None:
-        #: The number of the axis, from 0. It may be traced.
         self.index = index
         self._ndim = ndim
         self._after, self._shift = after, shift

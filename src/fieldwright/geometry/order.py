@@ -13,13 +13,21 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from fieldwright.ir.graph import is_tracing
+from fieldwright.ir.graph import DType, is_tracing
 from fieldwright.ir.values import Scalar, cast, parameter
 
+#: On a GPU the first site after the ghosts of a row lies at a multiple of this.
+ROW_ALIGNMENT = 16
+_DIVISOR_TYPES: tuple[DType, ...] = "i32", "u32", "i32"
 
-def _inverse(divisor: int) -> tuple[int, int]:
-    shift = 31 + (divisor - 1).bit_length()  # Exact for every dividend below 2^31.
-    return -(-(1 << shift) // divisor), shift
+
+def divisor_parameters(name: str, value: int) -> dict[str, int]:
+    """A size, with the multiplier and the shift that divide by it.
+
+    See Granlund and Montgomery, "Division by invariant integers using multiplication", PLDI 1994.
+    """
+    shift = 31 + (value - 1).bit_length()  # Exact for every dividend below 2^31.
+    return {name: value, f"{name}_inverse": -(-(1 << shift) // value), f"{name}_shift": shift}
 
 
 class Divisor:
@@ -32,15 +40,10 @@ class Divisor:
     def set(self, value: int) -> None:
         self.value: Scalar = value
         if is_tracing():
-            name, owner, (multiplier, shift) = self._name, self._owner, _inverse(value)
-            self.value = parameter(name, "i32", value, owner)
-            self._multiplier = parameter(f"{name}_inverse", "u32", multiplier, owner)
-            self._shift = parameter(f"{name}_shift", "i32", shift, owner)
-
-    def values(self, value: int) -> dict[Any, int]:
-        """Its parameters, for a launch in which it is another size."""
-        nodes = self.value, self._multiplier, self._shift
-        return dict(zip(nodes, (value, *_inverse(value)), strict=True))
+            named = zip(divisor_parameters(self._name, value).items(), _DIVISOR_TYPES, strict=True)
+            self.value, self._multiplier, self._shift = (
+                parameter(name, dtype, number, self._owner) for (name, number), dtype in named
+            )
 
     def divmod(self, n: Scalar) -> Any:
         if isinstance(self.value, int):
@@ -119,3 +122,33 @@ def site_order(
         if math.prod(cuts) == lanes:
             return SiteOrder(shape, tuple(cuts))
     return SiteOrder(shape, (1,) * len(shape))
+
+
+@dataclass(frozen=True)
+class RowOrder:
+    """A grid is stored row by row: one number of all the sites of a row, then the next number.
+
+    A neighbour is then at a constant distance from a site, and a plane is one piece of memory.
+    Rows start `pitch` sites apart. A spare one at each end catches lanes that overshoot.
+    """
+
+    shape: tuple[int, ...]
+    pitch: int
+    #: How many sites after a multiple of the alignment each row starts.
+    lead: int = 0
+
+    @staticmethod
+    def of(shape: tuple[int, ...], lanes: int, ghosts: int) -> RowOrder:
+        """On a CPU, rows of an odd number of vectors spread over all sets of the caches."""
+        if lanes == 1:
+            return RowOrder(
+                shape, -(-shape[0] // ROW_ALIGNMENT) * ROW_ALIGNMENT, -ghosts % ROW_ALIGNMENT
+            )
+        return RowOrder(shape, (-(-shape[0] // lanes) | 1) * lanes)
+
+    @property
+    def padded(self) -> int:
+        return self.pitch * (math.prod(self.shape[1:]) + 2)
+
+    def number(self, coordinates: Sequence[Scalar], one_parity: bool = False) -> Scalar:
+        return coordinates[0] + self.pitch * (1 + encode(coordinates[1:], self.shape[1:]))

@@ -36,7 +36,7 @@ class Schedule:
         return Schedule(**{**table, "tile": tuple(table["tile"])})
 
 
-def tiling(extents: Sequence[int], sites: int, tile: tuple[int, ...]) -> list[int] | None:
+def tiling(extents: Sequence[int], sites: int, tile: Sequence[int]) -> list[int] | None:
     """The extents of a tile and then the numbers of tiles, for vectors of `sites` sites.
 
     Tiles are shrunk to divide the extents, and grown along the second axis to whole vectors.

@@ -22,37 +22,36 @@ MAX_STEP = 2**28
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Site:
-    """A site of a lattice or a grid. `x + mu` and `x - 2 * nu` are sites too."""
+    """A kernel's `x`: a site of a lattice or a grid. `x + mu` and `x - 2 * nu` are sites too.
 
-    #: The extents of the lattice.
+    Attributes:
+        shape: The extents of the lattice.
+    """
+
     shape: tuple[int, ...]
     _origin: tuple[Scalar, ...]
     #: Gives the batch member that the kernel is working on. Only the kernel's own site has it.
     _own_member: Callable[[str], Scalar] | None = None
     _steps: tuple[Step, ...] = ()
     _members: Mapping[str, Scalar] = field(default_factory=dict)
-    #: Whether it is on a grid, where coordinates do not wrap around.
-    _has_edges: bool = False
     #: The core's promise that it lies outside the kernel's box, and at most this far from its site.
     _outside_within: int | None = None
 
     @property
     def directions(self) -> Directions:
+        """One `Direction` for each axis. `for` unrolls them, and `fw.sum_over` loops over them."""
         return Directions(len(self.shape))
 
     @property
     @wrapping
     def coordinates(self) -> tuple[Scalar, ...]:
         """The global coordinates, each from 0."""
-        coordinates = []
-        for axis, origin in enumerate(self._origin):
-            distance, bounds = self._moved_along(axis)
-            moved = origin + distance
-            if not self._has_edges:
-                moved = wrap(moved, extent(self.shape, axis), bounds)[0]
-                declare_range(moved, 0, self.shape[axis])
-            coordinates.append(moved)
-        return tuple(coordinates)
+        return tuple(map(self._coordinate, range(len(self.shape))))
+
+    def _coordinate(self, axis: int) -> Scalar:
+        distance, bounds = self._moved_along(axis)
+        wrapped, _ = wrap(self._origin[axis] + distance, extent(self.shape, axis), bounds)
+        return declare_range(wrapped, 0, self.shape[axis])
 
     @property
     @wrapping
@@ -61,7 +60,14 @@ class Site:
         return sum(self.coordinates) & 1
 
     def member(self, axis: str) -> Scalar:
-        """The position along a named batch axis."""
+        """Tell which member of a batch this point belongs to.
+
+        Args:
+            axis: The name of a batch axis of one of the kernel's arguments.
+
+        Returns:
+            The position along that axis, from 0.
+        """
         if axis in self._members:
             return self._members[axis]
         if self._own_member is None:
@@ -69,7 +75,14 @@ class Site:
         return self._own_member(axis)
 
     def at(self, **members: Scalar) -> Site:
-        """This site in other members of the batch, as in `psi[x.at(s=0)]`."""
+        """Name this site in other members of the batch, as in `psi[x.at(s=0)]`.
+
+        Args:
+            **members: A position for each of some batch axes.
+
+        Returns:
+            The site, at which fields can be read.
+        """
         return replace(self, _members={**self._members, **members})
 
     def __add__(self, step: Any) -> Site:
@@ -126,12 +139,14 @@ class Site:
         return int(distance)
 
     def _steps_along(self, axis: int) -> list[Step]:
-        """Those that may be."""
+        """The steps that may be along this axis when the kernel runs."""
         return [s for s in self._steps if not s.direction._differs_from(self.directions[axis])]
 
     def _moved_along(self, axis: int) -> tuple[Scalar, Bounds]:
         steps = self._steps_along(axis)
-        return sum(select(s.direction.index == axis, s.distance, 0) for s in steps), reach(steps)
+        return sum(select(s.direction.index == axis, s.distance, 0) for s in steps), bounds_of(
+            steps
+        )
 
     @property
     def _is_own(self) -> bool:
@@ -139,8 +154,8 @@ class Site:
 
     @property
     def _parity_change(self) -> int | None:
-        """Relative to the kernel's own site, if that is known while tracing."""
-        bounds = reach(list(self._steps))
+        """Its parity relative to the kernel's own site, if that is known while tracing."""
+        bounds = bounds_of(list(self._steps))
         return None if self._own_member is None or bounds is None else int(sum(bounds)) % 2
 
     def _separate_steps(self) -> list[tuple[Scalar, Scalar, Bounds]]:
@@ -156,16 +171,24 @@ class Site:
                     distances[later] = select(same, 0, distances[later])
                     merged[earlier].append(step)
         return [
-            (step.direction.index, distance, reach(group))
+            (step.direction.index, distance, bounds_of(group))
             for step, distance, group in zip(steps, distances, merged, strict=True)
         ]
+
+
+class GridSite(Site):
+    """A site of a grid, whose coordinates do not wrap around."""
+
+    def _coordinate(self, axis: int) -> Scalar:
+        return self._origin[axis] + self._moved_along(axis)[0]
 
 
 def extent(shape: tuple[int, ...], axis: int) -> Scalar:
     return parameter(f"extent{axis}", "i32", shape[axis], owner=shape)
 
 
-def reach(steps: list[Step]) -> Bounds:
+def bounds_of(steps: list[Step]) -> Bounds:
+    """How far back and how far on these steps can lead together."""
     distances = [step.distance for step in steps]
     if any(isinstance(distance, Value) for distance in distances):
         return None

@@ -16,7 +16,8 @@ from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
 from fieldwright.geometry.order import site_order
 
-Grid = tuple[int, ...]
+#: A number for each axis: of sites, or of ranks.
+Extents = tuple[int, ...]
 #: The automatic grid leaves room for a halo this deep if it can.
 _USUAL_DEPTH = 3
 _MOST_LANES = 16
@@ -26,21 +27,21 @@ def spelt(extents: Sequence[int]) -> str:
     return "x".join(map(str, extents))
 
 
-def _edges(shape: Grid, grid: Grid, axis: int) -> list[int]:
+def _edges(shape: Extents, grid: Extents, axis: int) -> list[int]:
     """Where the blocks start and end. Along x, an even and an odd site stay together."""
     extent, parts = shape[axis], grid[axis]
     unit = 2 if axis == 0 and extent % 2 == 0 and extent >= 2 * parts else 1
     return [unit * (extent // unit * k // parts) for k in range(parts + 1)]
 
 
-def _thinnest(shape: Grid, grid: Grid) -> list[int]:
+def _thinnest(shape: Extents, grid: Extents) -> list[int]:
     return [int(min(np.diff(_edges(shape, grid, axis)))) for axis in range(len(shape))]
 
 
 class Split:
     """This rank's block of a lattice. With a grid of ones, that is the whole lattice."""
 
-    def __init__(self, shape: Grid, grid: Grid) -> None:
+    def __init__(self, shape: Extents, grid: Extents) -> None:
         self.shape, self.grid, self.thinnest = shape, grid, _thinnest(shape, grid)
         #: The axes along which the lattice goes on in other ranks.
         self.axes = tuple(axis for axis, parts in enumerate(grid) if parts > 1)
@@ -78,23 +79,24 @@ class Split:
 split_of = cache(Split)
 
 
-def _grids(count: int, shape: Grid) -> Iterator[Grid]:
+def _grids(count: int, shape: Extents) -> Iterator[Extents]:
     if not shape:
-        yield from [()] * (count == 1)
+        if count == 1:
+            yield ()
         return
     for parts in (n for n in range(1, min(count, shape[0]) + 1) if count % n == 0):
         yield from ((parts, *rest) for rest in _grids(count // parts, shape[1:]))
 
 
 @cache
-def best_grid(shape: Grid, count: int, depths: tuple[float, ...] = ()) -> Grid | None:
-    """Of those with room for halos of these depths."""
+def best_grid(shape: Extents, count: int, depths: tuple[float, ...] = ()) -> Extents | None:
+    """The best grid of `count` ranks among those with room for halos of these depths."""
 
-    def fits(grid: Grid) -> bool:
+    def fits(grid: Extents) -> bool:
         room = zip(grid, _thinnest(shape, grid), depths, strict=False)
         return all(parts == 1 or thickness >= depth for parts, thickness, depth in room)
 
-    def drawbacks(grid: Grid) -> tuple[float, ...]:
+    def drawbacks(grid: Extents) -> tuple[float, ...]:
         thin = [n for n, parts in zip(_thinnest(shape, grid), grid, strict=True) if parts > 1]
         largest = math.prod(int(max(np.diff(_edges(shape, grid, a)))) for a in range(len(shape)))
         # Neighbours come as whole SIMD vectors only if the lanes fit along the other axes.
@@ -106,13 +108,13 @@ def best_grid(shape: Grid, count: int, depths: tuple[float, ...] = ()) -> Grid |
     return min(filter(fits, _grids(count, shape)), key=drawbacks, default=None)
 
 
-def advice(shape: Grid, depths: tuple[float, ...] = ()) -> str:
+def advice(shape: Extents, depths: tuple[float, ...] = ()) -> str:
     count = next(n for n in range(world.size, 0, -1) if best_grid(shape, n, depths))
     fewer = "" if count == world.size else f"no split over {world.size} ranks does, but "
     return f"{fewer}--ranks {spelt(best_grid(shape, count, depths) or ())} would work"
 
 
-def grid_for(shape: Grid, given: Sequence[int] | int | None) -> Grid:
+def ranks_for(shape: Extents, given: Sequence[int] | int | None) -> Extents:
     """The grid that is given, or else that of FIELDWRIGHT_RANKS, or else the best."""
     whole = (1,) * len(shape)
     if given is None and (text := os.environ.get("FIELDWRIGHT_RANKS")):

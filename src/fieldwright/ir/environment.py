@@ -47,7 +47,7 @@ def _file_of(package: str) -> str:
     return getattr(sys.modules.get(package), "__file__", None) or ""
 
 
-def _is_users(owner: Any) -> bool:
+def is_users(owner: Any) -> bool:
     """Whether a function, class or module belongs neither to Fieldwright nor to what it uses."""
     if (package := _package_of(owner)) in sys.stdlib_module_names and (file := _file_of(package)):
         return not file.startswith(_STANDARD_FOLDER)  # A user's file may hide a standard module.
@@ -66,7 +66,7 @@ def is_same(a: Any, b: Any) -> bool:
         return bool(a == b) and (a != 0 or repr(a) == repr(b))
     if type(a).__hash__ is None or hash(a) != hash(b) or a != b:
         return False
-    return not _is_users(type(a)) or is_same(_state(a), _state(b))
+    return not is_users(type(a)) or is_same(_state(a), _state(b))
 
 
 def _state(thing: Any) -> tuple[Any, ...]:
@@ -200,14 +200,14 @@ class Environment:
             yield from ((name, x) for x in (thing.func, *thing.args, *thing.keywords.values()))
         elif isinstance(thing, type):
             yield from self._in_class(thing, _UNCALLED)
-        elif is_module and _is_users(thing):
+        elif is_module and is_users(thing):
             yield from (self._entry(vars(thing), key) for key in self._read_of(vars(thing)))
         elif not is_module:
             yield from self._in_container(name, thing)
             yield from self._in_object(name, thing)
 
     def _in_function(self, function: types.FunctionType) -> Iterator[tuple[str, Any]]:
-        if not _is_users(function):  # It may be a wrapper, such as one from `fw.function`.
+        if not is_users(function):  # It may be a wrapper, such as one from `fw.function`.
             yield from ((function.__name__, value) for value in vars(function).values())
             return
         code, names = function.__code__, _names_in(function.__code__)
@@ -239,12 +239,12 @@ class Environment:
 
     def _in_method(self, name: str, method: Any, owner: type) -> Iterator[tuple[str, Any]]:
         """One that a user's class inherits from a library may call the user's own."""
-        if isinstance(method, types.FunctionType) and _is_users(owner):
+        if isinstance(method, types.FunctionType) and is_users(owner):
             self._attributes |= _names_in(method.__code__).attributes - _REFLECTIVE
         yield name, method
 
     def _in_class(self, kind: type, uncalled: frozenset[str]) -> Iterator[tuple[str, Any]]:
-        for base in filter(_is_users, kind.__mro__):
+        for base in filter(is_users, kind.__mro__):
             members = vars(base)
             special = {key for key in members if key.startswith("__") and callable(members[key])}
             if self._is_installed(base):
@@ -274,7 +274,7 @@ class Environment:
     def _in_object(self, name: str, thing: Any) -> Iterator[tuple[str, Any]]:
         kind, members = type(thing), getattr(thing, "__dict__", {})
         yield name, members.get("__wrapped__")
-        if not _is_users(kind):
+        if not is_users(kind):
             public = (key for key in self._read_of(members) if not key.startswith("_"))
             yield from (self._entry(members, key) for key in public)
             return

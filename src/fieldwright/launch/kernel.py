@@ -1,248 +1,192 @@
-"""The `kernel` decorator."""
+"""From a call to its launch: finding the compiled kernel for the kinds of the arguments."""
 
 from __future__ import annotations
 
 import inspect
-import itertools
-from collections.abc import Callable, Hashable, Sequence
+import os
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial, update_wrapper
-from typing import Any, overload
+from typing import Any
 
-from fieldwright.backends.base import Backend, Launch
-from fieldwright.comm import world
-from fieldwright.compiler.tracing import Arguments
-from fieldwright.compiler.variants import Variants
-from fieldwright.errors import FieldwrightError, KernelError
-from fieldwright.fields.buffer import Buffer
-from fieldwright.geometry.lattice import Domain
-from fieldwright.ir.graph import is_tracing, kernel_error, walk
-from fieldwright.launch.choices import active, variant
-from fieldwright.launch.plan import Plan
-from fieldwright.launch.slabs import SlabWork, is_in_slabs
-from fieldwright.launch.teamwork import Teamwork
-from fieldwright.launch.timing import KernelFacts, state
+from fieldwright.backends.registry import current_backend, use
+from fieldwright.compiler.arguments import Arguments, Constant
+from fieldwright.compiler.trace import Request
+from fieldwright.errors import FieldwrightError
+from fieldwright.geometry.domains import ONCE, Domain, Links
+from fieldwright.ir.checks import Mode
+from fieldwright.ir.graph import is_tracing, kernel_error
+from fieldwright.launch.binding import Binding
+from fieldwright.launch.timing import state
+from fieldwright.launch.variants import Scheduler, Variants
 
 #: How many kinds of arguments a kernel stays compiled for. Each new lambda or static number is one.
 MAX_KINDS = 256
 
 
 class Kernel:
-    """A formula for one site, compiled when it is first called with arguments of a new kind.
+    """A formula for one site, as `fw.kernel` makes it.
 
     Call it with a domain in place of the site. Whatever the formula returns is summed over the
-    domain. The plain function is still there as `formula`.
+    domain. It is compiled when it first meets arguments of a new kind.
+
+    Attributes:
+        formula: The plain function, which other formulas can call.
     """
 
     def __init__(
         self,
         formula: Callable[..., Any],
-        static: Sequence[str] = (),
-        tune: bool = False,
-        checked: bool = True,
+        *,
+        _static: Sequence[str] = (),
+        _tune: bool = False,
+        _checked: bool = True,
+        _scheduler: Callable[[], Scheduler] = Scheduler,
     ) -> None:
-        self.formula, self._options = formula, {"tune": tune, "checked": checked}
         update_wrapper(self, formula)
-        self._signature = inspect.signature(formula)
-        self._static = tuple(static)
+        self.formula, self._name = formula, formula.__name__
+        self._static, self._tune, self._checked = frozenset(_static), _tune, _checked
+        self._scheduler, self._signature = _scheduler, inspect.signature(formula)
         self._compiled: dict[Hashable, Variants] = {}
         parameters = self._signature.parameters
-        if any(
-            p.kind not in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters.values()
-        ):
-            raise kernel_error(f"kernel {formula.__name__} must take plain positional arguments")
-        if unknown := set(static) - set(parameters):
-            raise kernel_error(f"kernel {formula.__name__} has no argument `{min(unknown)}`")
+        if any(p.kind > p.POSITIONAL_OR_KEYWORD for p in parameters.values()):
+            raise kernel_error(f"kernel {self._name} must take plain positional arguments")
+        if unknown := self._static - set(parameters):
+            raise kernel_error(f"kernel {self._name} has no argument `{min(unknown)}`")
+        #: The arguments that a call gives, if the domain supplies the site and if it supplies more.
+        self._names = tuple(parameters)[1:], tuple(parameters)[2:]
+        self._defaults = {n: p.default for n, p in parameters.items() if p.default is not p.empty}
 
     def __call__(self, domain: Domain, /, *args: Any, **kwargs: Any) -> Any:
-        return self.bind(domain, *args, **kwargs)._run_or_record()
+        arguments = self._arguments(domain, args, kwargs)
+        variants = self._variants(domain, arguments)
+        executable = variants.for_call(domain, arguments)
+        can_launch = executable.build.is_loaded and not executable.device.backlog
+        if can_launch and state.recording is None and variants.observer is None:
+            plan = executable.plan(domain, arguments)
+            if plan.is_simple:
+                return plan.launch_once(arguments)
+        return _bind(variants, domain, arguments).submit()
 
     def bind(self, domain: Domain, /, *args: Any, **kwargs: Any) -> BoundKernel:
-        """Compile if need be and fix the arguments, for launches with almost no overhead."""
-        name = self.formula.__name__
+        """Compile if need be and fix the arguments, for launches with almost no overhead.
+
+        Args:
+            domain: What to run over.
+            *args: The formula's arguments after the site.
+            **kwargs: The same by name.
+
+        Returns:
+            What to call, without arguments, for each launch.
+        """
+        binding = self._binding(domain, *args, **kwargs)
+        if state.recording is None and not state.compiles_ahead:
+            binding.steps()
+        return BoundKernel(self, binding)
+
+    def _binding(self, domain: Domain, /, *args: Any, **kwargs: Any) -> Binding:
+        """As `bind`, for the core. It does not wait for the compiler."""
+        arguments = self._arguments(domain, args, kwargs)
+        return _bind(self._variants(domain, arguments), domain, arguments)
+
+    def _arguments(
+        self, domain: Domain, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Arguments:
         if is_tracing():
-            raise kernel_error(f"a kernel cannot launch another; call {name}.formula instead")
+            raise kernel_error(f"a kernel cannot launch another; call {self._name}.formula instead")
         if not isinstance(domain, Domain):
             raise FieldwrightError(
-                f"{name}: the first argument is the domain to run over, such as a Lattice, "
+                f"{self._name}: the first argument is the domain to run over, such as a Lattice, "
                 f"not a {type(domain).__name__}"
             )
-        arguments = Arguments(name, self._named(domain, args, kwargs), self._static)
-        return self._bound(domain, arguments, arguments.backend())
+        names = self._names[1 if domain._points_per_site else 0]
+        if kwargs or not args or len(args) != len(names):
+            args = self._completed(domain, names, args, kwargs)
+        if self._static:
+            named = zip(names, args, strict=True)
+            args = [Constant(type(x), x) if name in self._static else x for name, x in named]
+        return Arguments(self._name, names, args)
 
-    def _bound(self, domain: Domain, arguments: Arguments, backend: Backend) -> BoundKernel:
-        name = self.formula.__name__
-        backend._attach()
-        signature, chosen = arguments.signature_on(domain), active().schedules.get(name)
-        key = backend, chosen, signature
+    def _completed(
+        self, domain: Domain, names: Sequence[str], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> list[Any]:
+        """All arguments in order, with those given by name and the defaults."""
+        rest, known = names[len(args) :], {**self._defaults, **kwargs}
+        if not rest or not kwargs.keys() <= set(rest) <= known.keys():
+            point = [domain, domain] if domain._points_per_site else [domain]
+            try:
+                self._signature.bind(*point, *args, **kwargs)  # For Python's own message.
+            except TypeError as error:
+                second = " and mu" if isinstance(domain, Links) else " and k" if point[1:] else ""
+                raise FieldwrightError(
+                    f"{self._name}{self._signature}: {error}; {domain} supplies x{second}"
+                ) from None
+        return [*args, *(known[name] for name in rest)]
+
+    def _variants(self, domain: Domain, arguments: Arguments) -> Variants:
+        scheduler = self._scheduler()
+        device = None if arguments.arrays else current_backend()  # Else their kinds name it.
+        key = (scheduler.key, device, domain._kind, *arguments.kinds)
         try:
             variants = self._compiled.get(key)
         except TypeError as error:
             raise FieldwrightError(
-                f"{name}: a constant argument must be hashable, as a tuple is; found {error}"
+                f"{self._name}: a constant argument must be hashable, as a tuple is; found {error}"
             ) from None
         if variants is None or variants.is_stale(arguments):
-            schedule = dict(chosen).get(variant(signature)) if chosen else None
-            variants = Variants(self.formula, domain, arguments, backend, schedule, **self._options)
+            variants = Variants(self._request(domain, arguments), scheduler, self._tune)
             self._compiled[key] = variants
             for oldest in list(self._compiled)[:-MAX_KINDS]:
                 self._compiled.pop(oldest, None)
-        bound = BoundKernel(self, variants, domain, arguments)
-        state.region.kernels[bound._facts]  # So that a profile knows of it even if it never runs.
-        return bound
+        return variants
 
-    def _named(self, domain: Domain, args: Sequence[Any], kwargs: Any) -> dict[str, Any]:
-        point = [domain] * (1 + bool(domain._points_per_site))
-        names = list(self._signature.parameters)[len(point) :]
-        if args and len(args) == len(names) and not kwargs:  # The usual case, made quick.
-            return dict(zip(names, args, strict=True))
-        try:
-            given = self._signature.bind(*point, *args, **kwargs)
-        except TypeError as error:
-            supplied = "x and mu" if domain._has_links else "x and k" if domain._times else "x"
-            raise FieldwrightError(
-                f"{self.formula.__name__}{self._signature}: {error}; {domain} supplies {supplied}"
-            ) from None
-        given.apply_defaults()
-        return {name: given.arguments[name] for name in names}
+    def _request(self, domain: Domain, arguments: Arguments) -> Request:
+        device = arguments.device()
+        schedule = device.default_schedule(sum(array.nbytes for array in arguments.arrays))
+        audit = Mode.AUDITED if os.environ.get("FIELDWRIGHT_CHECK") == "all" else None
+        mode = Mode.PLAIN if self._checked else audit
+        return Request(self.formula, domain, arguments, device, schedule, mode)
 
     def __repr__(self) -> str:
-        return f"<kernel {self.formula.__name__}>"
+        return f"<kernel {self._name}>"
 
 
 class BoundKernel:
-    """A kernel with its domain and arguments. Calling it launches it."""
+    """A kernel with its domain and arguments, as `Kernel.bind` gives it. Call it to launch it."""
 
-    def __init__(
-        self, kernel: Kernel, variants: Variants, domain: Domain, arguments: Arguments
-    ) -> None:
-        compiled = variants.for_call(domain, arguments)
-        named = list(zip(arguments.arrays, compiled.memories, strict=False))
-        for ((name, array), memory), ((other_name, other), _) in itertools.permutations(named, 2):
-            if memory.written and array._overlaps(other):
-                raise FieldwrightError(
-                    f"{compiled.graph.name}: `{name}` is written, "
-                    f"and shares memory with `{other_name}`"
-                )
-        self._compiled, self._domain, self._arguments = compiled, domain, arguments
-        self._kernel, self._environment = kernel, variants.environment
-        #: What runs in its place since a Python variable that the formula reads has changed.
-        self._successor: BoundKernel | None = None
-        self._results: list[Buffer] = compiled.result_buffers()
-        plan = Plan(compiled, domain, arguments, self._results)
-        self._fault = self._results.pop() if compiled.reports_faults else None
-        self._facts = plan.facts
-        #: If ranks must work together, this runs in place of a first step.
-        self._teamwork: Callable[[], None] | None = None
-        arrays = [array for _, array in arguments.arrays]
-        if domain._slabs or any(map(is_in_slabs, arrays)):
-            if domain._split.axes:
-                raise FieldwrightError(
-                    f"{compiled.graph.name}: a kernel over a split lattice reads no split grid"
-                )
-            self._teamwork = SlabWork(plan, domain, arrays)
-        elif plan.needs_other_ranks:
-            self._teamwork = Teamwork(plan)
-        self._steps: list[tuple[KernelFacts, Launch]] = []
-        if not self._teamwork:
-            launch = plan.launch(plan.box)
-            if state.watcher:
-                launch = state.watcher(launch, self._facts, compiled, domain, arguments)
-            self._steps.append((self._facts, launch))
-        #: The arrays whose halos it puts out of date.
-        self._changes = [a._whole for (_, a), m in named if m.written and max(domain.ranks) > 1]
-        for _, array in arguments.arrays:
-            self._steps += [step for bound in array._after_launch() for step in bound._steps]
+    def __init__(self, _kernel: Kernel, _binding: Binding) -> None:
+        self._kernel, self._binding = _kernel, _binding
 
     @property
     def source(self) -> str:
         """The generated code."""
-        return self._compiled.executable.source
+        return self._binding.facts.source
 
     @property
     def flops(self) -> int:
-        """Floating-point operations in one launch."""
-        return self._facts.flops
+        """The floating-point operations in one launch."""
+        return self._binding.facts.flops
 
     @property
     def bytes(self) -> int:
         """The memory traffic that one launch cannot avoid."""
-        return self._facts.bytes
+        return self._binding.facts.bytes
 
     def __call__(self) -> Any:
-        latest = self._successor or self
-        if latest._environment.has_changed():
-            # A recording that holds this one keeps the values with which it was made.
-            backend = self._compiled.backend
-            latest = self._successor = self._kernel._bound(self._domain, self._arguments, backend)
-        return latest._run_or_record()
-
-    def _run_or_record(self) -> Any:
-        if (recording := state.recording) is not None:
-            results = recording._results_of(self) if self._results else []
-            recording._append(self)
-        else:
-            self._run()
-            results = self._results and [_as_result(total) for total in self._results]
-        if not results:
-            return None
-        return tuple(results) if self._compiled.returns_tuple else results[0]
-
-    def _run(self) -> None:
-        self._compiled.backend._attach()
-        if self._teamwork:
-            self._teamwork()
-        for storage in self._changes:
-            storage.changed()
-        tallies = state.region.kernels
-        for facts, launch in self._steps:
-            tally = tallies[facts]
-            tally.calls += 1
-            launch.run(tally)
-        if self._fault and (error := self._error()):
-            raise error
-
-    def _error(self) -> KernelError | None:
-        """That of a fault reported since this was last asked. It waits for the device."""
-        assert self._fault
-        if code := int(self._compiled.backend._to_host(self._fault._array)[0]):
-            self._fault.assign(0)
-        if max(self._domain.ranks) > 1:
-            code = max(world.gather(code))
-        return kernel_error(*self._compiled.graph.faults.meanings[code]) if code else None
-
-    def _read(self) -> list[Any]:
-        """The arguments that it loads from."""
-        loaded = {n.attr.memory for n in walk(self._compiled.graph.root) if n.op == "load"}
-        named = zip(self._arguments.arrays, self._compiled.memories, strict=False)
-        return [array for (_, array), memory in named if memory in loaded]
+        binding = self._binding
+        if binding.variants.environment.has_changed():
+            # A recording that holds the old binding keeps the values with which it was made.
+            with use(binding.device):
+                variants = self._kernel._variants(binding.domain, binding.arguments)
+            binding = self._binding = _bind(variants, binding.domain, binding.arguments)
+        return binding.submit()
 
 
-def _as_result(total: Buffer) -> Any:
-    """A plain number, unless it has a batch or is a vector or matrix."""
-    array = total.to_numpy()
-    return array if array.ndim else array.item()
+@partial(Kernel, _checked=False)
+def advance_random(x: Any, state: Any) -> None:
+    state[2] += 1
 
 
-@overload
-def kernel(formula: Callable[..., Any], /) -> Kernel: ...
-@overload
-def kernel(
-    *, static: str | Sequence[str] = (), tune: bool = False, checked: bool = True
-) -> Callable[[Callable[..., Any]], Kernel]: ...
-def kernel(
-    formula: Callable[..., Any] | None = None,
-    /,
-    *,
-    static: str | Sequence[str] = (),
-    tune: bool = False,
-    checked: bool = True,
-) -> Any:
-    """Make a formula a kernel. Numbers are run-time arguments, except those named in `static`.
-
-    With `tune`, schedules are tried when it first runs on a large domain, and the best is kept.
-    With `checked=False` the formula vouches that its indices are in range, its divisors not zero
-    and its integers within 32 bits, so that it never gets guards. FIELDWRIGHT_CHECK=all tests that.
-    """
-    names = [static] if isinstance(static, str) else static
-    decorate = partial(Kernel, static=names, tune=tune, checked=checked)
-    return decorate(formula) if formula else decorate
+def _bind(variants: Variants, domain: Domain, arguments: Arguments) -> Binding:
+    # Streams count their launches on the device, so that a replayed sequence moves on too.
+    states = [array.random_state for array in arguments.arrays if array.random_state]
+    return Binding(variants, domain, arguments, [advance_random._binding(ONCE, s) for s in states])

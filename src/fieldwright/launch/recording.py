@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from fieldwright.backends.base import Backend
+from fieldwright.backends.program import Replay
 from fieldwright.errors import FieldwrightError
-from fieldwright.launch.kernel import BoundKernel
+from fieldwright.launch.binding import Binding
 from fieldwright.launch.scratch import clearing
-from fieldwright.launch.timing import Region, state
+from fieldwright.launch.timing import Region, state, synchronise_all
+from fieldwright.storage.array import DeviceArray
 
 _Path = tuple[str, ...]
 
@@ -32,54 +33,71 @@ def _along(root: Region, path: _Path) -> list[Region]:
 class _Segment:
     """The launches between two host steps. A region among them lasts as long as its kernels."""
 
-    def __init__(self, kernels: list[tuple[_Path, BoundKernel]]) -> None:
-        steps = [(path, *step) for path, bound in kernels for step in bound._steps]
-        backends = {facts.backend for _, facts, _ in steps}
-        if len(backends) > 1:
+    def __init__(self, bindings: list[tuple[_Path, Binding]]) -> None:
+        self._bindings, self._device = bindings, bindings[0][1].device
+        if any(binding.device is not self._device for _, binding in bindings):
             raise FieldwrightError("the kernels of a recorded sequence must share one back end")
+        self._changes = {changed for _, binding in bindings for changed in binding.changes}
+        self._guarded = [binding for _, binding in bindings if binding.compiled.faults]
+        self._replay: Replay | None = None
+
+    def prepare(self) -> Replay:
+        """Wait for the compiler, and join the launches."""
+        steps = [(path, *step) for path, binding in self._bindings for step in binding.steps()]
         self._calls = Counter(step[:2] for step in steps)
         rows = {key: row for row, key in enumerate(self._calls)}
         self._row_of_step = np.array([rows[step[:2]] for step in steps], dtype=int)
-        self._changes = {storage for _, bound in kernels for storage in bound._changes}
-        self._guarded = [bound for _, bound in kernels if bound._fault]
-        backend, launches = backends.pop(), [launch for _, _, launch in steps]
-        self._backend = backend
-        # The tuner's launches run Python, so they go one by one.
-        self._replay = (Backend if state.watcher else type(backend))._sequence(backend, launches)
+        self._watched = Counter(binding for _, binding in self._bindings if binding.is_watched)
+        self._replay = self._device.sequence([launch for _, _, launch in steps])
+        return self._replay
 
     def __call__(self, root: Region) -> None:
-        self._backend._attach()
-        self._replay(partial(self._account, root))
-        for storage in self._changes:
-            storage.changed()
-        if errors := [error for bound in self._guarded if (error := bound._error())]:
+        self._device.catch_up()
+        replay = self._replay or self.prepare()
+        replay(self._account_to(root))
+        for allocation in self._changes:
+            allocation.changed()
+        if errors := [error for binding in self._guarded if (error := binding.plan.error())]:
             raise errors[0]
+        for binding, count in self._watched.items():
+            if binding.is_watched:
+                binding.report_launches(count)
+            if not binding.is_watched:  # It may have a new schedule.
+                self._replay = None
 
-    def _account(self, root: Region, seconds: np.ndarray) -> None:
-        totals = np.bincount(self._row_of_step, seconds).tolist()
-        for ((path, facts), calls), total in zip(self._calls.items(), totals, strict=True):
-            region = root
-            for region in _along(root, path):
-                region.seconds += total
-            region.kernels[facts].calls += calls
-            region.kernels[facts].seconds += total
+    def _account_to(self, root: Region) -> Callable[[np.ndarray], None]:
+        """A GPU reports later, when the launches may have been joined anew."""
+        calls, rows = self._calls, self._row_of_step
+
+        def account(seconds: np.ndarray) -> None:
+            totals = np.bincount(rows, seconds).tolist()
+            for ((path, facts), count), total in zip(calls.items(), totals, strict=True):
+                region = root
+                for name in path:
+                    region = region.children[name]
+                    region.seconds += total
+                tally = region.kernels[facts]
+                tally.calls += count
+                tally.seconds += total
+
+        return account if root.is_kept else lambda seconds: None
 
 
 def _run_on_host(path: _Path, function: Callable[[], Any], root: Region) -> None:
     regions = _along(root, path)
-    state.synchronise()
+    synchronise_all()
     state.region, begin = regions[-1] if regions else root, time.perf_counter()
     try:
         function()
     finally:
         state.region = root
-        state.synchronise()
+        synchronise_all()
         for region in regions:
             region.seconds += time.perf_counter() - begin
 
 
 class Recording:
-    """Kernel launches and host steps in order. Call it to run them.
+    """Kernel launches and host steps in order, as `fw.record` gives them. Call it to run them.
 
     The launches between host steps run as a CUDA graph, or from a loop in C. A kernel that
     needs messages between ranks is a host step.
@@ -88,15 +106,15 @@ class Recording:
     def __init__(self) -> None:
         self._steps: list[tuple[_Path, Any]] = []
         #: The arrays made while recording, each with the number of steps before it.
-        self._new_arrays: list[tuple[int, _Path, Any]] = []
+        self._new_arrays: list[tuple[int, _Path, DeviceArray]] = []
         self._path: _Path = ()
         self._visits: Counter[_Path] = Counter()
         self._parts: list[Callable[[Region], None]] | None = None
 
-    def _append(self, step: Callable[[], Any]) -> None:
+    def _append(self, step: Binding | Callable[[], Any]) -> None:
         self._steps.append((self._path, step))
 
-    def _note_new(self, array: Any) -> None:
+    def _note_new(self, array: DeviceArray) -> None:
         self._new_arrays.append((len(self._steps), self._path, array))
 
     def _clear_scratch(self) -> None:
@@ -104,11 +122,11 @@ class Recording:
         steps = [step for _, step in self._steps]
         while self._new_arrays:
             position, path, array = self._new_arrays.pop()
-            if bound := clearing(array, steps[position:]):
-                self._steps.insert(position, (path, bound))
+            if binding := clearing(array, steps[position:]):
+                self._steps.insert(position, (path, binding))
 
-    def _results_of(self, bound: BoundKernel) -> Any:
-        state.refuse_while_recording(f"take the result of {bound._facts.name}")
+    def _results_of(self, binding: Binding) -> Any:
+        state.refuse_while_recording(f"take the result of {binding.facts.name}")
 
     @contextmanager
     def _region(self, name: str) -> Iterator[None]:
@@ -121,14 +139,14 @@ class Recording:
         self._parts = []
         if self._new_arrays:  # What is scratch shows only at the first replay.
             return
-        for launched, run in itertools.groupby(
-            self._steps, lambda s: isinstance(s[1], BoundKernel) and not s[1]._teamwork
-        ):
-            if launched:
-                self._parts.append(_Segment(list(run)))
+        for is_launched, steps in itertools.groupby(self._steps, _is_launched):
+            if is_launched:
+                self._parts.append(segment := _Segment(list(steps)))
+                if not state.compiles_ahead:
+                    segment.prepare()
                 continue
-            for path, step in run:
-                function = step._run if isinstance(step, BoundKernel) else step
+            for path, step in steps:
+                function = step.run if isinstance(step, Binding) else step
                 self._parts.append(partial(_run_on_host, path, function))
 
     def __call__(self) -> None:
@@ -147,12 +165,26 @@ class Recording:
             part(state.region)
 
 
+def _is_launched(entry: tuple[_Path, Any]) -> bool:
+    return isinstance(entry[1], Binding) and not entry[1].shared
+
+
 def record() -> AbstractContextManager[Recording]:
     """Record the kernels called in this block, without running them.
 
     Python numbers are fixed now, those that a formula reads from variables too. Buffers and random
     streams stay live. A field or buffer that is made and written in the block starts each replay
-    at zero, unless it is filled before the first.
+    at zero, unless it is filled before the first. The kernels compile in parallel.
+
+    Returns:
+        A context manager, whose `with` statement gives the `Recording`.
+
+    Example:
+        >>> with fw.record() as step:
+        ...     smooth(lattice, g, f)
+        ...     smooth(lattice, f, g)
+        >>> for _ in range(1000):
+        ...     step()
     """
     return recording_into(Recording())
 
@@ -169,9 +201,11 @@ def recording_into(recording: Recording) -> Iterator[Recording]:
 
 
 def host_step(function: Callable[[], Any]) -> None:
-    """Call `function` now or, while recording, at this place in every replay.
+    """Call a function now or, while recording, at this place in every replay.
 
-    It may do anything, such as a solve of unknown length. To a gradient its results are constants.
+    Args:
+        function: It takes nothing and may do anything, such as a solve of unknown length. To a
+            gradient its results are constants.
     """
     if state.recording is None:
         function()

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
-from fieldwright.compiler.places import for_each
-from fieldwright.fields.buffer import Buffer
-from fieldwright.geometry.lattice import ONCE
-from fieldwright.ir.graph import Memory
-from fieldwright.launch.kernel import BoundKernel, kernel
+from fieldwright.compiler.handles.places import for_each
+from fieldwright.geometry.domains import ONCE
+from fieldwright.launch.binding import Binding
+from fieldwright.launch.kernel import Kernel
+from fieldwright.storage.array import DeviceArray
+from fieldwright.storage.field_array import FieldArray
 
 
-@kernel
+@Kernel
 def clear_scratch(x: Any, array: Any, is_field: bool) -> None:
     def clear(*indices: Any) -> None:
         array[(*indices, x) if is_field else indices] = 0
@@ -22,46 +21,25 @@ def clear_scratch(x: Any, array: Any, is_field: bool) -> None:
     for_each(array.indices, clear)
 
 
-def clearing(array: Any, later_steps: Sequence[Any]) -> BoundKernel | None:
+def clearing(array: DeviceArray, later_steps: Sequence[Any]) -> Binding | None:
     """The kernel that zeroes a new array, if it is scratch and the later steps need that."""
-    # A host step may do anything with a field, and is listed without a memory.
-    uses: list[tuple[Any, Any, Memory | None]] = []
+    is_field = isinstance(array, FieldArray)
+    sites = array.domain.sites if isinstance(array, FieldArray) else ONCE
+    # A host step may do anything with a field, and is listed without a use.
+    uses: list[tuple[Any, DeviceArray, Any]] = []
     for step in later_steps:
-        if isinstance(step, BoundKernel):
-            named = zip(step._arguments.arrays, step._compiled.memories, strict=False)
-            uses += [(step, view, m) for (_, view), m in named if view._whole is array._whole]
-        elif not isinstance(array, Buffer):
+        if isinstance(step, Binding):
+            uses += [(step, view, use) for view, use in step.uses if view.whole is array.whole]
+        elif is_field:
             uses.append((step, array, None))
-    if not any(memory is None or memory.written or memory.summed for _, _, memory in uses):
+    if not any(use is None or use.is_written or use.is_summed for _, _, use in uses):
         return None
-    first, view, memory = uses[0]
-    if memory and _overwrites(first, view, memory):
+    step, view, use = uses[0]
+    is_overwritten = use and use.is_covered and not use.is_read and not view.picked
+    if is_overwritten and (not is_field or step.domain.sites == sites):
         return None
-    with array.backend._opened(array._array, False) as numbers:
+    array.device.catch_up()
+    with array.device.opened(array.numbers, False) as numbers:
         if numbers.any():  # The program has filled it, so it is state and no scratch.
             return None
-    if isinstance(array, Buffer):
-        return clear_scratch.bind(ONCE, array, False)
-    return clear_scratch.bind(array.domain.sites, array, True)
-
-
-def _overwrites(bound: BoundKernel, array: Any, memory: Memory) -> bool:
-    """Whether the kernel is sure to write all of the array without reading it."""
-    graph, point = bound._compiled.graph, bound._compiled.walk
-    if memory.summed:
-        return True
-    if array._picked or not memory.written or any(array is read for read in bound._read()):
-        return False
-    if memory.kind == "field" and array.domain.sites != bound._domain.sites:
-        return False
-    own = [*point._members.values(), point.index.index if point.index else None]
-    places = [n.attr.place for n in graph.root.nodes if n.op == "store" and n.attr.memory is memory]
-    written: set[tuple[int, ...]] = set()
-    for keys in (place.keys for place in places):
-        # Each of the point's own indices takes all its values, and a constant takes one.
-        running = {id(key.index) for key in keys if any(key.index is index for index in own)}
-        if len(running) + sum(isinstance(key.index, int) for key in keys) == len(keys):
-            values = (range(k._ndim) if id(k.index) in running else [k.index] for k in keys)
-            written.update(itertools.product(*values))
-    indices = array.shape if isinstance(array, Buffer) else array.indices
-    return len(written) == math.prod((*indices, *array.batch.values()))
+    return clear_scratch._binding(sites, array, is_field)

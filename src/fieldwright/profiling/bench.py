@@ -10,13 +10,14 @@ import numpy as np
 from fieldwright.backends.registry import current_backend
 from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
+from fieldwright.fields.decorator import kernel
 from fieldwright.fields.field import Field
 from fieldwright.fields.random import Random
-from fieldwright.geometry.lattice import Lattice
-from fieldwright.launch.kernel import kernel
+from fieldwright.geometry.domains import Lattice
 from fieldwright.launch.timing import Region, timed
 from fieldwright.profiling.best_rates import Work
 from fieldwright.profiling.roofline import ceilings, fill_with_noise, rates
+from fieldwright.tuning.choices import Choices, following
 
 #: Given a lattice and a precision: the work, and its relative error after a number of calls. A
 #: third item is how many units, such as right-hand sides, the work does; the time is then for one.
@@ -62,7 +63,8 @@ def time_benchmark(name: str, set_up: SetUp, lattice: Lattice, precision: str) -
         backend.synchronise()
         return (time.perf_counter() - begin) / calls
 
-    with timed(Region()):
+    # A kernel is timed as a long job would run it, so it is tuned at once.
+    with following(Choices(patience=0)), timed(Region()):
         work, error_after, *rest = set_up(lattice, precision)
         units, size = rest + [1, "x".join(map(str, lattice.shape))][len(rest) :]
         batch(1)

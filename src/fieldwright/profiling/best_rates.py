@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fieldwright.backends.base import Backend
+from fieldwright.backends.base import Device
 from fieldwright.backends.cache import cached
 from fieldwright.errors import FieldwrightError
 
@@ -61,7 +61,7 @@ def _highest(old: Any, new: Any) -> Any:
     return max(old, new)
 
 
-def _fastest(backend: Backend, work: Iterable[Work]) -> dict[str, float]:
+def _fastest(backend: Device, work: Iterable[Work]) -> dict[str, float]:
     """The highest rates of these kernels, for "memory" and for each precision."""
     largest_cache = max((cache.bytes for cache in backend.caches()), default=0)
     fastest = {"memory": 0.0, "double": 0.0, "single": 0.0}
@@ -89,7 +89,7 @@ def _is_due(record: dict[str, Any]) -> bool:
 
 
 def best_rates(
-    backend: Backend,
+    backend: Device,
     measure: Callable[[], dict[str, Any]],
     work: Iterable[Work],
     forget: bool,

@@ -53,5 +53,5 @@ def listing(facts: KernelFacts) -> Listing:
         )
     ]
     excerpts[1:] = sorted(excerpts[1:], key=lambda excerpt: -sum(excerpt.flops))
-    generated = zlib.compress(facts.executable.source.encode(errors="replace"), level=1)
+    generated = zlib.compress(facts.source.encode(errors="replace"), level=1)
     return Listing(excerpts, base64.b64encode(generated).decode())

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from fieldwright.backends.base import Backend, Cache
+from fieldwright.backends.base import Cache, Device
+from fieldwright.fields.decorator import kernel
 from fieldwright.fields.field import Field
 from fieldwright.fields.random import Random
-from fieldwright.geometry.lattice import Lattice
+from fieldwright.geometry.domains import Lattice
 from fieldwright.ir.control import fold
-from fieldwright.launch.kernel import kernel
 from fieldwright.launch.recording import record
 from fieldwright.launch.timing import Region, timed
 from fieldwright.profiling.best_rates import Work, best_rates
@@ -59,7 +59,7 @@ def kernel_seconds(launch: Callable[[], Any]) -> float:
     return sum(t.seconds for inner in region.descendants() for t in inner.kernels.values())
 
 
-def _cache_bandwidth(backend: Backend, cache: Cache) -> float:
+def _cache_bandwidth(backend: Device, cache: Cache) -> float:
     """With a quarter of it in use. What each core has of its own is measured on one of them."""
     lanes, size = backend.width("f64"), min(cache.bytes, backend.streaming_bytes) // 4
     # One task sweeps a private cache again and again, and many launches share a common one.
@@ -73,7 +73,7 @@ def _cache_bandwidth(backend: Backend, cache: Cache) -> float:
     return cores * traffic / min(kernel_seconds(sweeps) for _ in range(6)) / 1e9
 
 
-def _measure(backend: Backend, stream_bytes: int) -> dict[str, Any]:
+def _measure(backend: Device, stream_bytes: int) -> dict[str, Any]:
     def rate(work: Any, amount: str, sites: int, indices: int, precision: str, *args: Any) -> float:
         field = Field(
             Lattice([sites], ranks=1), indices=indices, precision=precision, backend=backend
@@ -96,7 +96,7 @@ def _measure(backend: Backend, stream_bytes: int) -> dict[str, Any]:
 
 
 def ceilings(
-    backend: Backend,
+    backend: Device,
     work: Iterable[Work] = (),
     measure_again: bool = False,
     in_a_hurry: bool = False,

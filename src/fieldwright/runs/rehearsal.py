@@ -14,13 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fieldwright.launch.choices import Choices, following
 from fieldwright.profiling.analysis import Analysis
 from fieldwright.profiling.comparison import SHIFT, balance
 from fieldwright.profiling.costs import ROOT, Costs
 from fieldwright.profiling.profile import Profile
 from fieldwright.runs.folder import rehearsing
 from fieldwright.runs.inputs import Input
+from fieldwright.tuning.choices import Choices, following
 
 Simulation = Callable[[Any, Path], Any]
 _RESULTS = ("results.json", "checkpoint.zip", "*.csv", "*.lhe")
@@ -68,7 +68,7 @@ def rehearse(simulate: Simulation, settings: Input, choices: Choices) -> Rehears
         tempfile.TemporaryDirectory(prefix="fieldwright-tune-") as folder,
         contextlib.redirect_stderr(io.StringIO()),
         warnings.catch_warnings(action="ignore"),
-        following(choices),
+        following(dataclasses.replace(choices, patience=0)),
         rehearsing() as profiles,
     ):
         simulate(settings, Path(folder))

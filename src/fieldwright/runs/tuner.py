@@ -16,8 +16,6 @@ from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
 from fieldwright.files import atomic_write, log, toml_text
 from fieldwright.geometry.schedule import Schedule
-from fieldwright.launch.choices import Choices
-from fieldwright.launch.timing import state
 from fieldwright.profiling.importers import read_profile
 from fieldwright.profiling.stored import own_costs
 from fieldwright.profiling.table import duration
@@ -31,7 +29,9 @@ from fieldwright.runs.rehearsal import (
     rehearse,
     shares_by_name,
 )
-from fieldwright.tuning.search import Outcome, Search, identity
+from fieldwright.tuning.choices import Choices
+from fieldwright.tuning.contest import Outcome
+from fieldwright.tuning.search import Search, identity
 
 #: A reduced run is made long enough that its kernels take about this long.
 _LEAST_SECONDS = 2.0
@@ -138,11 +138,8 @@ class _Tuner:
 
         # Two turns of three runs, and loading what was chosen, must still fit.
         reserve = 7 * run.seconds + self._first_seconds / 2
-        search = state.watcher = Search(hot, self._deadline - reserve, report)
-        try:
-            self._run(Choices(options))
-        finally:
-            state.watcher = None
+        search = Search(hot, self._deadline - reserve, report)
+        self._run(Choices(options, search=search))
         if search.ran_out:
             self.notes.append("The time ran out before all was tried; give more with --minutes.")
         if search.guidance_error:

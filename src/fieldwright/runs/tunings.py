@@ -18,8 +18,8 @@ from fieldwright.errors import FieldwrightError
 from fieldwright.files import atomic_write, log, one_line, read_text
 from fieldwright.files.tables import parse_json
 from fieldwright.geometry.schedule import Schedule
-from fieldwright.launch.choices import Choices, following
 from fieldwright.runs.inputs import Input
+from fieldwright.tuning.choices import Choices, following, is_switched_off
 
 FORMAT, VERSION = "fieldwright-tuning", 1
 _MAX_BYTES = 2**24
@@ -102,7 +102,7 @@ def read_choices(path: Path) -> Choices:
 
 def _stored(settings: Input) -> Choices:
     folder = cache_folder() / "tunings"
-    if os.environ.get("FIELDWRIGHT_TUNE") == "0" or not os.path.isdir(folder):
+    if is_switched_off() or not os.path.isdir(folder):
         return Choices()
     if not (others := [path.name for path in folder.glob(f"{_kind(settings)}-*")]):
         return Choices()

@@ -1,102 +1,108 @@
-"""Finding the fastest schedule of a kernel by trying them, once for each machine."""
+"""The schedule of a kernel made with `tune=True`: shipped with the package, or found in a contest.
+
+A contest takes seconds and gains some tenths of a kernel's time. It is therefore held only once the
+kernel has run for long enough on this machine, in this job and earlier ones, to repay it.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import json
-import os
-import time
-from collections.abc import Callable, Mapping
-from functools import partial
+import math
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
+from typing import Any
 
-from fieldwright.backends.base import Tally
-from fieldwright.backends.cache import cached
-from fieldwright.backends.registry import current_backend
-from fieldwright.comm import world
-from fieldwright.compiler.tracing import Arguments, Specialisation
+from fieldwright.backends.cache import entry_path, read_entry, read_or_build, write_entry
+from fieldwright.compiler.trace import Request
+from fieldwright.errors import FieldwrightError
 from fieldwright.files import log
-from fieldwright.geometry.lattice import Domain
 from fieldwright.geometry.schedule import Schedule
-from fieldwright.ir.jam import can_jam
-from fieldwright.tuning.trials import Trials, rival_schedules
+from fieldwright.launch.binding import Binding
+from fieldwright.launch.timing import compiling
+from fieldwright.launch.variants import Observer
+from fieldwright.tuning.contest import Contest, variant
 from fieldwright.version import __version__
 
-_REPEATS = 5
-#: A schedule must win by this factor, so that noise does not choose.
-_MARGIN = 0.99
-_Build = Callable[[Schedule], Specialisation]
+#: For how many seconds a kernel runs before it is tuned.
+PATIENCE = 30.0
+#: The time so far is saved when it has grown by this many seconds, then by twice that, and so on.
+_FIRST_SAVING = 0.05
+_FLOPS_PER_BYTE = 10
 
 
-def tuned(
-    plain: Specialisation, domain: Domain, arguments: Arguments, build: _Build
-) -> Specialisation:
-    """The fastest specialisation that `build` makes. One rank chooses for all."""
-    choose = partial(_best_schedule, plain, domain, arguments, build)
-    schedule = world.first(choose) if domain._split.axes else choose()
-    return plain if schedule == plain.schedule else build(schedule)
+def best_known(request: Request, patience: float) -> tuple[Schedule, Observer | None]:
+    """The schedule to start with and, unless a contest has chosen it, who will hold one."""
+    device, arrays = request.device, request.arguments.arrays
+    batch = request.arguments.batch().values()
+    points = (
+        request.domain._sites_per_rank * (request.domain._points_per_site or 1) * math.prod(batch)
+    )
+    is_small = sum(array.nbytes for array in arrays) <= device.untuned_bytes
+    if is_small or not device.schedule_rounds(points, 1, True):
+        return request.schedule, None
+    tuning = _Tuning(request, patience)
+    if stored := read_entry(tuning.result):
+        return Schedule.from_dict(json.loads(stored)["schedule"]), None
+    shipped = _shipped(device.architecture).get(label(request))
+    return Schedule.from_dict(shipped) if shipped else request.schedule, tuning
 
 
-def _best_schedule(
-    plain: Specialisation, domain: Domain, arguments: Arguments, build: _Build
-) -> Schedule:
-    backend = plain.backend
-    batch = plain.first_batch_size if can_jam(plain.graph) else 1
-    choices = backend._schedule_choices(plain.schedule, plain.points, batch)
-    if not choices or os.environ.get("FIELDWRIGHT_TUNE") == "0":
-        return plain.schedule
-
-    def search() -> bytes:
-        log(f"tuning {plain.graph.name} for this size, once")
-        best = plain
-
-        def best_so_far() -> Schedule:
-            return best.schedule
-
-        for trial in rival_schedules(backend, choices, best_so_far):
-            old, new = _seconds([best, challenger := build(trial)], domain, arguments)
-            best = challenger if new < _MARGIN * old else best
-        return json.dumps(dataclasses.asdict(best.schedule)).encode()
-
-    sizes = [str(value) for value in plain.graph.parameters.values()]
-    key = [plain.executable.source, json.dumps([backend.describe(), choices, plain.points]), *sizes]
-    return Schedule.from_dict(json.loads(cached(plain.graph.name, ".schedule", key, search)[1]))
+def label(request: Request) -> str:
+    """Names a kernel and the elements that it works on, whatever the size of the lattice."""
+    arguments = request.arguments
+    arrays = [f"{math.prod(a.indices) * a.element.size}x{a.dtype}" for a in arguments.arrays]
+    return " ".join([request.formula.__name__, *arrays, *map(str, arguments.batch().values())])
 
 
-def _seconds(rivals: list[Specialisation], domain: Domain, arguments: Arguments) -> list[float]:
-    """The least time of each. They take turns, since a shared machine's speed drifts."""
-    backend, trials = rivals[0].backend, Trials(rivals[0], domain, arguments)
-    launches = list(map(trials.launch, rivals))
-    tallies = [[Tally() for _ in range(_REPEATS)] for _ in rivals]
-    for repeat in range(_REPEATS):
-        for launch, own in zip(launches, tallies, strict=True):
-            launch.start()  # The caches are then as this schedule leaves them.
-            launch.run(own[repeat])
-    backend.synchronise()
-    return [min(tally.seconds for tally in own) for own in tallies]
+@cache
+def _shipped(architecture: str) -> dict[str, Any]:
+    table = files(__package__).joinpath("schedules", f"{architecture}.json")
+    return json.loads(table.read_text()) if table.is_file() else {}
 
 
-def fastest(name: str, rivals: Mapping[str, Callable[[], tuple[Callable[[], object], int]]]) -> str:
-    """Which of several ways to do the work `name` is fastest here. The choice is kept in the cache.
+class _Tuning:
+    """Watches the launches of one kind of call. The cache has their time, and then the result."""
 
-    Each rival sets itself up, and returns what to time and how many items that handles. The first
-    is taken if tuning is off.
-    """
-    backend = current_backend()
-    if len(rivals) == 1 or os.environ.get("FIELDWRIGHT_TUNE") == "0":
-        return next(iter(rivals))
+    def __init__(self, request: Request, patience: float) -> None:
+        code, self._label = request.formula.__code__.co_code.hex(), label(request)
+        key = [code, variant(request), request.device.identity(), __version__]
+        self.result = entry_path(request.formula.__name__, ".schedule", key)
+        self._clock, self._patience = self.result.with_suffix(".seconds"), patience
+        self._saved, self._unsaved, self._next_saving = self._read_clock(), 0.0, _FIRST_SAVING
 
-    def seconds_for_an_item(rival: str) -> float:
-        (run, items), times = rivals[rival](), []
-        for _ in range(1 + _REPEATS):
-            start = time.perf_counter()
-            run()
-            backend.synchronise()
-            times.append(time.perf_counter() - start)
-        return min(times[1:]) / items
+    def _read_clock(self) -> float:
+        return float(read_entry(self._clock) or 0)
 
-    def search() -> bytes:
-        log(f"tuning {name}, once")
-        return min(rivals, key=seconds_for_an_item).encode()
+    def __call__(self, binding: Binding, launches: int) -> Schedule | None:
+        if binding.plan.window and not all(binding.plan.window.extents):
+            return None
+        # An estimate serves, and needs no timing on the device.
+        work = binding.facts.bytes + binding.facts.flops / _FLOPS_PER_BYTE
+        self._unsaved += launches * work / binding.device.nominal_bandwidth
+        if self._saved + self._unsaved >= self._patience:
+            return self._hold_contest(binding)
+        if self._unsaved >= self._next_saving:
+            self._saved, self._unsaved = self._read_clock() + self._unsaved, 0.0
+            self._next_saving *= 2
+            with suppress(FieldwrightError):
+                write_entry(self._clock, repr(self._saved).encode())
+        return None
 
-    key = json.dumps([name, list(rivals), backend.describe(), __version__])
-    return cached("fastest", ".choice", [key], search)[1].decode()
+    def _hold_contest(self, binding: Binding) -> Schedule:
+        def search() -> bytes:
+            log(f"tuning {binding.compiled.name} for this size, once")
+            contest = Contest(binding)
+            contest.try_schedules()
+            schedule = dataclasses.asdict(contest.outcome.best)
+            return json.dumps({"label": self._label, "schedule": schedule}).encode()
+
+        try:
+            with compiling(binding.device):
+                return Schedule.from_dict(
+                    json.loads(read_or_build(self.result, search))["schedule"]
+                )
+        except (FieldwrightError, MemoryError) as error:  # A full device must not end a long run.
+            log(f"{binding.compiled.name} keeps its schedule: {error}")
+            return binding.variants.request(binding.domain, binding.arguments).schedule

@@ -4,12 +4,10 @@ import ctypes
 import os
 import platform
 import shlex
-from collections.abc import Callable
 from functools import cache
 
 from fieldwright.backends.base import BackendUnavailable
 from fieldwright.backends.cpu import arithmetic
-from fieldwright.backends.cpu.guided import guided_library
 from fieldwright.backends.toolchain import load_library, run_compiler
 from fieldwright.errors import FieldwrightError
 
@@ -42,8 +40,8 @@ class Compiler:
         macros = dict(
             line.split(" ", 2)[1::] for line in self.macros.splitlines() if line.count(" ") > 1
         )
-        self._is_clang = "__clang__" in macros
-        family = "" if self._is_clang else "gcc "
+        self.is_clang = "__clang__" in macros
+        family = "" if self.is_clang else "gcc "
         if family and x86:  # The processor orders instructions better than gcc's last pass does.
             self.flags.append("-fno-schedule-insns2")
         self.version = family + macros.get("__VERSION__", "").strip('"')
@@ -56,18 +54,11 @@ class Compiler:
                 "FIELDWRIGHT_CFLAGS, or name gcc or clang in CC"
             )
 
-    def load(
-        self,
-        name: str,
-        source: str,
-        openmp: bool,
-        guided: bool = False,
-        train: Callable[[ctypes.CDLL], None] | None = None,
-    ) -> ctypes.CDLL:
-        """`train` makes the `guided` build. If the cache has lost that, a plain one stands in."""
-        command = [*self.command, *self.flags] + ["-fopenmp"] * openmp
-        trained = guided_library(source, command, self._is_clang, train) if train else None
-        return load_library(name, source, ".c", command, self.macros + "guided" * guided, trained)
+    def command_line(self, openmp: bool) -> list[str]:
+        return [*self.command, *self.flags, *(["-fopenmp"] if openmp else [])]
+
+    def load(self, name: str, source: str, openmp: bool) -> ctypes.CDLL:
+        return load_library(name, source, ".c", self.command_line(openmp), self.macros)
 
 
 @cache

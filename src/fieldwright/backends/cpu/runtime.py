@@ -7,21 +7,25 @@ import os
 import platform
 import re
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fieldwright.backends.base import HOST_MEMORY, Backend, Cache, Executable, Launch, Replay, Round
+from fieldwright.backends.base import HOST_MEMORY, Cache, Device, Round
 from fieldwright.backends.cpu.compiler import system_compiler
+from fieldwright.backends.cpu.guided import guided_library
 from fieldwright.backends.cpu.renderer import CpuRenderer
+from fieldwright.backends.program import Code, Launch, Launcher, Program, Replay, Work, block_packer
+from fieldwright.backends.toolchain import compile_library, open_library
 from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
 from fieldwright.geometry.schedule import Schedule
-from fieldwright.ir.graph import DType, Graph, Memory, Node
+from fieldwright.ir.graph import DType, Graph
 
 # Tasks are dealt to threads in chunks that depend only on the domain. Each chunk has its own
 # partial sums, so no total depends on the number of threads.
@@ -40,6 +44,7 @@ _REPLAY = """\
 #ifdef _OPENMP
 #include <omp.h>
 int fw_threads(void) { return omp_get_max_threads(); }
+void fw_stay_serial(void) { omp_set_max_active_levels(0); }
 #endif
 static double now(void) {
   struct timespec t;
@@ -56,38 +61,19 @@ void fw_replay(int count, void (**kernels)(void *), void **parameters, double *s
   }
 }
 """
-
-
-class _Team:
-    """OpenMP's threads do not survive a fork, and a child would wait for them for ever."""
-
-    def __init__(self) -> None:
-        self._is_used = self._is_lost = False
-        self._launches: weakref.WeakSet[_CpuLaunch] = weakref.WeakSet()
-        os.register_at_fork(after_in_child=self._after_fork)
-
-    def join(self, launch: _CpuLaunch, threads: int) -> None:
-        """Let a launch run on several threads, unless this process has lost them."""
-        if not self._is_lost:
-            self._is_used, launch.block["threads"] = True, threads
-            self._launches.add(launch)
-
-    def _after_fork(self) -> None:
-        self._is_lost = self._is_used
-        for launch in self._launches:
-            launch.block["threads"] = 1
-
-
-_team = _Team()
 _unload = ctypes.CDLL(None).dlclose
 
 
-class CpuBackend(Backend):
+class CpuBackend(Device):
     name = "cpu"
-    _simd = True
-    _member_gap = 37 * 128
+    is_simd = True
+    member_gap = 37 * 128
+    untuned_bytes = _PREFETCH_ABOVE_BYTES
+    binary_suffix = ".so"
+    compiles_in_threads = True
 
     def __init__(self, threads: int | None) -> None:
+        super().__init__()
         self._compiler = system_compiler()
         self._vector_bytes = self._compiler.vector_bytes
         try:
@@ -104,6 +90,8 @@ class CpuBackend(Backend):
                 f"{self.threads} threads need OpenMP, which {self._compiler.version} lacks here; "
                 "install its OpenMP library or use one thread"
             )
+        self._command = self._compiler.command_line(self._openmp)
+        self._has_used_threads = False
 
     def describe(self) -> dict[str, Any]:
         cpuinfo = Path("/proc/cpuinfo")
@@ -131,50 +119,48 @@ class CpuBackend(Backend):
     def width(self, real: DType) -> int:
         return self._vector_bytes // (8 if real == "f64" else 4)
 
-    def _limit_width(self, lanes: int) -> None:
+    def limit_width(self, lanes: int) -> None:
         self._vector_bytes = 8 * lanes
 
-    def _build(self, graph: Graph, schedule: Schedule) -> Executable:
-        renderer = CpuRenderer(
-            graph, self.width(graph.real), schedule, self._compiler.vector_registers
-        )
-        source = renderer.render()
-        library = self._compiler.load(renderer.symbol, source, self._openmp, schedule.guided)
-        return _CpuExecutable(self, renderer, source, library)
+    def pointer(self, array: Any) -> int:
+        return int(array.ctypes.data)
 
-    def _schedule(self, footprint: int) -> Schedule:
-        return Schedule(prefetch=footprint > _PREFETCH_ABOVE_BYTES)
+    def generate(self, graph: Graph, schedule: Schedule) -> Code:
+        lanes = self.width(graph.real)
+        renderer = CpuRenderer(graph, lanes, schedule, self._compiler.vector_registers)
+        return renderer.code(schedule, lanes)
 
-    def _schedule_choices(self, plain: Schedule, points: int, batch: int) -> list[Round]:
-        """Whether the processor's own prefetching is better differs from model to model."""
-        traffic = [{"prefetch": ahead, "streaming_stores": True} for ahead in (True, False)]
-        return [traffic, [{"prefetch": False}, {"streaming_stores": False}]] * plain.prefetch
+    def toolchain(self) -> list[str]:
+        return [self._compiler.macros, str(self._vector_bytes), *self._command]
 
-    def _all_schedule_choices(self, points: int, batch: int, has_sums: bool) -> list[Round]:
-        prefetches = [{"prefetch": ahead} for ahead in (True, False)]
-        stores = [{"streaming_stores": streams} for streams in (True, False)]
-        # The order of the tasks is that of a sum's terms.
-        members = [{"members": n} for n in (2, 3, 4) if batch % n == 0 and not has_sums]
-        tiles = [{"tile": tile} for tile in _TILES if not has_sums]
-        return [prefetches, stores, members, tiles, prefetches]
+    def compile(self, code: Code) -> bytes:
+        return compile_library(code.source, ".c", self._command)
 
-    @cached_property
-    def _narrower(self) -> Backend | None:
-        if self._vector_bytes == 16:
-            return None
-        narrower = CpuBackend(self.threads)
-        narrower._vector_bytes = self._vector_bytes // 2
-        return narrower
+    def compile_guided(self, code: Code, train: Callable[[Program], None]) -> bytes:
+        def train_library(counting: ctypes.CDLL) -> None:
+            train(_CpuProgram(self, code, counting))
 
-    def identity(self) -> str:
-        return super().identity() + self._compiler.macros
+        return guided_library(code.source, self._command, self._compiler.is_clang, train_library)
 
-    def _sequence(self, launches: Sequence[Any]) -> Replay:
-        pointers = ctypes.c_void_p * len(launches)
-        kernels = pointers(*(ctypes.cast(launch.function, ctypes.c_void_p) for launch in launches))
-        parameters = pointers(*(launch.parameters for launch in launches))
-        seconds = np.zeros(len(launches))
-        arguments = len(launches), kernels, parameters, ctypes.c_void_p(seconds.ctypes.data)
+    def load(self, code: Code, file: Path, binary: bytes) -> Program:
+        return _CpuProgram(self, code, open_library(file))
+
+    def threads_for(self, operations: int) -> int:
+        """How many threads a launch of this many vector operations gets."""
+        if self.threads == 1 or operations < _MIN_THREADED_WORK:
+            return 1
+        if not self._has_used_threads:
+            # OpenMP's threads do not survive a fork, and a child would wait for them for ever.
+            os.register_at_fork(after_in_child=self._library.fw_stay_serial)
+            self._has_used_threads = True
+        return self.threads
+
+    def sequence(self, launches: Sequence[Any]) -> Replay:
+        count, seconds = len(launches), np.zeros(len(launches))
+        functions = (ctypes.cast(launch.launcher.function, ctypes.c_void_p) for launch in launches)
+        blocks = (ctypes.c_char_p * count)(*(launch.block for launch in launches))
+        times = ctypes.c_void_p(seconds.ctypes.data)
+        arguments = count, (ctypes.c_void_p * count)(*functions), blocks, times
 
         def replay(report: Callable[[np.ndarray], None], keep_alive: Any = launches) -> None:
             self._library.fw_replay(*arguments)
@@ -182,53 +168,60 @@ class CpuBackend(Backend):
 
         return replay
 
+    def default_schedule(self, footprint: int) -> Schedule:
+        return Schedule(prefetch=footprint > _PREFETCH_ABOVE_BYTES)
 
-class _CpuExecutable(Executable):
-    def __init__(
-        self, backend: CpuBackend, renderer: CpuRenderer, source: str, library: ctypes.CDLL
-    ) -> None:
-        self._backend, self._renderer, self.source = backend, renderer, source
-        self._library, self._function = library, library.fw_launch
+    def schedule_rounds(self, points: int, batch: int, has_sums: bool) -> list[Round]:
+        """Whether the processor's own prefetching is better differs from model to model."""
+        both = product((True, False), repeat=2)
+        traffic = [{"prefetch": ahead, "streaming_stores": streams} for ahead, streams in both]
+        if has_sums:  # The order of the tasks is that of a sum's terms.
+            return [traffic]
+        members = [{"members": n} for n in (2, 3, 4) if batch % n == 0]
+        return [traffic, members, [{"tile": tile} for tile in _TILES], traffic]
+
+    @cached_property
+    def narrower(self) -> Device | None:
+        if self._vector_bytes == 16:
+            return None
+        narrower = CpuBackend(self.threads)
+        narrower._vector_bytes = self._vector_bytes // 2
+        return narrower
+
+
+class _CpuProgram(Program):
+    def __init__(self, device: CpuBackend, code: Code, library: ctypes.CDLL) -> None:
+        self.device, self.code, self.library = device, code, library
         # A process may map only some thousand libraries, so that of a dropped kernel must go.
         weakref.finalize(library, _unload, ctypes.c_void_p(library._handle)).atexit = False
-        self._function.restype = None
+        library.fw_launch.restype = None
 
-    def guided(self, train: Callable[[Executable], None]) -> Executable:
-        backend = self._backend
-        loaded = partial(_CpuExecutable, backend, self._renderer, self.source)
-        arguments = self._renderer.symbol, self.source, backend._openmp
-        return loaded(backend._compiler.load(*arguments, True, lambda own: train(loaded(own))))
+    def launcher(self, work: Work) -> Launcher:
+        return _CpuLauncher(self, work)
 
-    def bind(
-        self, parameters: Mapping[Node, Any], arrays: Mapping[Memory, Any], tasks: int
-    ) -> Launch:
-        renderer = self._renderer
-        slots = max((arrays[memory].size for memory in renderer.sums), default=1)
-        chunks = min(-(-tasks // _TASKS_PER_CHUNK), _MAX_CHUNKS, -(-_MAX_PARTIAL_SUMS // slots))
-        partials = {
-            memory: self._backend._zeros(chunks * arrays[memory].size * renderer.lanes, np.float64)
-            for memory in renderer.sums
-        }
-        block = renderer.parameter_block(
-            {**parameters, **{memory: array.ctypes.data for memory, array in arrays.items()}},
-            {
-                memory: (array.ctypes.data, arrays[memory].size)
-                for memory, array in partials.items()
-            },
-            tasks=tasks,
-            chunks=chunks,
+
+class _CpuLauncher(Launcher):
+    def __init__(self, program: _CpuProgram, work: Work) -> None:
+        device, code = program.device, program.code
+        slots = max(work.sum_sizes, default=1)
+        chunks = min(
+            -(-work.tasks // _TASKS_PER_CHUNK), _MAX_CHUNKS, -(-_MAX_PARTIAL_SUMS // slots)
         )
-        launch = _CpuLaunch(self._function, block, keep_alive=(arrays, partials, self))
-        is_long = chunks > 1 and tasks * renderer.graph.node_count >= _MIN_THREADED_WORK
-        if is_long and self._backend.threads > 1:
-            _team.join(launch, self._backend.threads)
-        return launch
+        partials = [device.zeros(chunks * size * code.lanes, np.float64) for size in work.sum_sizes]
+        threads = device.threads_for(work.tasks * code.operations) if chunks > 1 else 1
+        self._pack = block_packer(code, work, list(map(device.pointer, partials)), chunks, threads)
+        self.function, self._keep_alive = program.library.fw_launch, (program, partials)
+
+    def bind(self, pointers: list[Any], numbers: list[Any]) -> Launch:
+        return _CpuLaunch(self, self._pack(pointers, numbers))
+
+    def start(self, pointers: list[Any], numbers: list[Any]) -> None:
+        self.function(self._pack(pointers, numbers))
 
 
 class _CpuLaunch(Launch):
-    def __init__(self, function: Any, block: np.ndarray, keep_alive: Any) -> None:
-        self.function, self.parameters = function, ctypes.c_void_p(block.ctypes.data)
-        self.block, self._keep_alive = block, keep_alive
+    def __init__(self, launcher: _CpuLauncher, block: bytes) -> None:
+        self.launcher, self.block = launcher, block
 
     def start(self) -> None:
-        self.function(self.parameters)
+        self.launcher.function(self.block)

@@ -1,12 +1,10 @@
 """NVRTC. It needs no GPU, so kernels can be compiled and inspected anywhere."""
 
-from pathlib import Path
 from typing import Any
 
-from fieldwright.backends.cache import cached
 from fieldwright.errors import FieldwrightError
 
-_OPTIONS = ("--fmad=false", "--generate-line-info", "--disable-warnings", "--ptxas-options=-v")
+OPTIONS = ("--fmad=false", "--generate-line-info", "--disable-warnings", "--ptxas-options=-v")
 
 
 def _nvrtc(function: str, *arguments: Any) -> Any:
@@ -24,7 +22,7 @@ def version() -> str:
 
 def compile_cubin(source: str, architecture: str) -> tuple[bytes, str]:
     """Machine code, and the log, which reports registers and spills."""
-    options = [option.encode() for option in (f"--gpu-architecture={architecture}", *_OPTIONS)]
+    options = [option.encode() for option in (f"--gpu-architecture={architecture}", *OPTIONS)]
     program = _nvrtc("nvrtcCreateProgram", source.encode(), b"kernel.cu", 0, [], [])
 
     def fetch(what: str) -> bytes:
@@ -42,8 +40,3 @@ def compile_cubin(source: str, architecture: str) -> tuple[bytes, str]:
         raise FieldwrightError(f"{error}: {log()[:2000]}") from error
     finally:
         _nvrtc("nvrtcDestroyProgram", program)
-
-
-def cached_cubin(name: str, source: str, architecture: str) -> Path:
-    key = [source, version(), architecture, *_OPTIONS]
-    return cached(name, ".cubin", key, lambda: compile_cubin(source, architecture)[0])[0]

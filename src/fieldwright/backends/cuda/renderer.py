@@ -10,17 +10,17 @@ from fieldwright.ir.graph import LEAVES, Block, Graph, Memory, Node
 _PRELUDE = files(__package__).joinpath("prelude.h").read_text()
 
 
+def mangled(symbol: str) -> str:
+    """C++ linkage lets a kernel share its name with one of CUDA's functions, such as `norm`."""
+    return f"_Z{len(symbol)}{symbol}13fw_parameters"
+
+
 class CudaRenderer(GpuRenderer):
     function_qualifiers = "static __device__ __noinline__"
 
     def __init__(self, graph: Graph, schedule: Schedule) -> None:
         super().__init__(graph, schedule)
         self._written: set[Node] = set()
-
-    @property
-    def mangled_symbol(self) -> str:
-        """C++ linkage lets a kernel share its name with one of CUDA's functions, such as `norm`."""
-        return f"_Z{len(self.symbol)}{self.symbol}13fw_parameters"
 
     def prelude(self) -> str:
         return f"{TYPEDEFS}#define FW_WORDS {SUM_WORDS}\n{_PRELUDE}"

@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
+import struct
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fieldwright.backends.base import (
-    BackendUnavailable,
-    Cache,
-    Executable,
+from fieldwright.backends.base import BackendUnavailable, Cache, MessageBuffer
+from fieldwright.backends.cuda import compiler
+from fieldwright.backends.cuda.renderer import CudaRenderer, mangled
+from fieldwright.backends.gpu import LANES, SUM_WORDS, GpuBackend, total_symbol
+from fieldwright.backends.program import (
+    Code,
     Launch,
-    Mailbox,
+    Launcher,
+    Program,
     Replay,
     Tally,
+    Work,
+    block_packer,
 )
-from fieldwright.backends.cuda import compiler
-from fieldwright.backends.cuda.renderer import CudaRenderer
-from fieldwright.backends.gpu import SUM_WORDS, GpuBackend
 from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
 from fieldwright.geometry.schedule import Schedule
-from fieldwright.ir.graph import Graph, Memory, Node
+from fieldwright.ir.graph import Graph
 
 #: One replay in this many runs kernel by kernel, to learn how the time of the graph divides.
 _SAMPLE_EVERY = 64
@@ -34,6 +37,8 @@ _SAMPLE_EVERY = 64
 
 class CudaBackend(GpuBackend):
     name = "cuda"
+    binary_suffix = ".cubin"
+    compiles_in_threads = True
 
     def __init__(self, threads: int | None) -> None:
         try:
@@ -53,15 +58,17 @@ class CudaBackend(GpuBackend):
         except RuntimeError as error:
             raise BackendUnavailable(f"the cuda back end found no usable GPU: {error}") from error
         super().__init__()
-        self._xp, self._device = cupy, cupy.cuda.Device()
+        self.xp, self._device = cupy, cupy.cuda.Device()
+        self._thread = threading.local()
 
-    def _attach(self) -> None:
-        super()._attach()
-        if threading.current_thread() is not threading.main_thread():
+    def attach(self) -> None:
+        super().attach()
+        if not hasattr(self._thread, "is_attached"):
             self._device.use()  # Each new thread starts on the first GPU.
+            self._thread.is_attached = True
 
     def describe(self) -> dict[str, Any]:
-        cuda = self._xp.cuda
+        cuda = self.xp.cuda
         properties = cuda.runtime.getDeviceProperties(cuda.Device().id)
         return {
             "device": properties["name"].decode(),
@@ -70,45 +77,61 @@ class CudaBackend(GpuBackend):
             "compiler": self._compiler_version,
         }
 
-    def _zeros(self, count: int, dtype: Any) -> Any:
+    def zeros(self, count: int, dtype: Any) -> Any:
         try:
-            return self._xp.zeros(count, dtype)
+            return self.xp.zeros(count, dtype)
         except MemoryError as error:
             raise FieldwrightError(f"the GPU has no room for another field: {error}") from error
 
-    def _to_host(self, array: Any) -> np.ndarray:
+    def to_host(self, array: Any) -> np.ndarray:
         return array.get()  # type: ignore[no-any-return]
 
-    def _from_anywhere(self, array: Any) -> Any:
-        return self._xp.asarray(array)
+    def to_xp(self, array: Any) -> Any:
+        return self.xp.asarray(array)
 
-    def _mailbox(self, array: Any) -> Mailbox:
-        return (Mailbox if world._is_cuda_aware else _PinnedMailbox)(array)
+    def message_buffer(self, array: Any) -> MessageBuffer:
+        return (MessageBuffer if world._is_cuda_aware else _PinnedBuffer)(array)
 
-    def _build(self, graph: Graph, schedule: Schedule) -> Executable:
-        return _CudaExecutable(self, CudaRenderer(graph, schedule), schedule.warps)
+    def pointer(self, array: Any) -> int:
+        return int(array.data.ptr)
 
-    def _timed(
+    @property
+    def architecture(self) -> str:
+        return self._architecture
+
+    def generate(self, graph: Graph, schedule: Schedule) -> Code:
+        return CudaRenderer(graph, schedule).code(schedule, LANES)
+
+    def toolchain(self) -> list[str]:
+        return [self._compiler_version, self._architecture, *compiler.OPTIONS]
+
+    def compile(self, code: Code) -> bytes:
+        return compiler.compile_cubin(code.source, self._architecture)[0]
+
+    def load(self, code: Code, file: Path, binary: bytes) -> Program:
+        return _CudaProgram(self, code, self.xp.RawModule(path=str(file)))
+
+    def timed(
         self, steps: Sequence[Callable[[], None]], report: Callable[[np.ndarray], None]
     ) -> None:
         """Start the steps between events."""
-        events = [self._xp.cuda.Event() for _ in range(len(steps) + 1)]
+        events = [self.xp.cuda.Event() for _ in range(len(steps) + 1)]
         events[0].record()
         for step, event in zip(steps, events[1:], strict=True):
             step()
             event.record()
-        self._report_later(events, report)
+        self.report_later(events, report)
 
     def _seconds(self, events: Any) -> np.ndarray:
         events[-1].synchronize()
-        return np.array([1e-3 * self._xp.cuda.get_elapsed_time(*pair) for pair in pairwise(events)])
+        return np.array([1e-3 * self.xp.cuda.get_elapsed_time(*pair) for pair in pairwise(events)])
 
-    def synchronise(self) -> None:
+    def wait(self) -> None:
         self._report_until(0)
-        self._xp.cuda.get_current_stream().synchronize()
+        self.xp.cuda.get_current_stream().synchronize()
 
     @contextmanager
-    def _range(self, name: str) -> Iterator[None]:
+    def profiler_range(self, name: str) -> Iterator[None]:
         from cupy.cuda import nvtx
 
         nvtx.RangePush(name)
@@ -118,13 +141,13 @@ class CudaBackend(GpuBackend):
             nvtx.RangePop()
 
     def caches(self) -> list[Cache]:
-        return [Cache("L2", self._xp.cuda.Device().attributes["L2CacheSize"], is_private=False)]
+        return [Cache("L2", self.xp.cuda.Device().attributes["L2CacheSize"], is_private=False)]
 
-    def _sequence(self, launches: Sequence[Launch]) -> Replay:
+    def sequence(self, launches: Sequence[Launch]) -> Replay:
         return _GraphReplay(self, launches)
 
 
-class _PinnedMailbox(Mailbox):
+class _PinnedBuffer(MessageBuffer):
     """For an MPI library that cannot reach the device."""
 
     def __init__(self, array: Any) -> None:
@@ -143,7 +166,7 @@ class _PinnedMailbox(Mailbox):
 class _GraphReplay:
     def __init__(self, backend: CudaBackend, launches: Sequence[Launch]) -> None:
         self._backend, self._steps = backend, [launch.start for launch in launches]
-        with backend._xp.cuda.Stream(non_blocking=True) as stream:
+        with backend.xp.cuda.Stream(non_blocking=True) as stream:
             stream.begin_capture()
             for step in self._steps:
                 step()
@@ -157,47 +180,51 @@ class _GraphReplay:
 
         # The first launch of a kernel also loads it, so the second replay is a sample too.
         if self._replays == 1 or self._replays % _SAMPLE_EVERY == 0:
-            self._backend._timed(self._steps, sampled)
+            self._backend.timed(self._steps, sampled)
         else:
-            self._backend._timed([self._graph.launch], lambda total: report(total * self._shares))
+            self._backend.timed([self._graph.launch], lambda total: report(total * self._shares))
         self._replays += 1
 
 
-class _CudaExecutable(Executable):
-    def __init__(self, backend: CudaBackend, renderer: CudaRenderer, warps: int) -> None:
-        self._backend, self._renderer, self._warps = backend, renderer, warps
-        self.source = renderer.render()
-        path = compiler.cached_cubin(renderer.symbol, self.source, backend._architecture)
-        module = backend._xp.RawModule(path=str(path))
-        self._kernel = module.get_function(renderer.mangled_symbol)
-        self._total: Any = module.get_function(renderer.total_symbol) if renderer.sums else None
-        self.registers, self.local_bytes = self._kernel.num_regs, self._kernel.local_size_bytes
+class _CudaProgram(Program):
+    def __init__(self, device: CudaBackend, code: Code, module: Any) -> None:
+        self.device, self.code = device, code
+        self.kernel = module.get_function(mangled(code.symbol))
+        self.total: Any = module.get_function(total_symbol(code.symbol)) if code.sums else None
+        self.registers, self.local_bytes = self.kernel.num_regs, self.kernel.local_size_bytes
 
-    def bind(
-        self, parameters: Mapping[Node, Any], arrays: Mapping[Memory, Any], tasks: int
-    ) -> Launch:
-        sums = {memory: arrays[memory] for memory in self._renderer.sums}
-        chunks, partials = self._backend._accumulators(sums)
-        block = self._renderer.parameter_block(
-            {**parameters, **{memory: array.data.ptr for memory, array in arrays.items()}},
-            {memory: (array.data.ptr, sums[memory].size) for memory, array in partials.items()},
-            tasks=tasks,
-            chunks=chunks,
-        )
-        steps = [partial(self._kernel, (-(-tasks // self._warps),), (32 * self._warps,), (block,))]
-        for memory, total in sums.items():
-            arguments = total, partials[memory], np.int32(chunks)
-            steps.append(partial(self._total, (total.size,), (SUM_WORDS,), arguments))
-        return _CudaLaunch(self._backend, steps, keep_alive=arrays)
+    def launcher(self, work: Work) -> Launcher:
+        return _CudaLauncher(self, work)
+
+
+class _CudaLauncher(Launcher):
+    def __init__(self, program: _CudaProgram, work: Work) -> None:
+        device, code, warps = program.device, program.code, program.code.schedule.warps
+        chunks, words = device.accumulators(work.sum_sizes)
+        self.program, self._chunks = program, np.int32(chunks)
+        self._pack = block_packer(code, work, list(map(device.pointer, words)), chunks)
+        # CuPy passes an array of one item by value, and is slow to look at one with named parts.
+        self._block_type = np.dtype((np.void, struct.calcsize(code.block)))
+        self._blocks, self._threads = (-(-work.tasks // warps),), (LANES * warps,)
+        self._sums = list(zip(code.sums, work.sum_sizes, words, strict=True))
+
+    def bind(self, pointers: list[Any], numbers: list[Any]) -> Launch:
+        return _CudaLaunch(self, pointers, numbers)
+
+    def start(self, pointers: list[Any], numbers: list[Any]) -> None:
+        block = np.frombuffer(self._pack(pointers, numbers), self._block_type)
+        self.program.kernel(self._blocks, self._threads, (block,))
+        for array, size, words in self._sums:
+            arguments = np.uint64(pointers[array]), words, self._chunks
+            self.program.total((size,), (SUM_WORDS,), arguments)
 
 
 class _CudaLaunch(Launch):
-    def __init__(self, backend: CudaBackend, steps: Sequence[Any], keep_alive: Any) -> None:
-        self._backend, self._steps, self._keep_alive = backend, steps, keep_alive
+    def __init__(self, launcher: _CudaLauncher, pointers: list[Any], numbers: list[Any]) -> None:
+        self._launcher, self._pointers, self._numbers = launcher, pointers, numbers
 
     def start(self) -> None:
-        for step in self._steps:
-            step()
+        self._launcher.start(self._pointers, self._numbers)
 
     def run(self, tally: Tally) -> None:
-        self._backend._timed([self.start], tally.add)
+        self._launcher.program.device.timed([self.start], tally.add)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fieldwright.backends.base import Backend, Executable, Launch
+from fieldwright.backends.base import Device
 from fieldwright.backends.numpy.interpreter import Interpreter
+from fieldwright.backends.program import Code, Given, Launch, Launcher, Program, Work
 from fieldwright.geometry.layouts import Layout
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import LEAVES, Block, DType, Graph, Memory, Node, walk
@@ -17,13 +18,14 @@ from fieldwright.ir.graph import LEAVES, Block, DType, Graph, Memory, Node, walk
 _NUMBERS_IN_FLIGHT = 10_000_000
 
 
-class NumpyBackend(Backend):
+class NumpyBackend(Device):
     name = "numpy"
     streaming_bytes = 16 * 2**20
     benchmark_extent = 4
 
     def __init__(self, threads: int | None) -> None:
         """It has one thread, whatever is asked for."""
+        super().__init__()
 
     def describe(self) -> dict[str, Any]:
         return {"device": "interpreter", "compiler": f"NumPy {np.__version__}"}
@@ -31,25 +33,40 @@ class NumpyBackend(Backend):
     def width(self, real: DType) -> int:
         return 1
 
-    def _native_layout(self, real: DType, itemsize: int, size: int) -> Layout:
+    def native_layout(self, real: DType, itemsize: int, size: int) -> Layout:
         return Layout(32, pack=2 - size % 2)  # As on a GPU, so that CI covers packs too.
 
-    def _build(self, graph: Graph, schedule: Schedule) -> Executable:
-        return _Interpreted(graph)
+    def generate(self, graph: Graph, schedule: Schedule) -> Code:
+        source = "\n".join([f"kernel {graph.name}:", *_listing(graph.root, "  ")])
+        return Code(graph.name, source, schedule, len(_arrays_of(graph)), graph=graph)
+
+    def load(self, code: Code, file: Path, binary: bytes) -> Program:
+        assert code.graph
+        return _Interpreted(code.graph)
 
 
-class _Interpreted(Executable):
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+def _arrays_of(graph: Graph) -> list[Memory]:
+    return [memory for memory in graph.memories if memory.kind != "local"]
 
-    @cached_property
-    def source(self) -> str:  # type: ignore[override]
-        return "\n".join([f"kernel {self._graph.name}:", *_listing(self._graph.root, "  ")])
 
-    def bind(
-        self, parameters: Mapping[Node, Any], arrays: Mapping[Memory, Any], tasks: int
-    ) -> Launch:
-        return _Interpretation(self._graph, parameters, arrays, tasks)
+@dataclass
+class _Interpreted(Program):
+    graph: Graph
+
+    def launcher(self, work: Work) -> Launcher:
+        return _InterpretedLauncher(self.graph, work)
+
+
+@dataclass
+class _InterpretedLauncher(Launcher):
+    graph: Graph
+    work: Work
+
+    def bind(self, pointers: list[Any], numbers: list[Any]) -> Launch:
+        values = [numbers[x.position] if isinstance(x, Given) else x for x in self.work.parameters]
+        parameters = dict(zip(self.graph.parameters, values, strict=True))
+        arrays = dict(zip(_arrays_of(self.graph), pointers, strict=True))
+        return _Interpretation(self.graph, parameters, arrays, self.work.tasks)
 
 
 @dataclass

@@ -9,15 +9,16 @@ import uuid
 import warnings
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fieldwright.backends.base import HOST_MEMORY, BackendUnavailable, Executable
-from fieldwright.backends.cache import cached
-from fieldwright.backends.gpu import SUM_WORDS, GpuBackend
+from fieldwright.backends.base import HOST_MEMORY, BackendUnavailable
+from fieldwright.backends.gpu import LANES, SUM_WORDS, GpuBackend, total_symbol
 from fieldwright.backends.opencl.renderer import OpenClRenderer
-from fieldwright.backends.work_groups import DeviceArray, Enqueue, QueueBackend, QueueExecutable
+from fieldwright.backends.program import Code, Program
+from fieldwright.backends.work_groups import DeviceMemory, Enqueue, QueueBackend, QueueProgram
 from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
 from fieldwright.geometry.schedule import Schedule
@@ -51,6 +52,7 @@ def _choose_device(cl: Any) -> Any:
 
 class OpenClBackend(QueueBackend):
     name = "opencl"
+    binary_suffix = ".clbin"
 
     def __init__(self, threads: int | None) -> None:
         try:
@@ -77,9 +79,9 @@ class OpenClBackend(QueueBackend):
             "compiler": f"{device.platform.version}, driver {device.driver_version}",
         }
 
-    def _allows(self, schedule: Schedule) -> bool:
+    def allows(self, schedule: Schedule) -> bool:
         """Only NVIDIA's compiler takes a limit on registers, and PTX."""
-        return GpuBackend._allows(self, schedule) if self._is_nvidia else super()._allows(schedule)
+        return GpuBackend.allows(self, schedule) if self._is_nvidia else super().allows(schedule)
 
     def _allocate(self, size: int) -> Any:
         cl = self._cl
@@ -92,7 +94,7 @@ class OpenClBackend(QueueBackend):
             ) from error
         return buffer
 
-    def _copy(self, array: DeviceArray, host: np.ndarray, to_device: bool) -> None:
+    def copy(self, array: DeviceMemory, host: np.ndarray, to_device: bool) -> None:
         offset = array.start * array.itemsize
         if to_device:
             self._cl.enqueue_copy(self._queue, array.allocation, host, dst_offset=offset)
@@ -103,7 +105,7 @@ class OpenClBackend(QueueBackend):
         event.wait()
         return float(event.profile.end - event.profile.start) * 1e-9
 
-    def _enqueue(self, kernel: Any, groups: int, size: int, *arguments: Any) -> Any:
+    def enqueue(self, kernel: Any, groups: int, size: int, *arguments: Any) -> Any:
         with self._launching:
             for position, argument in enumerate(arguments):
                 kernel.set_arg(position, argument)
@@ -111,58 +113,55 @@ class OpenClBackend(QueueBackend):
         self._queue.flush()
         return event
 
-    def _build(self, graph: Graph, schedule: Schedule) -> Executable:
+    def generate(self, graph: Graph, schedule: Schedule) -> Code:
         if not self._is_nvidia:
             schedule = replace(schedule, streaming=False, streaming_stores=False)
-        return _OpenClExecutable(
-            self, OpenClRenderer(graph, self._within_the_stack(graph, schedule))
-        )
+        schedule = self._within_the_stack(graph, schedule)
+        return OpenClRenderer(graph, schedule).code(schedule, LANES)
 
-    def _program(self, name: str, source: str, registers: int) -> tuple[Any, str]:
-        """And the compiler's log."""
-        cl, device = self._cl, self._device
-        exact = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-        options = ["-w"] + ["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(exact)
+    def compile(self, code: Code) -> bytes:
+        """The binary comes after the compiler's log, which tells of registers."""
+        # NVIDIA's driver tells nothing of a source that it finds in its own cache.
+        program = self._built(code, f"{code.source}#define FW_BUILD_{uuid.uuid4().hex}\n")
+        log = program.get_build_info(self._device, self._cl.program_build_info.LOG)
+        return b"\0".join([log.encode(), program.binaries[0]])
+
+    def load(self, code: Code, file: Path, binary: bytes) -> Program:
+        log, _, binary = binary.partition(b"\0")
+        return _OpenClProgram(self, code, self._built(code, [self._device], [binary]), log.decode())
+
+    def _built(self, code: Code, *content: Any) -> Any:
+        cl, options = self._cl, ["-w"]
+        if self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         if self._is_nvidia:
-            options += ["-cl-nv-verbose"] + [f"-cl-nv-maxrregcount={registers}"] * bool(registers)
-
-        def built(*content: Any) -> Any:
-            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                try:
-                    return cl.Program(self._context, *content).build(options, cache_dir=False)
-                except cl.Error as error:
-                    raise FieldwrightError(
-                        f"OpenCL cannot build {name}: {error!s:.2000}"
-                    ) from error
-
-        def build() -> bytes:
-            # NVIDIA's driver tells nothing of a source that it finds in its own cache.
-            program = built(f"{source}#define FW_BUILD_{uuid.uuid4().hex}\n")
-            log = program.get_build_info(device, cl.program_build_info.LOG)
-            return b"\0".join([log.encode(), program.binaries[0]])
-
-        key = [source, str(self.describe()), *options]
-        log, _, binary = cached(name, ".clbin", key, build)[1].partition(b"\0")
-        return built([device], [binary]), log.decode()
+            options.append("-cl-nv-verbose")
+        if self._is_nvidia and code.schedule.registers:
+            options.append(f"-cl-nv-maxrregcount={code.schedule.registers}")
+        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            try:
+                return cl.Program(self._context, *content).build(options, cache_dir=False)
+            except cl.Error as error:
+                message = f"OpenCL cannot build {code.symbol}: {error!s:.2000}"
+                raise FieldwrightError(message) from error
 
 
-class _OpenClExecutable(QueueExecutable):
-    def __init__(self, backend: OpenClBackend, renderer: OpenClRenderer) -> None:
-        super().__init__(backend, renderer)
-        program, log = backend._program(renderer.symbol, self.source, renderer.schedule.registers)
-        self._enqueue, self._main = backend._enqueue, backend._cl.Kernel(program, renderer.symbol)
-        self._last = renderer.sums and backend._cl.Kernel(program, renderer.total_symbol)
-        report = rf"properties for {renderer.symbol}\b.*?(\d+) bytes stack.*?Used (\d+) registers"
+class _OpenClProgram(QueueProgram):
+    def __init__(self, device: OpenClBackend, code: Code, program: Any, log: str) -> None:
+        super().__init__(device, code)
+        self._enqueue, self._kernel = device.enqueue, device._cl.Kernel(program, code.symbol)
+        self._total = device._cl.Kernel(program, total_symbol(code.symbol)) if code.sums else None
+        report = rf"properties for {code.symbol}\b.*?(\d+) bytes stack.*?Used (\d+) registers"
         if told := re.search(report, log, re.DOTALL):
             self.local_bytes, self.registers = map(int, told.groups())
 
-    def _address(self, array: DeviceArray) -> int:
+    def address(self, array: DeviceMemory) -> int:
         return array.start
 
-    def _kernel(self, groups: int, block: np.ndarray, arrays: list[DeviceArray]) -> Enqueue:
-        arguments = block.tobytes(), *(array.allocation for array in arrays)
-        return partial(self._enqueue, self._main, groups, self._renderer.group_size, *arguments)
+    def kernel(self, groups: int, block: bytes, arrays: list[DeviceMemory]) -> Enqueue:
+        size, allocations = LANES * self.code.schedule.warps, [a.allocation for a in arrays]
+        return partial(self._enqueue, self._kernel, groups, size, block, *allocations)
 
-    def _total(self, total: DeviceArray, words: DeviceArray, chunks: int) -> Enqueue:
+    def total(self, total: DeviceMemory, words: DeviceMemory, chunks: int) -> Enqueue:
         arguments = total.allocation, words.allocation, np.int32(chunks)
-        return partial(self._enqueue, self._last, total.size, SUM_WORDS, *arguments)
+        return partial(self._enqueue, self._total, total.size, SUM_WORDS, *arguments)

@@ -9,14 +9,17 @@ import shutil
 import weakref
 from functools import partial
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fieldwright.backends.base import BackendUnavailable, Executable
+from fieldwright.backends.base import BackendUnavailable
+from fieldwright.backends.gpu import LANES
+from fieldwright.backends.program import Code, Program
 from fieldwright.backends.sycl.renderer import SyclRenderer
-from fieldwright.backends.toolchain import load_library, run_compiler
-from fieldwright.backends.work_groups import DeviceArray, Enqueue, QueueBackend, QueueExecutable
+from fieldwright.backends.toolchain import compile_library, load_library, open_library, run_compiler
+from fieldwright.backends.work_groups import DeviceMemory, Enqueue, QueueBackend, QueueProgram
 from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
 from fieldwright.geometry.schedule import Schedule
@@ -45,6 +48,8 @@ class _Allocation:
 
 class SyclBackend(QueueBackend):
     name = "sycl"
+    binary_suffix = ".so"
+    compiles_in_threads = True
 
     def __init__(self, threads: int | None) -> None:
         found = (command for name, command in _COMPILERS.items() if shutil.which(name))
@@ -57,11 +62,10 @@ class SyclBackend(QueueBackend):
         name, facts = ctypes.create_string_buffer(_TEXT_BYTES), np.zeros(3, np.int64)
         try:
             self._version = run_compiler([*command, "--version"]).partition("\n")[0]
-            self._library = self._load(
-                "fw_queue", files(__package__).joinpath("queue.cpp").read_text()
-            )
+            source = files(__package__).joinpath("queue.cpp").read_text()
+            self._library = load_library("fw_queue", source, ".cpp", self._command, self._version)
             arguments = world._rank_on_node, ctypes.addressof(name), facts.ctypes.data
-            self._queue = self._call(self._library.fw_open, *arguments)
+            self._queue = self.call(self._library.fw_open, *arguments)
         except (OSError, FieldwrightError) as error:
             raise BackendUnavailable(f"the sycl back end does not work: {error}") from error
         self._device = name.value.decode(errors="replace").strip()
@@ -76,10 +80,7 @@ class SyclBackend(QueueBackend):
             "flags": " ".join(self._command[1:]),
         }
 
-    def _load(self, name: str, source: str) -> ctypes.CDLL:
-        return load_library(name, source, ".cpp", self._command, self._version)
-
-    def _call(self, function: Any, *words: int, gives: Any = ctypes.c_void_p) -> Any:
+    def call(self, function: Any, *words: int, gives: Any = ctypes.c_void_p) -> Any:
         """All arguments are addresses or sizes."""
         function.restype = gives
         result = function(self._error, *map(ctypes.c_void_p, words))
@@ -89,39 +90,46 @@ class SyclBackend(QueueBackend):
         return result
 
     def _allocate(self, size: int) -> _Allocation:
-        if not (address := self._call(self._library.fw_allocate, self._queue, size)):
+        if not (address := self.call(self._library.fw_allocate, self._queue, size)):
             raise FieldwrightError(f"{self._device} has no room for a field of {size / 1e9:.1f} GB")
         allocation = _Allocation(address)
-        free = weakref.finalize(allocation, self._call, self._library.fw_free, self._queue, address)
+        free = weakref.finalize(allocation, self.call, self._library.fw_free, self._queue, address)
         free.atexit = False
         return allocation
 
-    def _copy(self, array: DeviceArray, host: np.ndarray, to_device: bool) -> None:
+    def copy(self, array: DeviceMemory, host: np.ndarray, to_device: bool) -> None:
         ends = [_address(array), host.ctypes.data][:: 1 if to_device else -1]
-        self._call(self._library.fw_copy, self._queue, *ends, array.nbytes)
+        self.call(self._library.fw_copy, self._queue, *ends, array.nbytes)
 
     def _event_seconds(self, event: Any) -> float:
-        return self._call(self._library.fw_seconds, event, gives=ctypes.c_double)  # type: ignore[no-any-return]
+        return self.call(self._library.fw_seconds, event, gives=ctypes.c_double)  # type: ignore[no-any-return]
 
-    def _build(self, graph: Graph, schedule: Schedule) -> Executable:
-        return _SyclExecutable(self, SyclRenderer(graph, self._within_the_stack(graph, schedule)))
+    def generate(self, graph: Graph, schedule: Schedule) -> Code:
+        schedule = self._within_the_stack(graph, schedule)
+        return SyclRenderer(graph, schedule).code(schedule, LANES)
+
+    def compile(self, code: Code) -> bytes:
+        return compile_library(code.source, ".cpp", self._command)
+
+    def load(self, code: Code, file: Path, binary: bytes) -> Program:
+        return _SyclProgram(self, code, open_library(file))
 
 
-def _address(array: DeviceArray) -> int:
+def _address(array: DeviceMemory) -> int:
     return int(array.allocation.address + array.start * array.itemsize)
 
 
-class _SyclExecutable(QueueExecutable):
-    _address = staticmethod(_address)
+class _SyclProgram(QueueProgram):
+    address = staticmethod(_address)
 
-    def __init__(self, backend: SyclBackend, renderer: SyclRenderer) -> None:
-        super().__init__(backend, renderer)
-        self._library = backend._load(renderer.symbol, self.source)
-        self._call, self._queue = backend._call, backend._queue
+    def __init__(self, device: SyclBackend, code: Code, library: ctypes.CDLL) -> None:
+        super().__init__(device, code)
+        self._library, self._call, self._queue = library, device.call, device._queue
 
-    def _kernel(self, groups: int, block: np.ndarray, arrays: list[DeviceArray]) -> Enqueue:
-        return lambda: self._call(self._library.fw_launch, self._queue, groups, block.ctypes.data)
+    def kernel(self, groups: int, block: bytes, arrays: list[DeviceMemory]) -> Enqueue:
+        octets = np.frombuffer(block, np.uint8)
+        return lambda: self._call(self._library.fw_launch, self._queue, groups, octets.ctypes.data)
 
-    def _total(self, total: DeviceArray, words: DeviceArray, chunks: int) -> Enqueue:
+    def total(self, total: DeviceMemory, words: DeviceMemory, chunks: int) -> Enqueue:
         arguments = total.size, _address(total), _address(words), chunks
         return partial(self._call, self._library.fw_launch_total, self._queue, *arguments)

@@ -1,4 +1,4 @@
-"""A field as a formula sees it: `U[mu, x]` is a value, and this is where it gets an address."""
+"""A field on a lattice as a formula sees it."""
 
 from __future__ import annotations
 
@@ -6,34 +6,30 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from fieldwright.compiler import half
-from fieldwright.geometry.halo import HaloOrder
+from fieldwright.compiler.handles.base import Handle, Place
+from fieldwright.compiler.walk import SiteNumbers, Walk
 from fieldwright.geometry.order import encode
-from fieldwright.geometry.site import Site
-from fieldwright.geometry.walk import SiteNumbers, Walk
+from fieldwright.geometry.site import GridSite, Site
 from fieldwright.ir.graph import Access, Memory, current_graph, kernel_error, wrapping
 from fieldwright.ir.memory import check_storable, load, store
 from fieldwright.ir.values import Scalar, cast, parameter, select
-from fieldwright.storage.argument import Handle, Place
+from fieldwright.storage import half
+from fieldwright.storage.field_array import LatticeArray
 
 
-class FieldHandle(Handle):
-    def __init__(self, field: Any, name: str, walk: Walk) -> None:
-        memory = Memory(name, "field", field._dtype, field._size, field._layout.pack)
-        if field._layout.keeps_together(walk.width):
-            numbers = math.prod(field.indices) * memory.size
-            memory.vector_step = walk.width * (numbers if field._layout.block == walk.width else 1)
-        memory.readers = walk.tasks_sharing(field.batch)
-        super().__init__(field, memory, walk, field.element, field.indices)
-        self.domain, self._is_half = field.domain, field._is_half
-        self._layout, self._order, self._padded = field._layout, field._order, field._padded
-        self._split, self._halo_layout = field.domain._split, field._halo_layout
-        if self._split.axes:
-            self._halo = Memory(f"{name}_halo", "field", memory.dtype, memory.size, memory.pack)
-            self._halo_order = HaloOrder(
-                self._split, field._lanes, field.domain.parity is not None, name
-            )
-            current_graph().memories.append(self._halo)
+class LatticeHandle(Handle):
+    def __init__(self, array: LatticeArray, name: str, walk: Walk) -> None:
+        memory = Memory(name, "field", array.dtype, array.size, array.layout.pack)
+        if array.layout.keeps_together(walk.width):
+            is_one_vector = array.layout.block == walk.width
+            memory.vector_step = walk.width * (array.per_site if is_one_vector else 1)
+        memory.readers = walk.tasks_sharing(array.batch)
+        super().__init__(array, memory, walk)
+        self.domain, self._is_half, self._split = array.domain, array.is_half, array.domain._split
+        self._layout, self._order, self._padded = array.layout, array.order, array.padded
+        self._halo = Memory(f"{name}_halo", "field", memory.dtype, memory.size, memory.pack)
+        self._halo_layout, self._halo_order = array.halo_layout, array.halo_order(name)
+        current_graph().memories.append(self._halo)
 
     @wrapping
     def __getitem__(self, key: Any) -> Any:
@@ -46,11 +42,7 @@ class FieldHandle(Handle):
     @wrapping
     def __setitem__(self, key: Any, value: Any) -> None:
         access, offset, stride, _ = self._locate(key)
-        if not access.place.site._is_own:
-            raise kernel_error(
-                f"a kernel writes `{self._memory.name}` only at its own site; "
-                "let each site gather from its neighbours instead"
-            )
+        self._refuse_other_sites(access.place)
         if self._split is not self._walk.split:
             raise kernel_error(
                 f"each rank would write only its part of `{self._memory.name}`, which is not split"
@@ -62,7 +54,7 @@ class FieldHandle(Handle):
         store(access, parts, offset, stride)
 
     def _locate(self, key: Any) -> tuple[Access, Scalar, Scalar, tuple[Any, ...]]:
-        *indices, site = key if isinstance(key, tuple) else (key,)
+        site, indices = self._site_in(key)
         self._check(site)
         return self._address(self._place(site, indices))
 
@@ -110,7 +102,7 @@ class FieldHandle(Handle):
         sizes = (*self.indices, *self.batch.values())
         index = encode([key.index for key in place.keys], sizes)
         site = numbers.first if self._as_vector(place, numbers) else numbers.each
-        return self._halo_layout.address(site, index, self._memory.size, math.prod(sizes), 0)  # type: ignore[no-any-return]
+        return self._halo_layout.address(site, index, self._memory.size, math.prod(sizes), 0)
 
     def _send(self, place: Place, numbers: Sequence[Scalar], side: Sequence[Scalar]) -> None:
         """Write them as they will lie in the halo of the rank that has this one on that side."""
@@ -121,11 +113,9 @@ class FieldHandle(Handle):
         )
         store(Access(self._halo, place), numbers, *self._in_halo(place, there))
 
-    def _check(self, site: Any) -> None:
+    def _check(self, site: Site) -> None:
         name, parity = self._memory.name, self.domain.parity
-        if not isinstance(site, Site):
-            raise kernel_error(f"the last index of `{name}` is a site, not a {type(site).__name__}")
-        if site.shape != self.domain.shape or site._has_edges:
+        if site.shape != self.domain.shape or isinstance(site, GridSite):
             raise kernel_error(
                 f"`{name}` lives on {self.domain} and this site on another of {site.shape}; "
                 "to read another lattice, give coordinates to its .site()"

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from fieldwright.compiler.handles.base import Place
 from fieldwright.geometry.directions import Direction
 from fieldwright.geometry.site import Site
 from fieldwright.ir.control import fold
 from fieldwright.ir.graph import wrapping
 from fieldwright.ir.memory import load, store
 from fieldwright.ir.values import Scalar
-from fieldwright.storage.argument import Place
 
 
 def for_each(sizes: Sequence[Scalar], body: Callable[..., Any], *outer: Scalar) -> tuple[()]:

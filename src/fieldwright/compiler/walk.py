@@ -1,8 +1,7 @@
-"""How a launch covers its domain, and where the neighbours of its sites are stored.
+"""The index arithmetic of a kernel: which sites a task has, and where their neighbours lie.
 
-A launch is a number of tasks. Each task is `width` sites, one in each lane of a SIMD vector or a
-warp, with one direction and one batch member. Tasks at the same sites are adjacent, so they share
-their loads through the cache.
+Tasks at the same sites are adjacent, so they share their loads through the cache. The parameters
+that say which part of the domain a launch covers get their values from `geometry.cover`.
 """
 
 from __future__ import annotations
@@ -13,14 +12,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fieldwright.errors import FieldwrightError
+from fieldwright.geometry.cover import LaunchGeometry
 from fieldwright.geometry.directions import Direction
-from fieldwright.geometry.halo import HaloOrder
-from fieldwright.geometry.lattice import MAX_SITES, Domain
-from fieldwright.geometry.order import Divisor, SiteOrder, decode, encode, site_order
-from fieldwright.geometry.schedule import Schedule, in_tiles, tiling
+from fieldwright.geometry.domains import Domain, Links
+from fieldwright.geometry.halo_order import HaloOrder
+from fieldwright.geometry.order import Divisor, SiteOrder, decode, encode
+from fieldwright.geometry.schedule import in_tiles
 from fieldwright.geometry.site import Site, wrap
-from fieldwright.geometry.window import Window
 from fieldwright.ir.checks import declare_range
 from fieldwright.ir.control import pick
 from fieldwright.ir.graph import LANE, TASK, current_graph, kernel_error
@@ -42,102 +40,93 @@ class NeedsWindow(BaseException):
 
 
 class Walk:
-    """The index arithmetic of one kernel, recorded in the graph being traced."""
+    """That of a kernel over a lattice, recorded in the graph being traced.
+
+    Each task takes `copies` members of the first axis of the `batch`.
+    """
+
+    site_type = Site
 
     def __init__(
-        self,
-        domain: Domain,
-        width: int,
-        simd: bool,
-        batch: Mapping[str, int],
-        schedule: Schedule,
-        windowed: bool,
+        self, domain: Domain, geometry: LaunchGeometry, batch: Mapping[str, int], copies: int
     ) -> None:
-        self.domain, self.width, self.batch, self.split = domain, width, batch, domain._split
-        self._simd, self._tile, self._windowed = simd, schedule.tile, windowed or bool(domain._box)
+        self.domain, self.geometry, self.batch, self.split = domain, geometry, batch, domain._split
+        self.cover, self.width, self.is_simd = (
+            geometry.cover(domain),
+            geometry.width,
+            geometry.is_simd,
+        )
         #: How many members of each axis a task takes, and the leaf that tells them apart.
-        self._copies = {axis: 1 if k else schedule.members for k, axis in enumerate(batch)}
+        self._copies = {axis: 1 if k else copies for k, axis in enumerate(batch)}
         self.copy = emit("copy", "i32", depends=TASK)
-        self._one_parity = domain.parity is not None
-        lanes = width if simd and not domain._box and not domain._has_edges else 1
-        self._order = site_order(self.split.extents, lanes, self._one_parity, self.split.axes)
+        self._one_parity, self._order = domain.parity is not None, self.cover.order
         self._extents = self._order.sub_extents()
-        self._lane = emit("lane", "i32", depends=LANE)
+        self.lane = emit("lane", "i32", depends=LANE)
         self._vector = self._task()
 
         #: The direction or number that tells apart the points of a site, if there are several.
         self.index: Direction | None = None
         if count := domain._points_per_site:
-            plain = count == 4 and domain._has_links
+            plain = count == 4 and isinstance(domain, Links)
             split = divmod if plain else lambda n, d: Divisor("directions", d).divmod(n)
             self._vector, index = split(self._vector, count)
             self.index = Direction(declare_range(index, 0, count), count)
         # An axis has one member until the formula turns out to depend on it.
         self.used_batch: dict[str, int] = {}
         self._axes = {axis: Divisor(f"batch_{axis}", 1, owner=("axis", axis)) for axis in batch}
-        self._members = {}
+        self.members = {}
         for axis, size in self._axes.items():
             self._vector, group = size.divmod(self._vector)
             copies = self._copies[axis]
-            self._members[axis] = group if copies == 1 else group * copies + self.copy
-            declare_range(self._members[axis], 0, batch[axis])
+            self.members[axis] = group if copies == 1 else group * copies + self.copy
+            declare_range(self.members[axis], 0, batch[axis])
 
-        self._place, self._number = self._locate_in_window() if self._windowed else self._locate()
+        self._place, self._number = self._locate()
         pieces = zip(self._order.lane_strides, self._order.cuts, strict=True)
         #: The coordinates within this rank's block.
         self._local = [
-            place + (self._lane // stride % cut) * extent.value
+            place + (self.lane // stride % cut) * extent.value
             for place, extent, (stride, cut) in zip(self._place, self._extents, pieces, strict=True)
         ]
         self._corner = [
-            parameter(f"block_start{axis}", "i32", start) if axis in self.split.axes else 0
-            for axis, start in enumerate(self.split.origin)
+            parameter(f"block_start{axis}", "i32") if axis in self.split.axes else 0
+            for axis in range(len(domain.shape))
         ]
         origin = tuple(map(operator.add, self._local, self._corner))
-        self.site = Site(domain.shape, origin, self.member)
+        self.site = self.site_type(domain.shape, origin, self.member)
         for coordinate, limit in zip(origin, domain.shape, strict=True):
             declare_range(coordinate, 0, limit)
+        #: The parameters that a launch may set, by their names.
+        self.parameters = set(current_graph().parameters)
 
     def _task(self) -> Scalar:
         return emit("task", "i32", depends=TASK)
 
-    @property
-    def sub_extents(self) -> tuple[int, ...]:
-        return self.in_vectors(Window((), self.split.extents)).extents
-
-    def in_vectors(self, window: Window) -> Window:
-        """A window that spans the axes which are cut into lanes, within one sub-lattice."""
-        return window._replace(
-            extents=tuple(map(operator.floordiv, window.extents, self._order.cuts))
-        )
-
-    def _tiling(self, extents: Sequence[int]) -> list[int] | None:
-        return tiling(extents, self.width // self._order.lanes << self._one_parity, self._tile)
-
     def _in_tiles(self, sizes: Sequence[int] | None) -> None:
-        self._tiles = [Divisor(f"tile{k}", size) for k, size in enumerate(sizes or ())]
-        if self._tiles:
-            self._vector = in_tiles(self._vector, self._tiles)
+        if sizes:
+            tiles = [Divisor(f"tile{k}", size) for k, size in enumerate(sizes)]
+            self._vector = in_tiles(self._vector, tiles)
 
     def _turn(self, sites: int | None) -> Scalar:
         """The position in the launch. Lanes past its last site repeat it and store nothing."""
         if self._order.lanes > 1:
             return self._vector
-        number = self._vector * self.width + self._lane
+        number = self._vector * self.width + self.lane
         if sites is None or sites % self.width:
-            self._sites = parameter("sites", "i32", sites)
-            current_graph().active = number < self._sites
-            return select(number < self._sites, number, self._sites - 1)
+            count = parameter("sites", "i32", sites)
+            current_graph().active = number < count
+            return select(number < count, number, count - 1)
         return number
 
     def _second(self, place: Sequence[Scalar]) -> Scalar:
         """1 if, of the two sites from `place` on in x, the second has the kernel's parity."""
-        parity = (self.domain.parity or 0) + sum(self.split.origin)
-        return (sum(place) + parameter("parity", "i32", parity)) & 1
+        return (sum(place) + parameter("parity", "i32")) & 1
 
     def _locate(self) -> tuple[list[Scalar], Scalar]:
         """The coordinates within the sub-lattice, and their number in lexicographic order."""
-        self._in_tiles(self._tiling(self.sub_extents))
+        if self.geometry.is_windowed:
+            return self._locate_in_window()
+        self._in_tiles(self.cover.tiling(self.cover.sub_extents))
         number = self._turn(math.prod(self.split.extents) >> self._one_parity)
         if not self._one_parity:
             return decode(number, self._extents), number
@@ -147,12 +136,12 @@ class Walk:
 
     def _locate_in_window(self) -> tuple[list[Scalar], Scalar]:
         axes, extents = range(len(self._extents)), [extent.value for extent in self._extents]
-        tiled = not self.domain._box and len(self._tile) == len(axes) - 1
-        self._in_tiles([1] * (2 * len(self._tile) * tiled))
-        self._window_starts = [parameter(f"window_start{axis}", "i32") for axis in axes]
-        self._window_extents = [Divisor(f"window_extent{axis}", 1) for axis in axes]
-        place = decode(self._turn(None) << self._one_parity, self._window_extents)
-        place = list(map(operator.add, place, self._window_starts))
+        if not self.domain._window and len(self.geometry.tile) == len(axes) - 1:
+            self._in_tiles([1] * (2 * len(self.geometry.tile)))
+        starts = [parameter(f"window_start{axis}", "i32") for axis in axes]
+        sizes = [Divisor(f"window_extent{axis}", 1) for axis in axes]
+        place = decode(self._turn(None) << self._one_parity, sizes)
+        place = list(map(operator.add, place, starts))
         for axis in self.split.axes:
             place[axis] = wrap(place[axis], extents[axis], (0, 1))[0]
         if self._one_parity:
@@ -167,7 +156,7 @@ class Walk:
         self.check_axis(axis)
         self.used_batch[axis] = self.batch[axis]
         self._axes[axis].set(self.batch[axis] // self._copies[axis])
-        return self._members[axis]
+        return self.members[axis]
 
     def tasks_sharing(self, axes: Mapping[str, int]) -> int:
         """How many consecutive tasks read the same numbers of a field with these batch axes."""
@@ -180,22 +169,16 @@ class Walk:
         """How many times the formula runs at each site."""
         return max(1, self.domain._points_per_site) * math.prod(self.used_batch.values())
 
-    def launch(self, window: Window | None = None) -> tuple[dict[Any, int], int]:
-        """Parameters and a number of tasks, to cover a window of the sub-lattice or all of it."""
-        corner, extents = window or ((0,) * len(self._extents), self.sub_extents)
-        sites, values = math.prod(extents) * self._order.lanes >> self._one_parity, {}
-        if self._windowed and sites:
-            values = dict(zip(self._window_starts, corner, strict=True))
-            tiles = self._tiling(extents) or [1] * len(self._tiles)
-            for divisor, size in zip(
-                self._window_extents + self._tiles, [*extents, *tiles], strict=False
-            ):
-                values |= divisor.values(size)
-            values |= {self._sites: sites} if self._order.lanes == 1 else {}
-        tasks = -(-sites // self.width) * self.repeats // math.prod(self._copies.values())
-        if tasks > MAX_SITES:
-            raise FieldwrightError(f"one launch has at most {MAX_SITES:,} vectors of sites")
-        return values, tasks
+    @property
+    def rounds(self) -> int:
+        """How many tasks there are for each vector of sites."""
+        return self.repeats // math.prod(self._copies.values())
+
+    @property
+    def own_indices(self) -> dict[Scalar, int]:
+        """What tells apart the points of one site, each with the number of its values."""
+        sizes = {self.members[axis]: size for axis, size in self.used_batch.items()}
+        return sizes | ({self.index.index: self.index._ndim} if self.index else {})
 
     def numbers(self, site: Site, order: SiteOrder, one_parity: bool) -> SiteNumbers:
         """Where a field with the given order keeps `site`, which is not on another rank."""
@@ -204,9 +187,9 @@ class Walk:
             if order.shape != site.shape:
                 coordinates = tuple(map(operator.sub, coordinates, self._corner))
             each = order.number(coordinates, one_parity)
-            if self._simd and not getattr(each, "varying", False):
+            if self.is_simd and not getattr(each, "varying", False):
                 # A zero in each lane, since one address would stand for a vector of sites.
-                each += self._lane >> self.width
+                each += self.lane >> self.width
             return SiteNumbers(each)
         number, turn = self._neighbour(site)
         number >>= int(one_parity)
@@ -214,7 +197,12 @@ class Walk:
             lanes = self._rotated_lanes(turn)
             first = number * self.width
             return SiteNumbers(first + lanes, first, (turn, lanes) if site._steps else ())
-        if self._simd and site._is_own and one_parity == self._one_parity and not self._windowed:
+        if (
+            self.is_simd
+            and site._is_own
+            and one_parity == self._one_parity
+            and not self.geometry.is_windowed
+        ):
             return SiteNumbers(number, self._vector * self.width)
         return SiteNumbers(number)
 
@@ -230,7 +218,7 @@ class Walk:
 
         With a `side`, it is seen from the rank that has this one on that side.
         """
-        if not self._windowed:
+        if not self.geometry.is_windowed:
             raise NeedsWindow
         vectors = order.lanes > 1 and order == self._order == halo.order
         frame = order if vectors else SiteOrder(order.shape, (1,) * len(order.shape))
@@ -273,4 +261,4 @@ class Walk:
         order = self._order
         tops = sum(s * (cut // 2) for s, cut in zip(order.lane_strides, order.cuts, strict=True))
         rest = order.lanes - 1 - tops
-        return ((self._lane & rest) + (turn & rest)) ^ ((self._lane ^ turn) & tops)
+        return ((self.lane & rest) + (turn & rest)) ^ ((self.lane ^ turn) & tops)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fieldwright.geometry.layouts import PADDING
 from fieldwright.geometry.order import SiteOrder, encode, site_order
@@ -26,7 +26,7 @@ class Reach(NamedTuple):
     corners: int
 
 
-class Region(NamedTuple):
+class HaloRegion(NamedTuple):
     #: Towards the rank that it comes from: -1, 0 or 1 along each axis.
     side: tuple[int, ...]
     #: The range of its sites in the halo.
@@ -44,16 +44,19 @@ def _subsets(axes: Sequence[int], most: int) -> Iterator[tuple[int, ...]]:
 class HaloOrder:
     """The numbering of one field's halo. Its reach is given only when a kernel is bound."""
 
-    def __init__(self, split: Split, lanes: int, one_parity: bool, name: str) -> None:
+    def __init__(self, split: Split, lanes: int, one_parity: bool, name: str = "") -> None:
         self._split, self._one_parity, self._name = split, one_parity, name
         # Lanes lie along the axes that are not split, so they are the same on all ranks.
         whole = tuple(1 if a in split.axes else n for a, n in enumerate(split.extents))
         self.order = SiteOrder(split.extents, site_order(whole, lanes, one_parity).cuts)
-        self._parameters: dict[Any, Node] = {}
+        #: The parameters that `first` has used, each with its key in `parameter_values`.
+        self.parameters: dict[Node, str] = {}
 
     def _parameter(self, what: str, *axes: int) -> Scalar:
-        name = f"{self._name}_{what}{''.join(map(str, axes))}"
-        return self._parameters.setdefault((what, *axes), parameter(name, "i32", owner=self))
+        key = _key(what, axes)
+        node = parameter(f"{self._name}_{key}", "i32", 0, owner=self)
+        self.parameters[node] = key
+        return node
 
     def _padded(self, extents: Sequence[Scalar]) -> Scalar:
         return (
@@ -83,7 +86,7 @@ class HaloOrder:
         number = (encode(within, extents) >> self._one_parity) * self.order.lanes
         return outside != 0, start + side * self._padded(extents) + number
 
-    def regions(self, reach: Reach) -> list[Region]:
+    def regions(self, reach: Reach) -> list[HaloRegion]:
         regions, stop, block = [], 0, self._split.extents
         deep = [axis for axis in self._split.axes if reach.depths[axis]]
         for subset in _subsets(deep, reach.corners):
@@ -93,13 +96,17 @@ class HaloOrder:
                 towards = dict(zip(reversed(subset), signs, strict=True))
                 side = tuple(towards.get(axis, 0) for axis in range(len(block)))
                 corner = tuple((block[a] - sizes[a]) * (s < 0) for a, s in enumerate(side))
-                regions.append(Region(side, stop, stop + count, Window(corner, tuple(sizes))))
+                regions.append(HaloRegion(side, stop, stop + count, Window(corner, tuple(sizes))))
                 stop += count
         return regions
 
-    def values(self, reach: Reach, regions: Sequence[Region]) -> dict[Node, int]:
-        """Of the parameters that `first` has used."""
-        known: dict[Any, int] = {("depth", axis): depth for axis, depth in enumerate(reach.depths)}
-        for region in reversed(regions):
-            known["start", *(axis for axis, sign in enumerate(region.side) if sign)] = region.start
-        return {node: known.get(key, 0) for key, node in self._parameters.items()}
+    def parameter_values(self, reach: Reach) -> dict[str, int]:
+        values = {_key("depth", [axis]): depth for axis, depth in enumerate(reach.depths)}
+        for region in reversed(self.regions(reach)):
+            axes = [axis for axis, sign in enumerate(region.side) if sign]
+            values[_key("start", axes)] = region.start
+        return values
+
+
+def _key(what: str, axes: Sequence[int]) -> str:
+    return what + "".join(map(str, axes))

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from fieldwright.compiler.handles.base import Handle, Place
+from fieldwright.compiler.row_walk import RowWalk, spread
+from fieldwright.compiler.walk import Walk
 from fieldwright.geometry.directions import Direction
 from fieldwright.geometry.order import encode
-from fieldwright.geometry.rows import RowWalk, spread
-from fieldwright.geometry.site import Site, extent
-from fieldwright.geometry.walk import Walk
+from fieldwright.geometry.site import GridSite, Site, extent
 from fieldwright.ir.checks import clamp_index, current_checks
 from fieldwright.ir.control import pick
 from fieldwright.ir.functions import widen
@@ -19,7 +20,7 @@ from fieldwright.ir.graph import Access, Memory, current_graph, kernel_error, wr
 from fieldwright.ir.memory import check_storable, load, store
 from fieldwright.ir.ranges import Range
 from fieldwright.ir.values import Scalar, Value, cast, parameter
-from fieldwright.storage.argument import Handle, Place
+from fieldwright.storage.field_array import GridArray
 
 #: Lanes that lie within this many vectors are picked from them, and others gathered.
 _MOST_VECTORS = 2
@@ -32,13 +33,13 @@ def _is_below(limit: int, coordinate: Range) -> bool:
 
 
 class GridHandle(Handle):
-    def __init__(self, field: Any, name: str, walk: Walk) -> None:
-        memory = Memory(name, "field", field._dtype, field._size, is_aligned=False)
-        super().__init__(field, memory, walk, field.element, field.indices)
-        self.domain, self._pitch = field.domain, field._order.pitch
-        self._row = self._pitch * math.prod(self.indices) * memory.size
+    def __init__(self, array: GridArray, name: str, walk: Walk) -> None:
+        memory = Memory(name, "field", array.dtype, array.size, is_aligned=False)
+        super().__init__(array, memory, walk)
+        self.domain, self._pitch = array.domain, array.order.pitch
+        self._row = self._pitch * array.per_site
         if isinstance(walk, RowWalk) and self.domain.shape == walk.domain.shape:
-            walk.lead = walk.lead or field._order.lead
+            walk.geometry.lead = walk.geometry.lead or array.order.lead
         #: How many planes away from its own a site reads it, or None if it is not read.
         self.reach: float | None = None
         self._streams: set[Any] = set()
@@ -56,9 +57,11 @@ class GridHandle(Handle):
         x, *rest = site.coordinates
         row = self._row_start(place, [self._clamped(c, axis) for axis, c in enumerate(rest, 1)])
         row, index = self._faulty_beyond_edges(row, (x, *rest)), self._index(place)
-        lanes = walk._simd and not getattr(row + index, "varying", False) and spread(x, walk.width)
+        lanes = (
+            walk.is_simd and not getattr(row + index, "varying", False) and spread(x, walk.width)
+        )
         if not lanes or lanes.span >= _MOST_VECTORS * walk.width:
-            each = self._clamped(x, 0) + (walk._lane >> walk.width if walk._simd else 0)
+            each = self._clamped(x, 0) + (walk.lane >> walk.width if walk.is_simd else 0)
             return self._assemble(load(access, row + each + index, self._pitch))
         lane = x - lanes.first
         turn = () if lanes.is_consecutive else (1, lane & (walk.width - 1))
@@ -72,11 +75,7 @@ class GridHandle(Handle):
     def __setitem__(self, key: Any, value: Any) -> None:
         place, name = self._place_of(key), self._memory.name
         assert place.site is not None
-        if not place.site._is_own:
-            raise kernel_error(
-                f"a kernel writes `{name}` only at its own site; "
-                "let each site gather from its neighbours instead"
-            )
+        self._refuse_other_sites(place)
         if self.domain.ranks != self._walk.domain.ranks:
             raise kernel_error(f"`{name}` is not split over the ranks as this kernel's grid is")
         parts = self.element._packing.split(value)
@@ -98,16 +97,12 @@ class GridHandle(Handle):
         return checks.mark(offset, beyond, message)
 
     def _place_of(self, key: Any) -> Place:
-        *indices, site = key if isinstance(key, tuple) else (key,)
-        name = self._memory.name
-        if not isinstance(site, Site):
-            raise kernel_error(f"the last index of `{name}` is a site, not a {type(site).__name__}")
-        if site.shape != self.domain.shape or not site._has_edges:
+        (site, indices), name = self._site_in(key), self._memory.name
+        if site.shape != self.domain.shape or not isinstance(site, GridSite):
             raise kernel_error(
                 f"`{name}` lives on {self.domain}, and this site does not; "
                 "to read another grid, give coordinates to its .site()"
             )
-        self._memory.shared |= not site._is_own
         return self._place(site, indices)
 
     def _access(self, place: Place) -> Access:
@@ -138,12 +133,12 @@ class GridHandle(Handle):
         self.reach = max(self.reach or 0, abs(distance))
 
     def _safe_distances(self, site: Site) -> list[int]:
-        """From the kernel's own site, if they are known now and never leave the grid."""
+        """The distances from the kernel's own site, if they are known and never leave the grid."""
         walk = self._walk
         if site._own_member is None or not isinstance(walk, RowWalk):
             return []
         distances = [site._moved_along(axis)[0] for axis in range(len(site.shape))]
-        return distances * all(walk.stays_inside(*pair) for pair in enumerate(distances))
+        return distances if all(walk.stays_inside(*pair) for pair in enumerate(distances)) else []
 
     def _near(self, place: Place, distances: Sequence[int]) -> Scalar:
         """The address of a neighbour: that of a plane's site, and a constant."""
@@ -151,7 +146,7 @@ class GridHandle(Handle):
         x, *rest = walk.site._origin
         start = self._row_start(place, rest)
         index = self._index(place)
-        if walk._simd and not getattr(start + index, "varying", False):
+        if walk.is_simd and not getattr(start + index, "varying", False):
             x = spread(x, walk.width).first  # type: ignore[union-attr]
         plane = start + x + (dz * self._plane() if dz else 0)
         return plane + (index + dy * self._row + dx)

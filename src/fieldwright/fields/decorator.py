@@ -1,0 +1,46 @@
+"""The `kernel` decorator, which joins a formula to the launch path and to the tuner."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, overload
+
+from fieldwright.launch.kernel import Kernel
+from fieldwright.tuning.choices import active
+
+
+@overload
+def kernel(formula: Callable[..., Any], /) -> Kernel: ...
+@overload
+def kernel(
+    *, static: str | Sequence[str] = (), tune: bool = False, checked: bool = True
+) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(
+    formula: Callable[..., Any] | None = None,
+    /,
+    *,
+    static: str | Sequence[str] = (),
+    tune: bool = False,
+    checked: bool = True,
+) -> Any:
+    """Make a formula for one site a kernel. Use it as a decorator, with or without options.
+
+    Args:
+        formula: A function whose first argument is the site.
+        static: The names of numbers to compile in. Others are run-time arguments.
+        tune: Whether to look for a faster schedule, once it has run for long on a large domain.
+        checked: With False the formula vouches that its indices are in range, its divisors not
+            zero and its integers within 32 bits, so that it never gets guards.
+            FIELDWRIGHT_CHECK=all tests that.
+
+    Returns:
+        The `Kernel`, or without a formula the decorator that makes it.
+
+    Example:
+        >>> @fw.kernel
+        ... def laplace(x, out, f):
+        ...     out[x] = sum(f[x + mu] + f[x - mu] - 2 * f[x] for mu in x.directions)
+        >>> laplace(lattice, out, f)
+    """
+    names = [static] if isinstance(static, str) else static
+    decorate = partial(Kernel, _static=names, _tune=tune, _checked=checked, _scheduler=active)
+    return decorate(formula) if formula else decorate

@@ -1,0 +1,57 @@
+"""What fields and buffers have in common."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from fieldwright.algebra.element import Element
+from fieldwright.backends.base import Backend
+from fieldwright.launch.timing import state
+from fieldwright.storage.array import DeviceArray, KernelArgument
+
+
+class Elements(KernelArgument):
+    """A user's view of a `DeviceArray`."""
+
+    def __init__(self, array: DeviceArray) -> None:
+        self._array = array
+        if state.recording is not None:
+            state.recording._note_new(array)
+
+    @classmethod
+    def _of(cls, array: DeviceArray) -> Self:
+        """One for memory that exists already."""
+        elements = object.__new__(cls)
+        elements._array = array
+        return elements
+
+    @property
+    def element(self) -> Element:
+        """What it holds at each place."""
+        return self._array.element
+
+    @property
+    def batch(self) -> dict[str, int]:
+        """The name and the size of each axis of independent copies."""
+        return self._array.batch
+
+    @property
+    def backend(self) -> Backend:
+        """Where it lives."""
+        return self._array.device
+
+    @property
+    def nbytes(self) -> int:
+        """How much memory it takes on this rank."""
+        return self._array.nbytes
+
+    def to_numpy(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:  # Its layout is that of no array.
+            raise ValueError(f"{self} becomes an array only as a copy")
+        return np.asarray(self.to_numpy(), dtype)
+
+    def __repr__(self) -> str:
+        return repr(self._array)

@@ -1,0 +1,213 @@
+"""Running a kernel for which ranks need each other: for halos, or to complete its sums.
+
+A lattice is split into blocks, and a grid into slabs. They differ only in which halos a kernel
+needs and which windows it covers.
+"""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fieldwright.backends.program import Launch
+from fieldwright.comm import world
+from fieldwright.compiler.arguments import Arguments
+from fieldwright.compiler.compiled import halo_role
+from fieldwright.compiler.handles.places import for_each_place, read
+from fieldwright.compiler.reaches import halo_reaches
+from fieldwright.compiler.store import compiled_kernel
+from fieldwright.compiler.trace import Request
+from fieldwright.errors import FieldwrightError
+from fieldwright.geometry.cover import LaunchGeometry
+from fieldwright.geometry.domains import Box
+from fieldwright.geometry.halo_order import Reach
+from fieldwright.geometry.schedule import Schedule
+from fieldwright.geometry.site import Site
+from fieldwright.geometry.window import Window, peel
+from fieldwright.ir.graph import kernel_error
+from fieldwright.launch.executable import Executable, Plan
+from fieldwright.launch.timing import KernelFacts, compiling, state, timed, waiting
+from fieldwright.storage.array import Kind
+from fieldwright.storage.field_array import GridArray, LatticeArray
+from fieldwright.storage.halo import Halo, grid_halo, lattice_halo, overlap
+
+
+class HaloExchange:
+    """Making one sends those of the halos that are out of date, and `finish` waits for them."""
+
+    def __init__(self, halos: Sequence[Halo]) -> None:
+        self._halos, self._requests = [halo for halo in halos if not halo.is_current], []
+        for halo in self._halos:
+            # MPI knows nothing of a device's queue, and relies on `timed` to wait for it.
+            with timed(packing := state.region.children["halo packing"]):
+                if halo.pack:
+                    halo.pack()
+                for outbox in halo.outboxes:
+                    outbox.before_sending()
+            assert world._job
+            self._requests += [world._job.comm.Irecv(*message) for message in halo.incoming]
+            self._requests += [world._job.comm.Isend(*message) for message in halo.outgoing]
+            packing.messages += len(halo.outgoing)
+            packing.bytes_sent += sum(message.memory.nbytes for message in halo.outgoing)
+
+    def finish(self) -> None:
+        if not self._halos:
+            return
+        assert world._job
+        with waiting("halo waiting"):
+            world._job.wait(self._requests)
+            for halo in self._halos:
+                for inbox in halo.inboxes:
+                    inbox.after_receiving()
+                halo.is_current = True
+
+
+class SharedLaunch:
+    """The interior is computed while the halos travel, and the shell once they are there."""
+
+    def __init__(self, plan: Plan, arguments: Arguments) -> None:
+        self._plan, self._arguments, self._halos = plan, arguments, list[Halo]()
+        #: All arrays of a launch, and the parameters of the halos among them.
+        self.pointers, self.values = arguments.pointers + plan.output_pointers, dict[str, int]()
+        self._interior, self._shell = self._on_grid() if plan.has_slabs else self._on_lattice()
+        uses = zip([*arguments.arrays, *plan.results], plan.compiled.arrays, strict=True)
+        self._totals = {k: array.numbers for k, (array, use) in enumerate(uses) if use.is_summed}
+        if max(plan.domain.ranks) == 1:  # Each rank computes all of it.
+            self._totals = {}
+        #: Each launch has sums of its own.
+        self._parts = [
+            {k: plan.device.zeros(total.size, total.dtype) for k, total in self._totals.items()}
+            for _ in self._interior + self._shell
+        ]
+        self._launches: list[Launch] | None = None
+
+    def _on_lattice(self) -> tuple[list[Any], list[Any]]:
+        plan, split = self._plan, self._plan.domain._split
+        reaches = halo_reaches(plan.compiled.offsets, self._arguments.numbers, split)
+        deepest = np.max(
+            [[0] * len(split.shape), *(own.depths for own in reaches.values())], axis=0
+        )
+        if problem := split.too_thin(deepest.tolist()):
+            raise kernel_error(f"`{plan.compiled.name}` {problem}", plan.compiled.location)
+        depths = [0] * len(split.shape)
+        for k in plan.compiled.halos:
+            array: Any = self._arguments.arrays[k]
+            reach = Reach(_in_pairs(reaches[k].depths, array.domain), reaches[k].corners)
+            self.values |= _halo_parameters(k, array, reach)
+            if not reach.corners:  # With these integers, no read leaves the block after all.
+                self.pointers.append(array.pointer)
+                continue
+            self._halos.append(halo := _packed_halo(array, reach))
+            self.pointers.append(plan.device.pointer(halo.numbers))
+            depths = list(map(max, depths, reach.depths))
+        if plan.window:
+            return [], [plan.window] if all(plan.window.extents) else []
+        return peel(plan.cover.sub_extents, _in_pairs(depths, plan.domain))
+
+    def _on_grid(self) -> tuple[list[Any], list[Any]]:
+        plan, domain = self._plan, self._plan.domain
+        if domain._split.axes:
+            message = f"{plan.compiled.name}: a kernel over a split lattice reads no split grid"
+            raise FieldwrightError(message)
+        box = plan.window or Window((0,) * len(domain.shape), domain.shape)
+        planes = range(box.corner[-1], box.corner[-1] + box.extents[-1])
+        slabs = [overlap(planes, slab) for slab in domain.lattice._slabs]
+        for array, use in zip(self._arguments.arrays, plan.compiled.arrays, strict=False):
+            if (
+                not isinstance(array, GridArray)
+                or max(array.domain.ranks) == 1
+                or use.planes is None
+            ):
+                continue
+            if not slabs or use.planes == math.inf:
+                self._halos.append(grid_halo(array))
+            elif reach := int(use.planes):
+                wanted = [
+                    range(own.start - reach, own.stop + reach) if own else own for own in slabs
+                ]
+                self._halos.append(grid_halo(array, wanted))
+        if not slabs:
+            return [], [plan.window]
+        own = slabs[world.rank]
+        return [], [box.along(-1, own.start, len(own))] if own else []
+
+    def _launch(self, window: Window | None, sums: dict[int, Any]) -> Launch:
+        pointers = list(self.pointers)
+        for k, part in sums.items():
+            pointers[k] = self._plan.device.pointer(part)
+        return self._plan.new_launcher(window, self.values).bind(pointers, self._arguments.numbers)
+
+    def run(self, facts: KernelFacts) -> None:
+        if self._launches is None:
+            self._launches = list(map(self._launch, self._interior + self._shell, self._parts))
+        device, tally = self._plan.device, state.region.kernels[facts]
+        tally.calls += 1
+        exchange = HaloExchange(self._halos)
+        for launch in self._launches[: len(self._interior)]:
+            launch.run(tally)
+        exchange.finish()
+        for launch in self._launches[len(self._interior) :]:
+            launch.run(tally)
+        for k, total in self._totals.items():
+            own = sum((device.to_host(part[k]) for part in self._parts), np.zeros(total.size))
+            with waiting("global sum"):
+                total[:] = device.to_xp(world._add_up(own))
+
+
+def _in_pairs(depths: Sequence[float], domain: Any) -> tuple[int, ...]:
+    """Whole depths along the split axes. Along x, an even and an odd site stay together."""
+    whole = [int(depth) if axis in domain._split.axes else 0 for axis, depth in enumerate(depths)]
+    if domain.parity is not None:
+        whole[0] += whole[0] % 2
+    return tuple(whole)
+
+
+def _halo_parameters(position: int, array: LatticeArray, reach: Reach) -> dict[str, int]:
+    values = array.halo_order().parameter_values(reach)
+    return {halo_role(position, name): value for name, value in values.items()}
+
+
+def pack_halo(x: Site, field: Any, side: tuple[int, ...]) -> None:
+    for_each_place(field, x, lambda place: field._send(place, read(place), side))
+
+
+_packers: weakref.WeakKeyDictionary[Kind, Executable] = weakref.WeakKeyDictionary()
+
+
+def _packed_halo(array: LatticeArray, reach: Reach) -> Halo:
+    """The halo, with the launches that pack this rank's faces for its neighbours."""
+    halo, device, domain = lattice_halo(array, reach), array.device, array.domain.sites
+    if halo.pack:
+        return halo
+    origin = (0,) * len(domain.shape)
+    geometry = LaunchGeometry(device.width(array.real or "f64"), device.is_simd, (), True)
+    if any(geometry.cover(domain).order.cuts[axis] > 1 for axis in domain._split.axes):
+        # A face is then not made of whole vectors. A box takes its sites one by one.
+        domain = Box(domain.lattice, origin, domain.shape, domain.parity)
+    arguments = Arguments("pack_halo", ("field", "side"), (array, origin))
+    if array.kind not in _packers:
+        with compiling(device):
+            compiled = compiled_kernel(Request(pack_halo, domain, arguments, device, Schedule()))
+        _packers[array.kind] = Executable(compiled, device)
+    plan, values = Plan(_packers[array.kind], domain, arguments), _halo_parameters(0, array, reach)
+    pointers = [array.pointer, device.pointer(halo.packed)]
+    launches = [
+        plan.new_launcher(plan.cover.in_vectors(region.source), values).bind(
+            pointers, [*region.side]
+        )
+        for region in array.halo_order().regions(reach)
+    ]
+    replay = device.sequence(launches)
+    facts = plan.executable.facts(origin, traffic=2 * halo.packed.nbytes)
+
+    def pack() -> None:
+        tally = state.region.kernels[facts]
+        tally.calls += 1
+        replay(tally.add)
+
+    halo.pack = pack
+    return halo
