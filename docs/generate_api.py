@@ -14,6 +14,7 @@ import inspect
 import re
 import sys
 import textwrap
+from collections import Counter
 from dataclasses import dataclass, field, is_dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -287,7 +288,7 @@ def blocks_of(docstring):
         if heading in LISTS:
             yield f"*{heading.replace('Args', 'Arguments')}*"
             yield "\n".join(f"- `{names}`: {escaped(about)}" for names, about in items(text))
-        elif heading.startswith("Example"):
+        elif heading.startswith("Example") and (">>>" in text or "`" not in text):
             yield f"```\n{text}\n```"
         elif heading:
             yield f"*{heading}:* {escaped(text)}"
@@ -315,9 +316,14 @@ def page():
     for module_name, guide in MODULES.items():
         entries, prefix = entries_of(module_name), module_name.partition(".")[2] or "fw"
         index = ["| Name | Purpose |", "| --- | --- |"]
+        anchors = Counter()
         for entry in entries:
+            # Anchors have no case, and GitHub numbers those that come again.
+            anchor = f"{prefix}{entry.name.lower()}"
+            link = f"#{anchor}-{anchors[anchor]}" if anchors[anchor] else f"#{anchor}"
+            anchors[anchor] += 1
             purpose = escaped(summary(entry.docstring)).replace("|", r"\|")
-            index.append(f"| [`{entry.name}`](#{prefix}{entry.name.lower()}) | {purpose} |")
+            index.append(f"| [`{entry.name}`]({link}) | {purpose} |")
         about = summary(own_docstring(sys.modules[module_name]))
         blocks += [f"## `{module_name}`", f"{about} {guide}".strip(), "\n".join(index)]
         for entry in entries:
