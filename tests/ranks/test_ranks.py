@@ -160,7 +160,7 @@ def test_an_error_on_all_ranks_is_told_once(ranks, options, message):
         ("raise ValueError('only here')", "only here"),
         ("raise SystemExit('only here')", "only here"),
         ("raise SystemExit", "rank 1 ended before the others"),
-        ("fw.world._fail('error: only here', 1)", "only here (on rank 1)"),
+        ("fw.comm.process.end_job('error: only here', 1)", "only here (on rank 1)"),
     ],
 )
 def test_an_error_on_one_rank_ends_the_job(failure, message):

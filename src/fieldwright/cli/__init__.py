@@ -7,7 +7,7 @@ import sys
 import warnings
 
 from fieldwright.cli.app import app
-from fieldwright.comm import world
+from fieldwright.comm import process, world
 from fieldwright.errors import FieldwrightError, Interrupted
 
 
@@ -23,8 +23,8 @@ def main() -> None:
             warnings.simplefilter("ignore")
         app(prog_name="fieldwright")
     except Interrupted as stopped:
-        world._fail(str(stopped), 130)
+        process.end_job(str(stopped), 130)
     except (FieldwrightError, OSError) as error:
-        world._fail(f"error: {error}", 1)
+        process.end_job(f"error: {error}", 1)
     except MemoryError as error:
-        world._fail(f"error: out of memory: {error}", 1)
+        process.end_job(f"error: out of memory: {error}", 1)

@@ -1,5 +1,9 @@
-"""MPI ranks, their messages and their global sums."""
+"""MPI ranks, their messages and their global sums.
+
+`world` is public, as `fw.world`. `process` is the interface for the rest of the core.
+"""
 
 from fieldwright.comm.ranks import world
+from fieldwright.comm.this_process import process
 
-__all__ = ["world"]
+__all__ = ["process", "world"]

@@ -13,7 +13,7 @@ import numpy as np
 from fieldwright.algebra.element import REAL, Element
 from fieldwright.backends.base import Backend
 from fieldwright.backends.registry import device_of
-from fieldwright.comm import world
+from fieldwright.comm import process, world
 from fieldwright.errors import FieldwrightError
 from fieldwright.fields.decorator import kernel
 from fieldwright.fields.elements import Elements
@@ -220,7 +220,7 @@ class Field(Elements):
             own = np.zeros(array.shape_of(volume), array.read_sites(0, 0).dtype)
             for start, stop in self._spans():
                 own[self._index_of(start, stop)] = device.to_host(array.read_sites(start, stop))
-            by_site = device.to_xp(world._add_up(own))
+            by_site = device.to_xp(process.global_sum(own))
         else:
             by_site = array.read_sites(0, volume)
         shape = (*self.batch.values(), *self.domain.shape[::-1], *self.indices, *self.element.shape)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from fieldwright.backends.program import Launch
-from fieldwright.comm import world
+from fieldwright.comm import process, world
 from fieldwright.compiler.arguments import Arguments
 from fieldwright.compiler.compiled import halo_role
 from fieldwright.compiler.handles.places import for_each_place, read
@@ -48,18 +48,18 @@ class HaloExchange:
                     halo.pack()
                 for outbox in halo.outboxes:
                     outbox.before_sending()
-            assert world._job
-            self._requests += [world._job.comm.Irecv(*message) for message in halo.incoming]
-            self._requests += [world._job.comm.Isend(*message) for message in halo.outgoing]
+            assert process.job
+            self._requests += [process.job.comm.Irecv(*message) for message in halo.incoming]
+            self._requests += [process.job.comm.Isend(*message) for message in halo.outgoing]
             packing.messages += len(halo.outgoing)
             packing.bytes_sent += sum(message.memory.nbytes for message in halo.outgoing)
 
     def finish(self) -> None:
         if not self._halos:
             return
-        assert world._job
+        assert process.job
         with waiting("halo waiting"):
-            world._job.wait(self._requests)
+            process.job.wait(self._requests)
             for halo in self._halos:
                 for inbox in halo.inboxes:
                     inbox.after_receiving()
@@ -155,7 +155,7 @@ class SharedLaunch:
         for k, total in self._totals.items():
             own = sum((device.to_host(part[k]) for part in self._parts), np.zeros(total.size))
             with waiting("global sum"):
-                total[:] = device.to_xp(world._add_up(own))
+                total[:] = device.to_xp(process.global_sum(own))
 
 
 def _in_pairs(depths: Sequence[float], domain: Any) -> tuple[int, ...]:

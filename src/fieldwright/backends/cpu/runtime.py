@@ -22,7 +22,7 @@ from fieldwright.backends.cpu.guided import guided_library
 from fieldwright.backends.cpu.renderer import CpuRenderer
 from fieldwright.backends.program import Code, Launch, Launcher, Program, Replay, Work, block_packer
 from fieldwright.backends.toolchain import compile_library, open_library
-from fieldwright.comm import world
+from fieldwright.comm import process
 from fieldwright.errors import FieldwrightError
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import DType, Graph
@@ -83,7 +83,7 @@ class CpuBackend(Device):
             self._library = self._compiler.load("fw_replay", _REPLAY, openmp=False)
             self._openmp = False
         available = self._library.fw_threads() if self._openmp else 1
-        sharers = 1 if os.environ.get("OMP_NUM_THREADS") else world._sharing_cores
+        sharers = 1 if os.environ.get("OMP_NUM_THREADS") else process.sharing_cores
         self.threads = threads or max(1, available // sharers)
         if self.threads > 1 and not self._openmp:
             raise FieldwrightError(

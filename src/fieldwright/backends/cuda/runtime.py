@@ -26,7 +26,7 @@ from fieldwright.backends.program import (
     Work,
     block_packer,
 )
-from fieldwright.comm import world
+from fieldwright.comm import process, world
 from fieldwright.errors import FieldwrightError
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import Graph
@@ -46,7 +46,7 @@ class CudaBackend(GpuBackend):
 
             if world.size > 1:
                 cupy.cuda.Device(
-                    world._rank_on_node % max(1, cupy.cuda.runtime.getDeviceCount())
+                    process.rank_on_node % max(1, cupy.cuda.runtime.getDeviceCount())
                 ).use()
             self._architecture = f"sm_{cupy.cuda.Device().compute_capability}"
             self._compiler_version = compiler.version()
@@ -90,7 +90,7 @@ class CudaBackend(GpuBackend):
         return self.xp.asarray(array)
 
     def message_buffer(self, array: Any) -> MessageBuffer:
-        return (MessageBuffer if world._is_cuda_aware else _PinnedBuffer)(array)
+        return (MessageBuffer if process.is_cuda_aware else _PinnedBuffer)(array)
 
     def pointer(self, array: Any) -> int:
         return int(array.data.ptr)

@@ -19,7 +19,7 @@ from fieldwright.backends.gpu import LANES, SUM_WORDS, GpuBackend, total_symbol
 from fieldwright.backends.opencl.renderer import OpenClRenderer
 from fieldwright.backends.program import Code, Program
 from fieldwright.backends.work_groups import DeviceMemory, Enqueue, QueueBackend, QueueProgram
-from fieldwright.comm import world
+from fieldwright.comm import process
 from fieldwright.errors import FieldwrightError
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import Graph
@@ -47,7 +47,7 @@ def _choose_device(cl: Any) -> Any:
         )
     best = max(usable, key=lambda device: bool(device.type & cl.device_type.GPU))
     alike = [device for device in usable if names[device] == names[best]]
-    return alike[world._rank_on_node % len(alike)]
+    return alike[process.rank_on_node % len(alike)]
 
 
 class OpenClBackend(QueueBackend):

@@ -20,7 +20,7 @@ from fieldwright.backends.program import Code, Program
 from fieldwright.backends.sycl.renderer import SyclRenderer
 from fieldwright.backends.toolchain import compile_library, load_library, open_library, run_compiler
 from fieldwright.backends.work_groups import DeviceMemory, Enqueue, QueueBackend, QueueProgram
-from fieldwright.comm import world
+from fieldwright.comm import process
 from fieldwright.errors import FieldwrightError
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import Graph
@@ -64,7 +64,7 @@ class SyclBackend(QueueBackend):
             self._version = run_compiler([*command, "--version"]).partition("\n")[0]
             source = files(__package__).joinpath("queue.cpp").read_text()
             self._library = load_library("fw_queue", source, ".cpp", self._command, self._version)
-            arguments = world._rank_on_node, ctypes.addressof(name), facts.ctypes.data
+            arguments = process.rank_on_node, ctypes.addressof(name), facts.ctypes.data
             self._queue = self.call(self._library.fw_open, *arguments)
         except (OSError, FieldwrightError) as error:
             raise BackendUnavailable(f"the sycl back end does not work: {error}") from error
