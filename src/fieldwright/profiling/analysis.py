@@ -64,7 +64,7 @@ class Row:
 
     @property
     def roofline_fraction(self) -> float | None:
-        """The fraction of the roofline (Williams, Waterman and Patterson, CACM 52 (2009) 65)."""
+        """The fraction of the roofline that it reaches, at whichever ceiling is nearer."""
         return max((x for x in (self.of_bandwidth, self.of_peak) if x is not None), default=None)
 
     def summary(self) -> dict[str, Any]:

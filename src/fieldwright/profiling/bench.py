@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,14 +19,23 @@ from fieldwright.profiling.best_rates import Work
 from fieldwright.profiling.roofline import ceilings, fill_with_noise, rates
 from fieldwright.tuning.choices import Choices, following
 
-#: Given a lattice and a precision: the work, and its relative error after a number of calls. A
-#: third item is how many units, such as right-hand sides, the work does; the time is then for one.
-#: A fourth tells the size, if that is not the lattice's.
+#: A function of a lattice and a precision that prepares a benchmark. It returns the fields of
+#: `_Benchmark` as a tuple, of which the last two are optional.
 SetUp = Callable[[Lattice, str], tuple[Any, ...]]
 
 _TOLERANCE = {"double": 1e-7, "single": 1e-2}
 _BATCHES = 5
 _BATCH_SECONDS = 0.1
+
+
+class _Benchmark(NamedTuple):
+    work: Callable[[], Any]
+    #: It gives the relative error of the output after a number of calls.
+    error_after: Callable[[int], float]
+    #: How many units, such as right-hand sides, the work does. The time is given for one.
+    units: int = 1
+    #: The size, if that is not the lattice's.
+    size: str = ""
 
 
 @kernel
@@ -53,7 +62,7 @@ FIXED_SHAPES = {"launch": (2, 2, 2, 2)}
 
 
 def time_benchmark(name: str, set_up: SetUp, lattice: Lattice, precision: str) -> dict[str, Any]:
-    """The median wall time of five warmed-up batches. The output is checked afterwards."""
+    """Give the median wall time of five warmed-up batches, and check the output afterwards."""
     backend, region = current_backend(), Region()
 
     def batch(calls: int) -> float:
@@ -65,8 +74,7 @@ def time_benchmark(name: str, set_up: SetUp, lattice: Lattice, precision: str) -
 
     # A kernel is timed as a long job would run it, so it is tuned at once.
     with following(Choices(patience=0)), timed(Region()):
-        work, error_after, *rest = set_up(lattice, precision)
-        units, size = rest + [1, "x".join(map(str, lattice.shape))][len(rest) :]
+        work, error_after, units, size = _Benchmark(*set_up(lattice, precision))
         batch(1)
         calls = min(2000, max(1, round(_BATCH_SECONDS / max(world.gather(batch(1))))))
         with timed(region):
@@ -92,7 +100,7 @@ def time_benchmark(name: str, set_up: SetUp, lattice: Lattice, precision: str) -
         "threads": backend.threads,
         "ranks": world.size,
         "precision": precision,
-        "size": size,
+        "size": size or "x".join(map(str, lattice.shape)),
         "seconds": seconds / units,
         "units": units,
         "spread": (max(times) - min(times)) / seconds,

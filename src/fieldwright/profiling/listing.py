@@ -36,9 +36,14 @@ def _function_around(file: str, number: int) -> range:
 
 
 def listing(facts: KernelFacts) -> Listing:
-    """The kernel's own function comes first, and then those that it calls, by their operations."""
+    """The sources of a kernel: its own function, and those that it calls by their operations."""
     places = [facts.location, *(place for place, flops in facts.lines.items() if flops)]
     spans = {(file, _function_around(file, line)): None for file, line in places}
+
+    def is_nested(file: str, span: range) -> bool:
+        others = (other for home, other in spans if home == file and other != span)
+        return any(span[0] in other and span[-1] in other for other in others)
+
     excerpts = [
         Excerpt(
             file,
@@ -47,10 +52,7 @@ def listing(facts: KernelFacts) -> Listing:
             [facts.lines.get((file, line), 0) for line in span],
         )
         for file, span in spans
-        if not any(
-            f == file and other != span and span[0] in other and span[-1] in other
-            for f, other in spans
-        )
+        if not is_nested(file, span)
     ]
     excerpts[1:] = sorted(excerpts[1:], key=lambda excerpt: -sum(excerpt.flops))
     generated = zlib.compress(facts.source.encode(errors="replace"), level=1)

@@ -1,8 +1,11 @@
-"""The memory bandwidth and peak arithmetic rate of a back end, as its own kernels reach them."""
+"""The memory bandwidth and peak arithmetic rate of a back end, as its own kernels reach them.
+
+They are the ceilings of the roofline model of Williams, Waterman and Patterson, CACM 52 (2009) 65.
+"""
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from fieldwright.backends.base import Cache, Device
 from fieldwright.fields.decorator import kernel
@@ -11,7 +14,7 @@ from fieldwright.fields.random import Random
 from fieldwright.geometry.domains import Lattice
 from fieldwright.ir.control import fold
 from fieldwright.launch.recording import record
-from fieldwright.launch.timing import Region, timed
+from fieldwright.launch.timing import Region, compiling_ahead, timed
 from fieldwright.profiling.best_rates import Work, best_rates
 
 #: Enough independent chains to hide the latency of a multiply-add, and few enough for AVX2.
@@ -59,8 +62,37 @@ def kernel_seconds(launch: Callable[[], Any]) -> float:
     return sum(t.seconds for inner in region.descendants() for t in inner.kernels.values())
 
 
-def _cache_bandwidth(backend: Device, cache: Cache) -> float:
-    """With a quarter of it in use. What each core has of its own is measured on one of them."""
+class _Trial(NamedTuple):
+    """Some launches, and the bytes that they move or the operations that they do."""
+
+    launch: Callable[[], Any]
+    amount: float
+
+    def rate(self) -> float:
+        """The best of six tries, in GB/s or GFlop/s."""
+        return self.amount / min(kernel_seconds(self.launch) for _ in range(6)) / 1e9
+
+
+def _noise(backend: Device, sites: int, indices: int, precision: str) -> Field:
+    field = Field(Lattice([sites], ranks=1), indices=indices, precision=precision, backend=backend)
+    fill_with_noise(field.lattice, field, Random(0, backend=backend))
+    return field
+
+
+def _memory_trial(backend: Device, stream_bytes: int) -> _Trial:
+    field = _noise(backend, stream_bytes // 2048 * 64, 4, "double")
+    bound = stream_memory.bind(field.lattice, field, -1.0)
+    return _Trial(bound, bound.bytes)
+
+
+def _arithmetic_trial(backend: Device, precision: str) -> _Trial:
+    field = _noise(backend, backend.streaming_bytes // 1024, _CHAINS, precision)
+    bound = multiply_add.bind(field.lattice, field, 0.5, 64)
+    return _Trial(bound, bound.flops)
+
+
+def _cache_trial(backend: Device, cache: Cache) -> _Trial:
+    """Sweeps over a quarter of a cache. One that each core has is measured on a single core."""
     lanes, size = backend.width("f64"), min(cache.bytes, backend.streaming_bytes) // 4
     # One task sweeps a private cache again and again, and many launches share a common one.
     sites, repeats = (lanes, 2**24 // size) if cache.is_private else (size // 8192 * 64, 1)
@@ -69,29 +101,20 @@ def _cache_bandwidth(backend: Device, cache: Cache) -> float:
         for _ in range(8):
             sweep_cache(field.lattice, field, -1.0, repeats)
     traffic = 8 * repeats * 2 * 8 * sites * math.prod(field.indices)
-    cores = backend.threads if cache.is_private else 1
-    return cores * traffic / min(kernel_seconds(sweeps) for _ in range(6)) / 1e9
+    return _Trial(sweeps, traffic * (backend.threads if cache.is_private else 1))
 
 
 def _measure(backend: Device, stream_bytes: int) -> dict[str, Any]:
-    def rate(work: Any, amount: str, sites: int, indices: int, precision: str, *args: Any) -> float:
-        field = Field(
-            Lattice([sites], ranks=1), indices=indices, precision=precision, backend=backend
-        )
-        fill_with_noise(field.lattice, field, Random(0, backend=backend))
-        bound = work.bind(field.lattice, field, *args)
-        return float(getattr(bound, amount) / min(kernel_seconds(bound) for _ in range(6)) / 1e9)
-
-    sites = backend.streaming_bytes // 1024
+    with compiling_ahead():  # All kernels compile at once, and none while another is timed.
+        memory = _memory_trial(backend, stream_bytes)
+        caches = {cache.name: _cache_trial(backend, cache) for cache in backend.caches()}
+        peaks = {name: _arithmetic_trial(backend, name) for name in ("double", "single")}
+    for trial in memory, *caches.values(), *peaks.values():
+        trial.launch()
     return {
-        "bandwidth_gb_s": rate(
-            stream_memory, "bytes", stream_bytes // 2048 * 64, 4, "double", -1.0
-        ),
-        "cache_gb_s": {cache.name: _cache_bandwidth(backend, cache) for cache in backend.caches()},
-        "peak_gflops": {
-            precision: rate(multiply_add, "flops", sites, _CHAINS, precision, 0.5, 64)
-            for precision in ("double", "single")
-        },
+        "bandwidth_gb_s": memory.rate(),
+        "cache_gb_s": {name: trial.rate() for name, trial in caches.items()},
+        "peak_gflops": {precision: trial.rate() for precision, trial in peaks.items()},
     }
 
 
@@ -101,7 +124,10 @@ def ceilings(
     measure_again: bool = False,
     in_a_hurry: bool = False,
 ) -> dict[str, Any]:
-    """`bandwidth_gb_s`, `cache_gb_s` and `peak_gflops`, for a roofline of the kernels in `work`."""
+    """The `bandwidth_gb_s`, `cache_gb_s` and `peak_gflops` for a roofline of `work`.
+
+    They come from the cache, unless `best_rates` finds a reason to measure them.
+    """
 
     def measure() -> dict[str, Any]:
         # A run keeps to a small field for the sake of its memory; asked outright, we go larger.
@@ -112,7 +138,7 @@ def ceilings(
 
 
 def rates(limits: dict[str, Any], work: Work) -> dict[str, float]:
-    """Speeds, and the least possible time as a fraction of the time taken."""
+    """The speeds of some work, and its least possible time as a fraction of the time taken."""
     flops, traffic, nanoseconds = work.flops, work.bytes, max(work.seconds * 1e9, 1.0)
     floor = max(flops / limits["peak_gflops"][work.precision], traffic / limits["bandwidth_gb_s"])
     return {
