@@ -5,7 +5,7 @@ PORTABLE := test_ranks or test_pages or test_cuda_compiles or opencl
 CONDA ?= micromamba
 SYCL ?= $(CURDIR)/.sycl
 
-.PHONY: run test test-portable test-sycl validate lint
+.PHONY: run docs test test-portable test-sycl validate lint
 
 # An Sp(4) HMC with its profile, in a new folder each time. It needs no extra, so it takes the CPU.
 run: $(VENV)/.package
@@ -32,6 +32,10 @@ $(SYCL)/bin/icpx:
 validate: $(VENV)/.test
 	$(BIN)/pip install --quiet --prefer-binary pythia8mc
 	$(BIN)/pytest -n auto --maxprocesses 8 -m validation -rP
+
+# docs/api.md, from the docstrings.
+docs: $(VENV)/.package
+	$(BIN)/python docs/generate_api.py
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

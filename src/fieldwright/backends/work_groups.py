@@ -146,6 +146,10 @@ class QueueBackend(GpuBackend):
         hints = schedule.registers or schedule.streaming or schedule.streaming_stores
         return LANES * schedule.warps <= self._max_group_size and not hints
 
+    def toolchain(self) -> list[str]:
+        """The size of a work-group may depend on that of the stack."""
+        return [*super().toolchain(), str(resource.getrlimit(resource.RLIMIT_STACK)[0])]
+
     def _within_the_stack(self, graph: Graph, schedule: Schedule) -> Schedule:
         """On a CPU, the local arrays of a whole work-group lie on the stack of one thread."""
         if self.is_gpu or not (needed := LANES * _local_bytes(graph)):

@@ -29,7 +29,8 @@ class LatticeHandle(Handle):
         self._layout, self._order, self._padded = array.layout, array.order, array.padded
         self._halo = Memory(f"{name}_halo", "field", memory.dtype, memory.size, memory.pack)
         self._halo_layout, self._halo_order = array.halo_layout, array.halo_order(name)
-        current_graph().memories.append(self._halo)
+        if self._split.axes:
+            current_graph().memories.append(self._halo)
 
     @wrapping
     def __getitem__(self, key: Any) -> Any:
