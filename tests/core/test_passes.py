@@ -14,11 +14,6 @@ from fieldwright.ir.values import cast, emit, parameter
 from fieldwright.ir.verifier import MalformedGraph, verify
 
 
-@pytest.fixture(autouse=True)
-def verified(monkeypatch):
-    monkeypatch.setenv("FIELDWRIGHT_VERIFY", "1")
-
-
 @fw.function
 def square(y):
     return y * y
@@ -150,6 +145,7 @@ def test_a_broken_graph_is_refused(damage, problem):
 
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_the_pipeline_is_verified_at_both_ends(monkeypatch, when):
+    monkeypatch.setenv("FIELDWRIGHT_VERIFY", "1")
     graph, _ = traced(with_everything)
     if when == "before":
         change("math", attr=None)(graph)

@@ -15,7 +15,16 @@ import numpy as np
 from fieldwright.backends.program import Code
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.functions import MATH
-from fieldwright.ir.graph import FLOATS, NUMPY_TYPES, Block, Graph, Location, Memory, Node, walk
+from fieldwright.ir.graph import (
+    FLOATS,
+    NUMPY_TYPES,
+    Block,
+    Graph,
+    Location,
+    Memory,
+    Node,
+    all_nodes,
+)
 
 OPERATORS = {
     "add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", "xor": "^",
@@ -74,7 +83,7 @@ class Renderer(ABC):
         self._location: Location | None = None
         self._named_file = ""
         self._functions: dict[Graph, str] = {}
-        accesses = [n.attr for n in walk(graph.root) if n.op in ("load", "store", "sum")]
+        accesses = [n.access for n in all_nodes(graph.root) if n.op in ("load", "store", "sum")]
         used = {memory for access in accesses for memory in (access.memory, access.halo)}
         self.memories = [m for m in graph.memories if m in used and m.kind != "local"]
         self.sums = [memory for memory in self.memories if memory.summed]
@@ -179,7 +188,7 @@ class Renderer(ABC):
         self.write(f"}}{tail}", location)
 
     def _define_functions(self, graph: Graph) -> None:
-        for callee in [node.callee for node in walk(graph.root) if node.op == "call"]:
+        for callee in [node.callee for node in all_nodes(graph.root) if node.op == "call"]:
             if callee in self._functions:
                 continue
             self._define_functions(callee)

@@ -77,11 +77,11 @@ class GpuRenderer(Renderer):
         return f"{self.global_memory * (memory.kind != 'local')}{ctype} *"
 
     def load(self, node: Node) -> None:
-        memory = node.attr.memory
+        memory = node.access.memory
         self.write(f"const {self._pointer(memory, memory.dtype)}v{node.id} = {self.start(node)};")
 
     def loaded(self, load: Node, k: int) -> str:
-        memory = load.attr.memory
+        memory = load.access.memory
         pack, within = divmod(k, memory.pack)
         address = f"(v{load.id} + {pack} * {self.name(load.args[1])})"
         if memory.pack == 1:
@@ -94,7 +94,7 @@ class GpuRenderer(Renderer):
         return f"{name}.{'xyzw'[within]}"
 
     def store(self, node: Node) -> None:
-        memory, (offset, stride, mask, *values) = node.attr.memory, node.args
+        memory, (offset, stride, mask, *values) = node.access.memory, node.args
         ctype = self.pack_type(memory)
         with self.braces(f"if ({self.stores_if(memory, mask)})"):
             for pack, first in enumerate(range(0, memory.size, memory.pack)):

@@ -26,7 +26,7 @@ from fieldwright.backends.program import (
 )
 from fieldwright.geometry.layouts import Layout
 from fieldwright.geometry.schedule import Schedule
-from fieldwright.ir.graph import DType, Graph, Memory, Node, kernel_error, walk
+from fieldwright.ir.graph import DType, Graph, Memory, Node, all_nodes, kernel_error
 
 SUMS = f"#define FW_WORDS {SUM_WORDS}\n" + files(__package__).joinpath("work_groups.h").read_text()
 #: Puts one kernel into the queue, and gives its event.
@@ -37,7 +37,7 @@ _DEFAULT_STACK_BYTES = 2**21
 
 def _local_bytes(graph: Graph) -> int:
     """Those of one site's local arrays, with the functions that it calls."""
-    called = {node.attr for node in walk(graph.root) if node.op == "call"}
+    called = {node.callee for node in all_nodes(graph.root) if node.op == "call"}
     own = sum(m.length * int(m.dtype[1:]) // 8 for m in graph.memories if m.kind == "local")
     return own + max(map(_local_bytes, called), default=0)
 
@@ -71,7 +71,7 @@ class WorkGroupRenderer(GpuRenderer):
     def sum(self, node: Node) -> None:
         offset, mask, *values = node.args
         for k, value in enumerate(values):
-            place = f"{self.accumulators(node.attr.memory)}, {self.slot(offset, k)}"
+            place = f"{self.accumulators(node.access.memory)}, {self.slot(offset, k)}"
             term = f"live && {self.name(mask)} ? {self.name(value)} : 0.0"
             self.write(f"fw_sum(item, terms, slots, {place}, {int(offset.varying)}, {term});")
 

@@ -21,7 +21,7 @@ def check_races(graph: Graph, walk: Walk) -> None:
     accesses = [
         node
         for node in all_nodes(graph.root)
-        if node.op in ("load", "store", "sum") and node.attr.place is not None
+        if node.op in ("load", "store", "sum") and node.access.place is not None
     ]
     # What tells apart the points that share a site.
     spread = {
@@ -32,22 +32,21 @@ def check_races(graph: Graph, walk: Walk) -> None:
     if walk.index is not None:
         spread["direction" if isinstance(walk.domain, Links) else "index"] = walk.index.index
     for node in accesses:
-        name = node.attr.memory.name
-        if node.attr.memory.summed and node.op != "sum":
+        name = node.access.memory.name
+        if node.access.memory.summed and node.op != "sum":
             raise kernel_error(
                 f"`{name}` is a sum that is not complete until the kernel ends", node.location
             )
         if node.op != "store":
             continue
-        written = node.attr.place
+        written = node.access.place
         for what, variable in spread.items():
             if not any(key.index is variable for key in written.keys):
                 message = f"all points along the {what} write the same element of `{name}`"
                 raise kernel_error(message, node.location)
         for other in accesses:
-            if other.attr.memory is node.attr.memory and not _safe(
-                written, other.attr.place, spread, walk
-            ):
+            is_same_array = other.access.memory is node.access.memory
+            if is_same_array and not _safe(written, other.access.place, spread, walk):
                 raise kernel_error(
                     f"race: this uses an element of `{name}` that another site, direction or batch "
                     f"member may be writing (line {node.location[1]}); write to a second field, or "
@@ -75,18 +74,18 @@ def _safe(written: Place, used: Place, spread: dict[str, Any], walk: Walk) -> bo
 def compulsory_bytes(graph: Graph, walk: Walk) -> int:
     """The traffic if each number that is needed is read once and each result is written once."""
     touched: defaultdict[tuple[Any, ...], set[Any]] = defaultdict(set)
+    # For each load and store, which numbers of the element it moves.
+    moved: defaultdict[Node, list[int]] = defaultdict(list)
     for node in all_nodes(graph.root):
-        access = node.args[0] if node.op == "part" else node
-        if (
-            node.op not in ("part", "store")
-            or access.op == "call"
-            or access.attr.memory.kind != "field"
-        ):
-            continue
-        place = access.attr.place
-        numbers = [node.attr] if node.op == "part" else range(access.attr.memory.size)
-        for number, sites in itertools.product(numbers, _site_sets(place, walk)):
-            touched[place.handle, access.op, number, sites].update(_index_values(access))
+        if node.op == "part" and node.args[0].op == "load":
+            moved[node.args[0]].append(node.attr)
+        elif node.op == "store":
+            moved[node] += range(node.access.memory.size)
+    for node, numbers in moved.items():
+        if node.access.memory.kind == "field":
+            place, values = node.access.place, list(_index_values(node.access.place))
+            for number, sites in itertools.product(numbers, _site_sets(place, walk)):
+                touched[place.handle, node.op, number, sites].update(values)
     return sum(
         np.dtype(NUMPY_TYPES[handle._memory.dtype]).itemsize
         * count
@@ -101,15 +100,13 @@ def _site_sets(place: Place, walk: Walk) -> list[tuple[Any, int]]:
     change, domain = place.site._parity_change, walk.domain
     if change is None:
         whole = place.handle.domain._sites_per_rank  # type: ignore[attr-defined]
-        return [
-            (0, min(whole, domain._sites_per_rank) if isinstance(place.site, GridSite) else whole)
-        ]
+        is_on_grid = isinstance(place.site, GridSite)
+        return [(0, min(whole, domain._sites_per_rank) if is_on_grid else whole)]
     return [(0 if domain.parity is None else change, domain._sites_per_rank)]
 
 
-def _index_values(access: Node) -> Any:
+def _index_values(place: Place) -> Any:
     """An index that is fixed for the launch counts once, and any other over its whole range."""
-    place = access.attr.place
     sizes = (*place.handle.indices, *place.handle.batch.values())
     pairs = zip(place.keys, sizes, strict=True)
     return itertools.product(*([key._key] if _is_constant(key) else range(n) for key, n in pairs))
@@ -119,7 +116,7 @@ def writes_every_element(graph: Graph, walk: Walk, memory: Memory) -> bool:
     """Whether the kernel is sure to write all indices and members at each site of its domain."""
     if memory.summed:
         return True
-    stores = (node.attr for node in graph.root.nodes if node.op == "store")
+    stores = (node.access for node in graph.root.nodes if node.op == "store")
     places = [access.place for access in stores if access.memory is memory and access.place]
     own, written = set(map(id, walk.own_indices)), set[tuple[int, ...]]()
     for keys in (place.keys for place in places):

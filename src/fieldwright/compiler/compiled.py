@@ -123,7 +123,7 @@ def compile_kernel(request: Request) -> CompiledKernel:
 
 
 def _array_uses(trace: Trace) -> list[ArrayUse]:
-    loaded = {node.attr.memory for node in trace.accesses if node.op == "load"}
+    loaded = {node.access.memory for node in trace.accesses if node.op == "load"}
     return [
         ArrayUse(
             memory.name,

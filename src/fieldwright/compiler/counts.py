@@ -27,13 +27,13 @@ def count_flops(graph: Graph, numbers: Sequence[Node]) -> list[Flops]:
         lines = found[lengths]
         for node in block.nodes:
             if node.op == "sum":
-                lines[node.location] += turns * node.attr.memory.size
+                lines[node.location] += turns * node.access.memory.size
             elif node.op == "call":
-                count(node.attr.root, turns, lengths)
+                count(node.callee.root, turns, lengths)
             elif node.op == "loop" and node.args and node.args[0] in positions:
-                count(node.attr.body, turns, (*lengths, positions[node.args[0]]))
+                count(node.loop.body, turns, (*lengths, positions[node.args[0]]))
             elif node.op == "loop":
-                count(node.attr.body, turns * _turns(graph, node), lengths)
+                count(node.loop.body, turns * _turns(graph, node), lengths)
             elif node.dtype in FLOATS and node.op in _FLOPS:
                 lines[node.location] += turns * _FLOPS[node.op]
 
@@ -41,10 +41,10 @@ def count_flops(graph: Graph, numbers: Sequence[Node]) -> list[Flops]:
     return [Flops(key, [(*line, n) for line, n in lines.items()]) for key, lines in found.items()]
 
 
-def _turns(graph: Graph, loop: Node) -> Any:
-    if not loop.args or loop.args[0].op not in ("const", "parameter"):
-        return loop.attr.turns
-    return max(0, graph.parameters.get(loop.args[0], loop.args[0].attr))
+def _turns(graph: Graph, node: Node) -> Any:
+    if not node.args or node.args[0].op not in ("const", "parameter"):
+        return node.loop.turns
+    return max(0, graph.parameters.get(node.args[0], node.args[0].attr))
 
 
 def flops_by_line(counts: Sequence[Flops], numbers: Sequence[Any]) -> dict[Location, float]:

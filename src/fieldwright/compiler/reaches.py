@@ -37,12 +37,12 @@ class Offsets(NamedTuple):
 
 def offsets_of(trace: Trace) -> Offsets:
     """Those of the loads that may read a halo."""
-    loads = [node.attr.place for node in trace.accesses if node.op == "load" and node.attr.halo]
+    loads = [node.access.place for node in trace.accesses if node.op == "load" and node.access.halo]
     if not loads:
         return Offsets([], [])
     limits: dict[Any, Any] = dict(trace.walk.own_indices)
     loops = (node for node in all_nodes(trace.graph.root) if node.op == "loop" and node.args)
-    limits |= {loop.attr.index: loop.args[0] for loop in loops}
+    limits |= {node.loop.index: node.args[0] for node in loops}
     numbers: dict[Node, int] = {node: k for k, node in enumerate(trace.numbers)}
     expressions, positions = list[tuple[str, Any, bool]](), dict[Any, int]()
 

@@ -105,7 +105,9 @@ class Trace:
         self.memories: list[Memory] = [handle._memory for handle in self.handles]
         self.reports_faults = bool(faults and faults.memory.written)
         self.accesses = [n for n in all_nodes(graph.root) if n.op in ("load", "store", "sum")]
-        used = {memory for node in self.accesses for memory in (node.attr.memory, node.attr.halo)}
+        used = {
+            memory for node in self.accesses for memory in (node.access.memory, node.access.halo)
+        }
         #: The positions of the arguments whose halos it uses.
         self.halos = [
             k

@@ -27,6 +27,7 @@ from fieldwright.storage.array import BufferArray, DeviceArray
 from fieldwright.storage.field_array import FieldArray
 
 
+# Stored profiles know these kernels by their names, in which a slope is an adjoint.
 @kernel
 def set_slopes(x: Any, array: Any, value: float) -> None:
     for_each_place(array, x, lambda place: write(place, [value] * array._memory.size))
@@ -50,7 +51,7 @@ def slopes_to_gradient(x: Any, array: Any) -> None:
 
 
 def _common_factor(arrays: tuple[Any, ...]) -> float | None:
-    """The one number that turns the slopes of all these arrays into gradients, if there is one."""
+    """The one number that turns the adjoints of all these arrays into gradients, if any does."""
     factors: set[float | None] = set()
     for array in arrays:
         packing, unit = array.element._packing, np.eye(array.element._packing.size)
@@ -112,7 +113,7 @@ class _Tape(Recording):
         return [_Sum([(1.0, total)]) for total in binding.plan.results]
 
     def _finish(self) -> None:
-        """It is read, and never replayed."""
+        """Prepare no replay, since a tape is only read."""
         self._clear_scratch()
 
 
@@ -202,21 +203,22 @@ class _Step:
 
 
 class _Chain:
-    """Arrays are told apart by `whole`, which views share with their fields."""
+    """The kernels of a tape. Arrays are told apart by `whole`, which their views share."""
 
     def __init__(self, steps: list[Any], sources: tuple[Any, ...]) -> None:
         self._sources = sources
-        #: Put into the first slopes, it saves a pass over the last ones.
+        #: Put into the first adjoints, it saves a pass over the last ones.
         self._factor = _common_factor(sources)
         self._steps = [_Step(step) if isinstance(step, Binding) else step for step in steps]
         self._kernels = [step for step in self._steps if isinstance(step, _Step)]
-        self._slopes: dict[Hashable, Any] = {}
+        self._adjoints: dict[Hashable, Any] = {}
         self._spare: defaultdict[Hashable, list[Any]] = defaultdict(list)
         #: Copies to make before a step overwrites what the way back needs.
         self._saved: defaultdict[_Step, dict[Hashable, tuple[Any, Any]]] = defaultdict(dict)
         self._needed: set[Hashable] = set()
 
     def backward(self, terms: list[tuple[float, BufferArray]]) -> tuple[Any, ...]:
+        """Launch the adjoint kernels, last first, and give the arrays of the gradients."""
         varied, before = {source.whole for source in self._sources}, {}
         for step in self._kernels:
             before[step] = frozenset(varied)
@@ -224,13 +226,13 @@ class _Chain:
                 varied |= {a.whole for a in step.writes.values() if _is_smooth(a)}
         for total in dict.fromkeys(total for _, total in terms):
             weight = sum(w for w, other in terms if other is total) * (self._factor or 1.0)
-            set_slopes(ONCE, self._slopes.setdefault(total.whole, self._new(total)), weight)
+            set_slopes(ONCE, self._adjoints.setdefault(total.whole, self._new(total)), weight)
         for step in reversed(self._kernels):
             self._step_back(step, before[step])
         return tuple(map(self._gradient, self._sources))
 
     def forward(self, recording: Recording) -> None:
-        """Leaves out the kernels whose results neither the way back nor a host step can need.
+        """Record the kernels, without those whose results no adjoint or host step can need.
 
         Those that may report a fault stay, since their adjoints report none.
         """
@@ -252,18 +254,18 @@ class _Chain:
                 recording._append(step.binding if isinstance(step, _Step) else step)
 
     def _step_back(self, step: _Step, varied: frozenset[Hashable]) -> None:
-        written = {m: a for m, a in step.writes.items() if a.whole in self._slopes}
-        seeds = {m: self._slopes[array.whole] for m, array in written.items()}
+        written = {m: a for m, a in step.writes.items() if a.whole in self._adjoints}
+        seeds = {m: self._adjoints[array.whole] for m, array in written.items()}
         done = {}
         for memory, array in written.items():
             if memory in step.adjoint.increased:
                 continue
-            # From here back, the slopes are those of what the array held before this step.
+            # From here back, the adjoints are those of what the array held before this step.
             done[array.whole] = seeds[memory]
-            if self._slopes[array.whole] is seeds[memory]:
-                del self._slopes[array.whole]
+            if self._adjoints[array.whole] is seeds[memory]:
+                del self._adjoints[array.whole]
             if array.whole in varied and (array.picked or not step.replaces(memory)):
-                rest, fresh = self._slopes_of(array)
+                rest, fresh = self._adjoints_of(array)
                 if fresh:
                     copy_numbers(_everywhere(rest), rest, seeds[memory])
                 domain = step.adjoint.trace.walk.domain.sites
@@ -273,19 +275,19 @@ class _Chain:
             if array.whole in varied:
                 for domain, gather in step.adjoint.gathers(frozenset(seeds), memory):
                     self._gather(step, domain, gather, seeds, array)
-        for slopes in done.values():
-            self._spare[slopes.kind].append(slopes)
+        for adjoints in done.values():
+            self._spare[adjoints.kind].append(adjoints)
 
     def _gather(self, step: _Step, domain: Domain, gather: Any, seeds: Any, array: Any) -> None:
-        slopes, fresh = self._slopes_of(array)
+        adjoints, fresh = self._adjoints_of(array)
         if isinstance(array, BufferArray):
             self._launch(step, domain, gather, seeds, total := self._new(array), 0)
-            copy_numbers(ONCE, slopes, total, not fresh)
+            copy_numbers(ONCE, adjoints, total, not fresh)
             return
         if fresh and (array.picked or domain.sites != array.domain.sites):
-            set_slopes(_everywhere(slopes), slopes, 0.0)
+            set_slopes(_everywhere(adjoints), adjoints, 0.0)
             fresh = False
-        self._launch(step, domain, gather, seeds, _view(slopes, array), int(fresh))
+        self._launch(step, domain, gather, seeds, _view(adjoints, array), int(fresh))
 
     def _launch(
         self, step: _Step, domain: Domain, adjoint: Any, seeds: Any, target: Any, fresh: int
@@ -300,6 +302,7 @@ class _Chain:
         adjoint(domain, arrays, *rest)
 
     def _as_it_was(self, step: _Step, array: Any) -> Any:
+        """The array as this step found it, which is a copy if that or a later one writes it."""
         self._needed.add(array.whole)
         for later in self._kernels[self._kernels.index(step) :]:
             if any(other.whole is array.whole for other in later.writes.values()):
@@ -310,25 +313,25 @@ class _Chain:
         return array
 
     def _new(self, array: Any) -> Any:
-        """Room for the slopes of a whole array. It holds anything."""
+        """Room for the adjoints of a whole array, which may hold old numbers."""
         new = array.like(array.whole.batch, is_exact=True)
         spare = self._spare[new.kind]
         return spare.pop() if spare else new
 
-    def _slopes_of(self, array: Any) -> tuple[Any, bool]:
-        """And whether they are yet to be filled."""
-        fresh = array.whole not in self._slopes
+    def _adjoints_of(self, array: Any) -> tuple[Any, bool]:
+        """The adjoints of an array, and whether they are yet to be filled."""
+        fresh = array.whole not in self._adjoints
         if fresh:
-            self._slopes[array.whole] = self._new(array)
-        return self._slopes[array.whole], fresh
+            self._adjoints[array.whole] = self._new(array)
+        return self._adjoints[array.whole], fresh
 
     def _gradient(self, source: Any) -> Any:
-        if source.whole not in self._slopes:
+        if source.whole not in self._adjoints:
             raise FieldwrightError(f"the sum to differentiate does not depend on {source}")
-        slopes = _view(self._slopes[source.whole], source)
+        adjoints = _view(self._adjoints[source.whole], source)
         if source.element.structure and not self._factor:
-            slopes_to_gradient(_everywhere(slopes), slopes)
-        return slopes
+            slopes_to_gradient(_everywhere(adjoints), adjoints)
+        return adjoints
 
 
 def _view(whole: Any, like: Any) -> Any:

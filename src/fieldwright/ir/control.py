@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from fieldwright.ir.checks import checked_index, counting_type, declare_range, narrowed, sound_lanes
+from fieldwright.ir.dependencies import has_effect
 from fieldwright.ir.environment import Environment
-from fieldwright.ir.flow import has_effect
 from fieldwright.ir.graph import (
     LANE,
     LOOP,

@@ -14,11 +14,11 @@ from typing import Any
 
 from fieldwright.ir import functions as f
 from fieldwright.ir.control import fold
-from fieldwright.ir.flow import Flow, closure, contents, inputs
+from fieldwright.ir.dependencies import Dependencies, closure, contents, inputs
 from fieldwright.ir.graph import FLOATS, LANE, Block, Graph, Node, current_graph, kernel_error
 from fieldwright.ir.outline import emit_arguments
 from fieldwright.ir.passes import finish
-from fieldwright.ir.replay import Frame
+from fieldwright.ir.primal import Primal
 from fieldwright.ir.values import Scalar, Value, cast, emit, select
 
 #: The derivatives of each function y(x) or y(x, z), with respect to each of its arguments.
@@ -51,9 +51,9 @@ LOCAL_ARRAYS = (
 )
 
 #: Gives the adjoints of what a store or sum writes, and their mask.
-Seeds = Callable[[Frame, Node], tuple[Sequence[Scalar], Scalar]]
+Seeds = Callable[[Primal, Node], tuple[Sequence[Scalar], Scalar]]
 #: Receives the adjoints of the numbers of a load.
-Deliver = Callable[[Frame, Node, list[Scalar]], None]
+Deliver = Callable[[Primal, Node, list[Scalar]], None]
 #: Nested loops, outermost first, each with the index of one iteration.
 Iteration = Sequence[tuple[Node, Scalar]]
 #: The adjoint of each of a loop's variables.
@@ -72,11 +72,14 @@ def addends(node: Node) -> list[Node]:
     return [node.args[2]] if node.op in ("fma", "fnma") else []
 
 
-class Sweep:
+class ReverseSweep:
     """Carries adjoints backwards through one block, to the `varied` nodes alone."""
 
-    def __init__(self, frame: Frame, flow: Flow, varied: set[Node], seeds: Seeds | None) -> None:
-        self._frame, self._flow, self._varied, self._seeds = frame, flow, varied, seeds
+    def __init__(
+        self, primal: Primal, dependencies: Dependencies, varied: set[Node], seeds: Seeds | None
+    ) -> None:
+        self._primal, self._dependencies = primal, dependencies
+        self._varied, self._seeds = varied, seeds
         self._adjoints: dict[Node, tuple[Scalar, Scalar]] = {}
 
     def add(self, node: Node, adjoint: Scalar, mask: Scalar = True) -> None:
@@ -111,22 +114,22 @@ class Sweep:
                 continue
             elif node.op in ("store", "sum"):
                 if self._seeds:
-                    adjoints, mask = self._seeds(self._frame, node)
+                    adjoints, mask = self._seeds(self._primal, node)
                     for value, adjoint in zip(written_values(node), adjoints, strict=True):
                         self.add(value, adjoint, mask)
             elif node.op == "call":
                 self._call(node)
             elif node.op == "load":
-                found = {part.attr: self.take(part) for part in self._flow.outputs[node]}
+                found = {p.attr: self.take(p) for p in self._dependencies.outputs[node]}
                 if deliver:
                     size = node.access.memory.size
-                    deliver(self._frame, node, [found.get(k, 0.0) for k in range(size)])
+                    deliver(self._primal, node, [found.get(k, 0.0) for k in range(size)])
             elif node in self._adjoints:
                 self._arithmetic(node, *self._adjoints.pop(node))
 
     def _arithmetic(self, node: Node, adjoint: Scalar, mask: Scalar) -> None:
         """Hand the adjoint of a node on to its arguments, by the chain rule."""
-        value, op, args = self._frame, node.op, node.args
+        value, op, args = self._primal, node.op, node.args
         for k, arg in enumerate(args):
             if arg not in self._varied:
                 continue
@@ -146,7 +149,7 @@ class Sweep:
     def _by_mask(self, node: Node) -> dict[Scalar, dict[Node, Scalar]]:
         """Take the adjoints of a call's or loop's outputs, keeping those of each mask apart."""
         groups: defaultdict[Scalar, dict[Node, Scalar]] = defaultdict(dict)
-        for output in self._flow.outputs[node]:
+        for output in self._dependencies.outputs[node]:
             if output in self._adjoints:
                 adjoint, mask = self._adjoints.pop(output)
                 groups[mask][output] = adjoint
@@ -161,7 +164,7 @@ class Sweep:
                 callee.derived[key] = _adjoint_of(callee, *key)
             function, used, found = callee.derived[key]
             given = [*node.args, *adjoints.values()]
-            args = (self._frame[given[k]] if k < len(node.args) else given[k] for k in used)
+            args = (self._primal[given[k]] if k < len(node.args) else given[k] for k in used)
             call = emit("call", None, tuple(args), function, depends=LANE)
             for position, k in enumerate(found):
                 self.add(node.args[k], emit("part", node.args[k].dtype, (call,), position), mask)
@@ -176,11 +179,12 @@ class Sweep:
 
     def _descend(self, path: Iteration, deliver: Deliver | None) -> None:
         """Unwind the iterations after the one that `path` names, and then sweep that one."""
-        (node, index), frame = path[0], self._frame
+        (node, index), primal = path[0], self._primal
         variables = (c.variable for c in node.loop.carries if c.variable in self._varied)
-        later = list(self._unwind(node, index + 1, self._flow.varied_by(variables) & self._varied))
-        inner = frame.inside(node, index, lambda: frame.state_after(node, index))
-        sweep = Sweep(inner, self._flow, self._varied, self._seeds)
+        varied = self._dependencies.varied_by(variables) & self._varied
+        later = list(self._unwind(node, index + 1, varied))
+        inner = primal.inside(node, index, lambda: primal.state_after(node, index))
+        sweep = ReverseSweep(inner, self._dependencies, self._varied, self._seeds)
         for mask, carried, _ in later:
             for carry, adjoint in carried.items():
                 sweep.add(carry.update, adjoint, mask)
@@ -214,12 +218,12 @@ class Sweep:
         self, node: Node, first: Scalar, useful: set[Node], carried: _Carried, outer: list[Node]
     ) -> tuple[_Carried, dict[Node, Scalar]]:
         """Sweep the iterations backwards. Each that needs its variables runs the loop up to it."""
-        frame, count = self._frame, self._frame.count(node)
+        primal, count = self._primal, self._primal.count(node)
 
         def step(turn: Scalar, state: Any) -> Any:
             index = count - 1 - turn
-            inner = frame.inside(node, index, lambda: frame.state_after(node, index))
-            sweep = Sweep(inner, self._flow, useful, self._seeds)
+            inner = primal.inside(node, index, lambda: primal.state_after(node, index))
+            sweep = ReverseSweep(inner, self._dependencies, useful, self._seeds)
             for end, adjoint in zip([*(c.update for c in carried), *outer], state, strict=True):
                 sweep.add(end, adjoint)
             sweep.run(node.loop.body)
@@ -251,9 +255,10 @@ def _adjoint_of(
         elif callee.memories:
             raise kernel_error(LOCAL_ARRAYS, callee.location)
         else:
-            flow = Flow(callee)
-            frame = Frame(dict(zip(callee.arguments, arguments, strict=True)), Frame.__getitem__)
-            sweep = Sweep(frame, flow, flow.varied_by(callee.arguments[k] for k in wanted), None)
+            primal = Primal(dict(zip(callee.arguments, arguments, strict=True)), Primal.__getitem__)
+            dependencies = Dependencies(callee)
+            varied = dependencies.varied_by(callee.arguments[k] for k in wanted)
+            sweep = ReverseSweep(primal, dependencies, varied, None)
             for k, seed in seeds.items():
                 sweep.add(callee.results[k], seed)
             sweep.run(callee.root)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from fieldwright.ir.graph import FLOATS, DType, current_graph, kernel_error
-from fieldwright.ir.operations import OPERATIONS
 from fieldwright.ir.values import Scalar, Value, cast, emit, math_function, select
 
 _NAMES = "sqrt exp expm1 log log1p sin cos tan asin acos atan sinh cosh tanh floor atan2 pow"
@@ -86,6 +85,3 @@ def widen(x: Scalar) -> Scalar:
 def reinterpret(x: Value, dtype: DType) -> Value:
     """The same bits as another type of the same size."""
     return emit("bitcast", dtype, (x,))
-
-
-ELEMENTARY = {str(op): spec.evaluate for op, spec in OPERATIONS.items() if spec.evaluate}

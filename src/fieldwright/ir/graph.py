@@ -289,9 +289,6 @@ def all_nodes(block: Block) -> list[Node]:
     return nodes
 
 
-walk = all_nodes
-
-
 #: For each file that has been on the stack, whether it belongs to the core.
 _core_files = {contextmanager.__code__.co_filename: True}
 

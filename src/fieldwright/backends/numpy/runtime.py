@@ -12,7 +12,7 @@ from fieldwright.backends.numpy.interpreter import Interpreter
 from fieldwright.backends.program import Code, Given, Launch, Launcher, Program, Work
 from fieldwright.geometry.layouts import Layout
 from fieldwright.geometry.schedule import Schedule
-from fieldwright.ir.graph import LEAVES, Block, DType, Graph, Memory, Node, walk
+from fieldwright.ir.graph import LEAVES, Block, DType, Graph, Memory, Node, all_nodes
 
 #: The interpreter keeps every intermediate value; this bounds how many it holds at once.
 _NUMBERS_IN_FLIGHT = 10_000_000
@@ -80,7 +80,7 @@ class _Interpretation(Launch):
         for memory, array in self.arrays.items():
             if memory.summed:
                 array[:] = 0
-        numbers = sum(1 for _ in walk(self.graph.root)) + sum(m.length for m in self.graph.memories)
+        numbers = len(all_nodes(self.graph.root)) + sum(m.length for m in self.graph.memories)
         step = min(2**14, 1 + _NUMBERS_IN_FLIGHT // (1 + numbers))
         with np.errstate(all="ignore"):
             for first in range(0, self.tasks, step):
@@ -92,7 +92,7 @@ def _name(node: Node) -> str:
     if node.op in ("const", "parameter"):
         return str(node.attr)
     if node.op == "result":
-        return _name(node.attr.variable)
+        return _name(node.carry.variable)
     return f"{node.op}{node.id}" if node.op in LEAVES else f"v{node.id}"
 
 
@@ -103,10 +103,10 @@ def _listing(block: Block, indent: str) -> Iterator[str]:
         detail = node.attr if isinstance(node.attr, str | int) else ""
         if node.op in ("load", "store", "sum", "call"):
             detail = getattr(node.attr, "memory", node.attr).name
-        carries = node.attr.carries if node.op == "loop" else []
+        carries = node.loop.carries if node.op == "loop" else []
         yield from (f"{indent}{_name(c.variable)} = {_name(c.start)}" for c in carries)
         text = f"{_name(node)} = {node.op} {detail}({', '.join(map(_name, node.args))})"
         yield f"{indent}{text}  # {node.location[0]}:{node.location[1]}"
         if node.op == "loop":
-            yield from _listing(node.attr.body, indent + "  ")
+            yield from _listing(node.loop.body, indent + "  ")
         yield from (f"{indent}  {_name(c.variable)} = {_name(c.update)}" for c in carries)

@@ -1,6 +1,6 @@
 """Dead-code elimination, by marking what the stores, sums and results need."""
 
-from fieldwright.ir.flow import has_effect, inputs
+from fieldwright.ir.dependencies import has_effect, inputs
 from fieldwright.ir.graph import Graph, all_nodes, kernel_error
 
 

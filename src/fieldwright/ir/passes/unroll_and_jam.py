@@ -5,7 +5,7 @@ link serves several right-hand sides from a register. See S. Carr and K. Kennedy
 Program. Lang. Syst. 16 (1994) 1768.
 """
 
-from fieldwright.ir.flow import Flow, closure
+from fieldwright.ir.dependencies import Dependencies, closure
 from fieldwright.ir.graph import TASK, Block, Carry, Graph, Node, all_nodes
 
 
@@ -23,7 +23,7 @@ class UnrollAndJam:
         self._graph, self._copies = graph, range(copies)
         effects = [node for node in all_nodes(graph.root) if node.op in ("store", "sum")]
         #: The nodes that each copy needs its own of.
-        self._differing = closure([leaf, *effects], Flow(graph).users.__getitem__)
+        self._differing = closure([leaf, *effects], Dependencies(graph).users.__getitem__)
         self._clones: dict[tuple[Node, int], Node] = {}
         for k in self._copies:
             constant = self._clone(leaf, k)

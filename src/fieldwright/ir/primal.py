@@ -1,4 +1,4 @@
-"""Recording the operations of a finished graph again, in the graph being traced.
+"""The primal values that a derivative needs, computed again from a finished graph's operations.
 
 Only what is asked for is recorded, so the derivative along one path does not pay for the others.
 """
@@ -14,24 +14,24 @@ from fieldwright.ir.outline import emit_call
 from fieldwright.ir.values import Scalar, cast, emit
 
 
-class Frame:
+class Primal:
     """The values of one run of a graph, or of one iteration of a loop in it.
 
-    `supply(frame, node)` gives the numbers of a load, and any leaf that is not `known`.
+    `supply(primal, node)` gives the numbers of a load, and any leaf that is not `known`.
     """
 
-    def __init__(self, known: Mapping[Node, Scalar], supply: Callable[[Frame, Node], Any]) -> None:
+    def __init__(self, known: Mapping[Node, Scalar], supply: Callable[[Primal, Node], Any]) -> None:
         self._known: dict[Node, Any] = {old: cast(new, old.dtype) for old, new in known.items()}
         self._supply, self._position = supply, current_graph().position()
-        self._outer: Frame | None = None
+        self._outer: Primal | None = None
         self._loop: Any = None
         self._state: Callable[[], Sequence[Scalar]] | None = None
 
     def inside(
         self, node: Node, index: Scalar, state: Callable[[], Sequence[Scalar]] | None
-    ) -> Frame:
+    ) -> Primal:
         """The values of one iteration. `state` gives its variables, if any are needed."""
-        inner = Frame({} if node.loop.index is None else {node.loop.index: index}, self._supply)
+        inner = Primal({} if node.loop.index is None else {node.loop.index: index}, self._supply)
         inner._outer, inner._loop, inner._state = self, node.loop, state
         return inner
 

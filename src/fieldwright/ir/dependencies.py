@@ -38,7 +38,7 @@ def contents(block: Block) -> list[Node]:
     return nodes + [c.variable for node in nodes if node.op == "loop" for c in node.loop.carries]
 
 
-class Flow:
+class Dependencies:
     """The users of each node of a finished graph, and the loops around it."""
 
     def __init__(self, graph: Graph) -> None:

@@ -1,3 +1,0 @@
-from fieldwright.ir.passes import can_jam, jam
-
-__all__ = ["can_jam", "jam"]
