@@ -36,6 +36,7 @@ from fieldwright.amplitudes.processes.process import parse_process
 from fieldwright.amplitudes.settings.inputs import EventInput
 from fieldwright.profiling.categories import Categories
 from fieldwright.runs import History, checkpoint, tunings
+from fieldwright.runs.background import Background
 
 MEMORY, CPU_SECONDS, MESSAGE_LENGTH = 2**30, 5, 700
 STORED, EXAMPLES = DATA / "formats", DATA.parents[1] / "examples"
@@ -146,7 +147,7 @@ def cases(folder):
     table = (STORED / "gauge_1/history.csv").read_text()
 
     def history(path):
-        resumed = History(path, table.split()[0].split(","), len(table))
+        resumed = History(path, table.split()[0].split(","), len(table), Background())
         # A run may write NaN itself, as for a trajectory that diverged.
         return np.nan_to_num([resumed.column("dh"), *resumed.rows().T])
 

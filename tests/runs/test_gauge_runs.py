@@ -13,7 +13,7 @@ from ranks.test_ranks import job
 
 import fieldwright as fw
 from fieldwright import commands, runs
-from fieldwright.lattice import ensemble
+from fieldwright.lattice.simulations import gauge_run
 from fieldwright.lattice.simulations.gauge_analysis import transient
 from fieldwright.lattice.simulations.gauge_input import GaugeInput
 from fieldwright.runs.inputs import overridden
@@ -242,8 +242,7 @@ def test_every_key_is_tried():
     [pytest.param(k, marks=[pytest.mark.validation] * k.startswith("fermions")) for k in CHANGES],
 )
 def test_a_key_has_an_effect_or_is_refused(uncompiled, tmp_path, monkeypatch, key):
-    monkeypatch.setattr(runs, "plot_curves", lambda *arguments: None)
-    layouts, make_field = [], ensemble.GaugeField
+    layouts, make_field = [], gauge_run.GaugeField
 
     def observed_field(*arguments, **options):  # A layout changes no bits.
         layouts.append(options["layout"])
@@ -256,7 +255,7 @@ def test_a_key_has_an_effect_or_is_refused(uncompiled, tmp_path, monkeypatch, ke
         names = sorted(path.name for path in out.rglob("*"))
         return results, names, [path.read_text() for path in sorted(out.glob("*.csv"))], layouts[-1]
 
-    monkeypatch.setattr(ensemble, "GaugeField", observed_field)
+    monkeypatch.setattr(gauge_run, "GaugeField", observed_field)
     value, settings = CHANGES[key]
     change = f"{key.replace('fermions.', 'fermions.0.').replace('inner.', 'inner.0.')}={value}"
     if key in REFUSED:
