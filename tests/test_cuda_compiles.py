@@ -11,6 +11,7 @@ from offline_cuda import OfflineCuda
 
 import fieldwright as fw
 from fieldwright import lattice
+from fieldwright.amplitudes.events.generator import Generator
 from fieldwright.amplitudes.events.records import Records
 from fieldwright.amplitudes.events.sampler import Sampler
 from fieldwright.amplitudes.settings.experiment import Experiment
@@ -70,11 +71,11 @@ def test_event_kernels(kernels, toy):
     table = {"process": "g g > z j j", "cuts": {"ptj": 20, "drjj": 0.4}, "histograms": [histogram]}
     beams = {"energies": [500, 500], "pdf": str(toy)}
     experiment = Experiment(EventInput.from_dict(table | {"beams": beams}))
-    sampler = Sampler(experiment, experiment.families[0], lambda: None)
+    sampler = Sampler(Generator(experiment, experiment.families[0]), lambda: None)
     sampler.survey(0, 1)
-    sampler.integrate(0, 1, 1.0, 42)
+    sampler.integrate(0, 1, 1.0)
     sampler.accepted(0, 0, 1, 1.0)
-    Records(sampler, 1.0, 16)
+    Records(sampler.generator, 16)
     assert {"weights_by_slot", "fill_histograms", "hit_or_miss", "complete_events"} < kernels.keys()
     for name in ("make_points", "apply_cuts", "queue_points", "gather_kept"):
         assert kernels[name].local_bytes <= 64, name  # sin and cos have a little of their own.

@@ -10,9 +10,9 @@ from helpers import assert_compatible, json_of, write_card
 import fieldwright as fw
 from fieldwright import commands
 from fieldwright.amplitudes import MatrixElement, cross_section
-from fieldwright.amplitudes.events.sampler import Sampler
+from fieldwright.amplitudes.events.generator import Generator
 from fieldwright.amplitudes.matrix_elements.momenta import check_momenta, random_momenta
-from fieldwright.amplitudes.phase_space.points import PICOBARN, Points, phase_space_weight
+from fieldwright.amplitudes.phase_space.points import PICOBARN, Points
 from fieldwright.amplitudes.settings.experiment import Experiment
 from fieldwright.amplitudes.settings.inputs import EventInput
 
@@ -86,18 +86,20 @@ def volume(s, masses):
     ["ta+ ta- > w+ w- h", "e+ e- > ve ve~ vm vm~", "u d~ > e+ ve t t~ h", "h h > h h / h"],
 )
 def test_the_density_is_that_of_the_points(uncompiled, process, phase_space):
-    """With any chances, the mean of 1 / density is the volume, and all points are physical."""
+    """With any probabilities, the mean of 1 / density is the volume, and points are physical."""
     setup = experiment(process, 900, phase_space=phase_space)
-    sampler = Sampler(setup, setup.families[0], None)
-    sums = np.random.default_rng(0).uniform(1, 3, (sampler.table.size, 1)) * [1e3, 1]
-    sampler.table.load(sampler.slots, sampler.table.adapted(sampler.table.equal_chances(), sums))
-    masses, lattice = sampler.collision.masses, fw.Lattice([count := 30000], ranks=1)
+    generator = Generator(setup, setup.families[0])
+    sums = np.random.default_rng(0).uniform(1, 3, (generator.table.size, 1)) * [1e3, 1]
+    generator.table.load(
+        generator.slots, generator.table.adapted(generator.table.equal_probabilities(), sums)
+    )
+    masses, lattice = generator.collision.masses, fw.Lattice([count := 30000], ranks=1)
     points = Points.around(fw.Field(lattice, fw.Element((4,), "real"), indices=len(masses)))
     points.number.assign(np.arange(count))
-    sampler.make_points(points)
+    generator.make_points(points)
     check_momenta(points.momenta.to_numpy(), masses, range(len(masses)), 2, 0)
     weights = points.measure.like().assign(1 / points.measure.to_numpy())
-    phase_space_weight(lattice, weights, points, sampler.collision, sampler.slots, sampler._space)
+    generator.weigh_phase_space(weights, points)
     ratios = weights.to_numpy() / volume(900**2, masses[2:])
     assert ratios.std() < 0.05 * math.sqrt(count)
     assert_compatible((ratios.mean(), ratios.std() / math.sqrt(count)), (1, 1e-4))

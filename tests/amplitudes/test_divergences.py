@@ -7,7 +7,7 @@ from helpers import write_card
 import fieldwright as fw
 from fieldwright.amplitudes.beams.beams import Beams
 from fieldwright.amplitudes.matrix_elements.momenta import check_momenta
-from fieldwright.amplitudes.phase_space.limits import Limits
+from fieldwright.amplitudes.phase_space.limits import SingularLimits
 from fieldwright.amplitudes.settings.experiment import Experiment
 from fieldwright.amplitudes.settings.inputs import EventInput
 
@@ -93,7 +93,7 @@ def test_where_a_cross_section_diverges(experiment, process, sqrt_s, cuts, card,
 @np.errstate(all="ignore")
 def test_the_sample_events_are_physical_and_on_the_pole(beam):
     incoming, outgoing = [173.0, 173.0], [4.7, 0.0, 80.0, 91.0]
-    limits = Limits(incoming, outgoing, Beams.of([500, 500], ["fixed"] * 2, incoming))
+    limits = SingularLimits(incoming, outgoing, Beams.of([500, 500], ["fixed"] * 2, incoming))
     p = np.sqrt(500**2 - 173**2)
     beams = np.array([[500, 0, 0, p], [500, 0, 0, -p]])
 

@@ -16,6 +16,7 @@ from fieldwright import commands
 from fieldwright.amplitudes import cross_section
 from fieldwright.amplitudes.beams.lhapdf import DEFAULT_SET
 from fieldwright.amplitudes.events import integration
+from fieldwright.amplitudes.matrix_elements.evaluator import Size
 from fieldwright.amplitudes.phase_space import cuts
 from fieldwright.amplitudes.settings import experiment, run_card
 from fieldwright.amplitudes.settings.experiment import Experiment
@@ -342,7 +343,7 @@ def test_an_integration_that_would_never_end(uncompiled, tmp_path, monkeypatch):
     """A flat phase space all but misses a narrow Z."""
     monkeypatch.setitem(integration._PATIENCE, "events", (2**14, 300, 1e7))
     monkeypatch.setattr(integration, "_MOST_ROUNDS", 4)
-    monkeypatch.setattr(integration, "work", lambda program: 2**34)  # For short rounds.
+    monkeypatch.setattr(integration, "size_of", lambda _: Size(1, 1, 2**34))  # For short rounds.
     table = {"simulation": "events", "process": "e+ e- > ve ve~ h / w+", "phase_space": "rambo"}
     table |= {"param_card": str(write_card(tmp_path / "card.dat", widths=1e-5))}
     with pytest.raises(fw.FieldwrightError, match="does not converge"):

@@ -16,7 +16,7 @@ from helpers import assert_close, assert_compatible, error_of, json_of
 import fieldwright as fw
 from fieldwright import commands, runs
 from fieldwright.amplitudes import MatrixElement, cross_section
-from fieldwright.amplitudes.events import sampler, unweighting
+from fieldwright.amplitudes.events import generator, sampler, unweighting
 from fieldwright.amplitudes.matrix_elements.momenta import check_momenta
 
 COLUMNS = ["id", "status", "color1", "color2", "e", "px", "py", "pz", "m", "spin"]
@@ -85,8 +85,8 @@ def test_flavours_follow_their_beam_when_both_are_alike(uncompiled, toy, tmp_pat
     x1, x2 = events["e"][:, :2].T / 150
     pairs = [(2, -1), (-1, 2), (4, -3), (-3, 4)]
     shares = np.array([toy_pdf.xf(a, x1, 91.188) * toy_pdf.xf(b, x2, 91.188) for a, b in pairs])
-    for pair, chance in zip(pairs, shares / shares.sum(axis=0), strict=True):
-        excess = ((events["id"][:, :2] == pair).all(axis=1) - chance)[x1 > x2]
+    for pair, probability in zip(pairs, shares / shares.sum(axis=0), strict=True):
+        excess = ((events["id"][:, :2] == pair).all(axis=1) - probability)[x1 > x2]
         assert_compatible((excess.mean(), excess.std() / math.sqrt(len(excess))), (0, 0))
     assert (events["spin"][:, :2] == -np.sign(events["id"][:, :2])).all()
 
@@ -140,7 +140,7 @@ MUONS = {
 def test_back_ends_and_chunks_change_no_event(backend, tmp_path, monkeypatch):
     with fw.use("numpy"):
         commands.run(MUONS, tmp_path / "a")
-    monkeypatch.setattr(sampler, "chunk_size", lambda *_: 1024)
+    monkeypatch.setattr(generator, "chunk_size", lambda *_: 1024)
     commands.run(MUONS, tmp_path / "b")
     (*_, a), (*_, b) = (read(tmp_path / name / "events.lhe") for name in "ab")
     assert_close(b["p"], a["p"], 1e-9)

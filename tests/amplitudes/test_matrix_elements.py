@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,10 @@ from helpers import DATA, assert_close, write_card
 
 import fieldwright as fw
 from fieldwright.amplitudes import MatrixElement
+from fieldwright.amplitudes.matrix_elements.evaluator import possible_schedules
 from fieldwright.amplitudes.matrix_elements.momenta import random_momenta
+from fieldwright.amplitudes.matrix_elements.program import Program
+from fieldwright.amplitudes.matrix_elements.wavefunctions import Legs
 
 MADGRAPH = json.loads((DATA / "amplitude_reference.json").read_text())
 REFERENCE = MADGRAPH["processes"]
@@ -80,6 +84,21 @@ def test_schedules_layouts_and_batches(backend, schedule, layout, precision, mon
         assert found == pytest.approx(expected[:count].sum(axis=1) / 36, rel=tolerance)
 
 
+@pytest.mark.parametrize(
+    ("process", "on_cpu", "on_gpu"),
+    [
+        ("g g > t t~", "unrolled tables stages", "unrolled stages tables"),
+        ("g g > t t~ g", "unrolled tables stages", "stages unrolled tables"),
+        ("g g > t t~ g g", "tables stages", "stages tables"),
+    ],
+)
+def test_the_schedule_depends_only_on_the_process_and_the_concurrency(process, on_cpu, on_gpu):
+    program = interpreted(process)._program
+    for concurrency, expected in (16, on_cpu), (16 * 512, on_cpu), (2**18, on_gpu):
+        device = SimpleNamespace(concurrency=concurrency)
+        assert possible_schedules(program, device) == expected.split()
+
+
 def test_each_event_has_its_own_alpha_s(tmp_path):
     me2 = interpreted("u u > u u QED=2")
     p = random_momenta(me2.masses, 2, 2)
@@ -114,20 +133,24 @@ def test_lorentz_invariance_without_widths(process, no_widths):
     assert me2(boosted(p, [0.3, -0.5, 0.6])) == pytest.approx(me2(p), rel=1e-10, abs=0)
 
 
+class FirstIsItsMomentum(Legs):
+    """The first particle has its momentum in place of a polarisation vector."""
+
+    def wavefunctions(self, leg, p, parameter):
+        if leg == 0:
+            return dict.fromkeys((-1, 1), p / p[0])
+        return super().wavefunctions(leg, p, parameter)
+
+
 @pytest.mark.parametrize(
     "process", ["g g > t t~ g", "a w+ > w+ z z", "g u > u d d~", "a e- > ve w-"]
 )
-def test_ward_identity(process, no_widths, monkeypatch):
+def test_ward_identity(process, no_widths):
     me2 = interpreted(process, no_widths)
     p = random_momenta(me2.masses, 2, 3)
     physical, me2 = me2(p), interpreted(process, no_widths)
-    external = me2._program.external
-
-    def first_is_its_momentum(leg, q, parameter):
-        return dict.fromkeys((-1, 1), q / q[0]) if leg == 0 else external(leg, q, parameter)
-
-    me2._program = type(me2._program)(me2._process)  # One that no kernel was traced for.
-    me2._program.external = first_is_its_momentum
+    me2._program = Program(me2._process)  # One that nothing has been derived from.
+    me2._program.legs = FirstIsItsMomentum(me2._process.particles, 2)
     assert (me2(p) < 1e-24 * physical).all()
 
 

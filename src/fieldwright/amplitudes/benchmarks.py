@@ -3,9 +3,12 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import fieldwright as fw
-from fieldwright.amplitudes.matrix_elements.evaluator import on_random_events
+from fieldwright.amplitudes.matrix_elements.evaluator import Evaluator, chunk_size
 from fieldwright.amplitudes.matrix_elements.matrix_element import MatrixElement, program_of
+from fieldwright.amplitudes.matrix_elements.momenta import random_momenta
 from fieldwright.amplitudes.model.standard_model import STANDARD_MODEL
 from fieldwright.amplitudes.processes.process import parse_process
 
@@ -21,13 +24,16 @@ _PROCESSES = {
 
 
 def _matrix_element(process: str, schedule: str, lattice: fw.Lattice, precision: str) -> Any:
-    """Single precision stands for mixed."""
+    """A full chunk of random events, ready to be timed. Single precision stands for mixed."""
+    program = program_of(parse_process(process, STANDARD_MODEL))
+    parameters = STANDARD_MODEL.parameters(None)
+    events = chunk_size(program, schedule, fw.current_backend())
     mixed = {"double": "double", "single": "mixed"}[precision]
-    program, parameters = (
-        program_of(parse_process(process, STANDARD_MODEL)),
-        STANDARD_MODEL.parameters(None),
-    )
-    evaluator, events = on_random_events(program, parameters, schedule, precision=mixed)
+    evaluator = Evaluator(program, parameters, events, schedule, precision=mixed)
+    masses = [particle.mass_in(parameters) for particle in program.process.particles]
+    sample = random_momenta(masses, len(program.process.incoming), min(events, 4099))
+    evaluator.momenta.assign(np.resize(sample, evaluator.momenta.array_shape))
+    evaluator.alpha_s.assign(np.full(events, parameters["alpha_s"]))
     p = evaluator.momenta.read_sites(events - _CHECKED_EVENTS, events)
 
     def error(calls: int) -> float:

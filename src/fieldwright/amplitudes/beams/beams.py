@@ -13,9 +13,13 @@ CHARGES = {"proton": 1, "antiproton": -1, "fixed": 0}
 
 
 class Beams(NamedTuple):
+    """Two beams that meet head on."""
+
+    #: In GeV, in the laboratory. The first beam goes along +z.
     energies: tuple[float, ...]
+    #: Keys of `CHARGES`.
     kinds: tuple[str, ...]
-    #: Of both together, in their rest frame, and the rapidity of that frame.
+    #: The energy of both together in their rest frame, and the rapidity of that frame.
     energy: float
     rapidity: float
 
@@ -25,6 +29,7 @@ class Beams(NamedTuple):
             if energy < mass:
                 raise fw.FieldwrightError(f"a beam of {energy:g} GeV is below its mass of {mass:g}")
         (E1, E2), (m1, m2) = energies, masses
+        # E + pz and E - pz of both together, in a form that loses no digits.
         forward, backward = E1 + math.sqrt(E1**2 - m1**2), E2 + math.sqrt(E2**2 - m2**2)
         plus, minus = forward + m2**2 / backward, backward + m1**2 / forward
         return cls(
@@ -33,6 +38,7 @@ class Beams(NamedTuple):
 
     @property
     def hadrons(self) -> list[int]:
+        """The beams, counted from 0, that have parton densities."""
         return [beam for beam, kind in enumerate(self.kinds) if kind != "fixed"]
 
     @property

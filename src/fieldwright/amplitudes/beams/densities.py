@@ -9,23 +9,23 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.amplitudes.beams import splines
-from fieldwright.amplitudes.beams.lhapdf import Grid
+from fieldwright.amplitudes.beams.lhapdf import PdfGrid
 
-#: By the set's `ForcePositive`.
+#: The least density for each value of a set's `ForcePositive`.
 _FLOORS = {"0": -math.inf, "1": 0.0, "2": 1e-10}
-#: Relative. The anomalous dimension at the lowest scale is a difference over it.
+#: The relative step of the difference that gives the anomalous dimension at the lowest scale.
 _STEP_IN_Q2 = 0.01
 
 
 def _continued(t: fw.Scalar, edge: fw.Scalar, inner: fw.Scalar) -> fw.Scalar:
-    """From the values at t = 0 and 1: as a power if both are well above zero, or else linearly."""
+    """The value at t from those at 0 and 1: as a power if both are well above 0, else linearly."""
     is_positive = (edge > 1e-3) & (inner > 1e-3)
     ratio = fw.where(is_positive, inner, 1.0) / fw.where(is_positive, edge, 1.0)
     return fw.where(is_positive, edge * fw.exp(t * fw.log(ratio)), edge + t * (inner - edge))
 
 
 def _towards_zero(log_ratio: fw.Scalar, edge: fw.Scalar, inner: fw.Scalar) -> fw.Scalar:
-    """At Q^2 = ratio Q_min^2, from the values at Q_min^2 and 1% above it.
+    """The density at Q^2 = ratio Q_min^2, from the values at Q_min^2 and 1% above it.
 
     The power of Q^2 goes from the anomalous dimension at the edge to 1, so that x f vanishes.
     """
@@ -41,8 +41,10 @@ class Densities(NamedTuple):
     Beyond it, LHAPDF's `continuation` is MSTW's extrapolation (arXiv:1412.7420).
     """
 
+    #: The intervals between the knots in log x and in log Q^2.
     in_x: Any
     in_q2: Any
+    #: For each flavour, knot in Q^2 and interval in x: x f at the four knots around it.
     values: Any
     #: No density is less, since a set may ask for positive ones.
     floor: float
@@ -52,7 +54,7 @@ class Densities(NamedTuple):
     q2_edges: tuple[float, ...]
 
     @classmethod
-    def of(cls, grid: Grid) -> Densities:
+    def of(cls, grid: PdfGrid) -> Densities:
         values = splines.with_neighbours(np.pad(grid.xf, [(0, 0), (1, 1), (0, 0)], "edge"))
         log_x, log_q2 = np.log(grid.x), 2 * np.log(grid.Q)
         return cls(
@@ -90,19 +92,19 @@ class Densities(NamedTuple):
         return along_q2.inner(rows)
 
     def _extrapolated(self, flavour: fw.Scalar, log_x: fw.Scalar, log_q2: fw.Scalar) -> fw.Scalar:
-        """From the nearest point of the grid, and from its neighbours further inside."""
+        """The density beyond the grid, from its nearest point and the neighbours further inside."""
         (x_min, x_second, _), (q2_min, q2_before, q2_max) = self.x_edges, self.q2_edges
         is_low = log_q2 < q2_min
         q2_inner = fw.where(is_low, q2_min + math.log1p(_STEP_IN_Q2), q2_before)
 
         def corner(k: fw.Scalar, found: Any) -> Any:
-            """A loop over the four keeps the kernel short."""
+            """One of those four values. A loop over them keeps the kernel short."""
             in_x, _ = splines.stencil(self.in_x, fw.where(k < 2, log_x, x_second))
             in_q2, _ = splines.stencil(self.in_q2, fw.where((k & 1) == 0, log_q2, q2_inner))
             return (*found[1:], self._interpolated(flavour, in_x, in_q2))
 
         corners = fw.fold(4, corner, (0.0,) * 4)
-        f = corners[:2], corners[2:]
+        f = corners[:2], corners[2:]  # f[i][k] is i steps inside in x, and k steps in Q^2.
         # Each is zero if its variable is within the grid.
         t_x = fw.minimum(log_x - x_min, 0) / (x_second - x_min)
         t_q2 = fw.maximum(log_q2 - q2_max, 0) / (q2_before - q2_max)

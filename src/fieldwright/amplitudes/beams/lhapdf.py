@@ -1,4 +1,4 @@
-"""Finding and reading sets of parton densities in the grid format of LHAPDF 6."""
+"""Finding and reading parton densities in the grid format of LHAPDF 6 (arXiv:1412.7420)."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,10 +21,17 @@ MAX_GRID_BYTES = 2**26
 DEFAULT_SET = "NNPDF23_lo_as_0130_qed"
 _PROTON, _LIGHTEST_NUCLEUS = 2212, 10**9
 _MAX_COLUMNS = 10_000
+#: Among these characters, NumPy takes for a number exactly what `number` does.
+_PLAIN_ROW = re.compile(r"[0-9eE+\-. \t]{1,10000}")
+#: The number of a line in its file, and its text.
+_Row = tuple[int, str]
 
 
-class Grid(NamedTuple):
-    """`xf` has the axes flavour, Q and x. A Q is there twice where two subgrids meet."""
+class PdfGrid(NamedTuple):
+    """One member of a set of parton densities, as its file has it.
+
+    `xf` has the axes flavour, Q and x. A Q is there twice where two subgrids meet.
+    """
 
     metadata: Metadata
     member: int
@@ -33,22 +41,25 @@ class Grid(NamedTuple):
     xf: np.ndarray
 
 
-def _search_path() -> Iterator[Path]:
+def _search_path() -> list[Path]:
+    """The folders in which LHAPDF looks for sets."""
+    folders = []
     for variable in ("LHAPDF_DATA_PATH", "LHAPATH"):
-        yield from map(Path, filter(None, os.environ.get(variable, "").split(":")))
-    yield from (Path(prefix, "share", "LHAPDF") for prefix in (sys.prefix, "/usr/local", "/usr"))
+        folders += [Path(name) for name in os.environ.get(variable, "").split(":") if name]
+    prefixes = sys.prefix, "/usr/local", "/usr"
+    return folders + [Path(prefix, "share", "LHAPDF") for prefix in prefixes]
 
 
 def info_file(folder: Path) -> Path | None:
-    """That of a set, even if its folder has been renamed."""
+    """The .info file of the set in a folder, even if that folder has been renamed."""
     found = sorted(folder.glob("[!.]*.info"), key=lambda path: path.stem != folder.name)
     return found[0] if found else None
 
 
 def find_set(name: str) -> tuple[Path, int]:
     """The .info file and member for a folder, a set's name, either with `/member`, or a number."""
-    folders, damaged = list(_search_path()), ""
-    if re.fullmatch(r"[0-9]{5,9}", index := Path(name).name):
+    folders, index, damaged = _search_path(), Path(name).name, ""
+    if re.fullmatch(r"[0-9]{5,9}", index):
         among = folders if name == index else [Path(name).parent]
         for path in (path for folder in among for path in sorted(folder.glob("*/[!.]*.info"))):
             try:
@@ -58,8 +69,10 @@ def find_set(name: str) -> tuple[Path, int]:
                     return path, int(offset)
             except fw.FieldwrightError as error:  # It may be another set's.
                 damaged = f"; of those there, {error}"
-    ending = re.fullmatch(r"(.+)/([0-9]{1,4})", name)
-    for base, member in [(name, 0), *([(ending[1], int(ending[2]))] if ending else [])]:
+    readings = [(name, 0)]
+    if ending := re.fullmatch(r"(.+)/([0-9]{1,4})", name):
+        readings.append((ending[1], int(ending[2])))
+    for base, member in readings:
         for folder in (Path(), *folders):
             if found := info_file(folder / base):
                 return found, member
@@ -69,17 +82,31 @@ def find_set(name: str) -> tuple[Path, int]:
     )
 
 
-def _subgrid(path: Path, rows: Sequence[tuple[int, str]]) -> tuple[np.ndarray, ...]:
-    def numbers(row: tuple[int, str], count: int | None = None) -> list[float]:
-        # What follows the last column stays one word, which is no number.
-        values = list(map(number, row[1].split(maxsplit=_MAX_COLUMNS)))
-        if not math.isfinite(sum(values)) or count not in (None, len(values)):
-            raise fw.FieldwrightError(f"{path}:{row[0]}: expected {count or 'only'} finite numbers")
-        return values
+def _numbers(path: Path, row: _Row, count: int | None = None) -> list[float]:
+    line, text = row
+    # What follows the last column stays one word, which is no number.
+    values = list(map(number, text.split(maxsplit=_MAX_COLUMNS)))
+    if not math.isfinite(sum(values)) or count not in (None, len(values)):
+        raise fw.FieldwrightError(f"{path}:{line}: expected {count or 'only'} finite numbers")
+    return values
 
+
+def _values(path: Path, rows: Sequence[_Row], columns: int) -> np.ndarray:
+    """The numbers in these rows. NumPy reads plain rows quickly, but cannot name a bad line."""
+    texts = [text for _, text in rows]
+    if all(map(_PLAIN_ROW.fullmatch, texts)):
+        with suppress(ValueError), np.errstate(all="ignore"):
+            values = np.loadtxt(texts, ndmin=2)
+            if values.shape[1] == columns and np.isfinite(values.sum(axis=1)).all():
+                return values
+    return np.array([_numbers(path, row, columns) for row in rows])
+
+
+def _subgrid(path: Path, rows: Sequence[_Row]) -> tuple[np.ndarray, ...]:
+    """The x, Q, flavours and values of the subgrid in these rows."""
     if len(rows) < 3:
         raise fw.FieldwrightError(f"{path}:{rows[0][0]}: a subgrid starts with x, Q and flavours")
-    x, Q, flavours = (np.array(numbers(row)) for row in rows[:3])
+    x, Q, flavours = (np.array(_numbers(path, row)) for row in rows[:3])
     for knots, (line, _) in zip((x, Q), rows, strict=False):
         if len(knots) < 3 or (np.diff(knots, prepend=0) <= 0).any():
             raise fw.FieldwrightError(f"{path}:{line}: expected three or more ascending knots")
@@ -87,7 +114,7 @@ def _subgrid(path: Path, rows: Sequence[tuple[int, str]]) -> tuple[np.ndarray, .
         raise fw.FieldwrightError(
             f"{path}:{rows[0][0]}: this subgrid needs {len(x) * len(Q)} rows, not {len(rows) - 3}"
         )
-    xf = np.array([numbers(row, len(flavours)) for row in rows[3:]])
+    xf = _values(path, rows[3:], len(flavours))
     return x, Q, flavours, xf.reshape(len(x), len(Q), -1).T
 
 
@@ -99,18 +126,26 @@ def _check_metadata(metadata: Metadata) -> None:
         raise metadata.error(f"`Particle` must be {_PROTON}, a proton, not {particle:g}")
 
 
-def read_grid(info: Path, member: int) -> Grid:
+def _codes(flavours: np.ndarray) -> list[int]:
+    """The particle codes of flavours, among which 0 stands for the gluon."""
+    return [21 if code == 0 else code for code in map(int, flavours)]
+
+
+def read_grid(info: Path, member: int) -> PdfGrid:
+    """Read one member of the set whose .info file is `info`."""
     path = info.with_name(f"{info.stem}_{member:04}.dat")
     lines = card_lines(path, MAX_GRID_BYTES)
-    blocks: list[list[tuple[int, str]]] = [[]]
+    blocks: list[list[_Row]] = [[]]
     for place, line in enumerate(lines, 1):
-        if (text := line.partition("#")[0].strip()) == "---":
+        text = line.partition("#")[0].strip()
+        if text == "---":
             blocks.append([])
         elif text:
             blocks[-1].append((place, text))
     if len(blocks) < 3 or blocks[-1]:
         raise fw.FieldwrightError(f"{path} is no whole LHAPDF grid: it must end with a line `---`")
-    metadata = Metadata(info, path, lines[: blocks[0][-1][0]] if blocks[0] else [])
+    end_of_header = blocks[0][-1][0] if blocks[0] else 0
+    metadata = Metadata(info, path, lines[:end_of_header])
     _check_metadata(metadata)
     subgrids = [_subgrid(path, rows) for rows in blocks[1:] if rows]
     if not subgrids:
@@ -124,11 +159,11 @@ def read_grid(info: Path, member: int) -> Grid:
                 "start at its last Q"
             )
         Qs[k][0] = Qs[k - 1][-1]
-    codes = [int(code) or 21 for code in flavours[0]]
+    codes = _codes(flavours[0])
     # LHAPDF does not serve a column that `Flavors` leaves out.
-    listed = [int(c) or 21 for c in metadata.numbers("Flavors")] if "Flavors" in metadata else codes
+    listed = _codes(metadata.numbers("Flavors")) if "Flavors" in metadata else codes
     columns = [k for k, code in enumerate(codes) if code in listed]
     if not columns:
         raise metadata.error(f"none of its `Flavors` is in {path.name}")
     xf = np.concatenate(xfs, axis=1)[columns]
-    return Grid(metadata, member, [codes[k] for k in columns], np.concatenate(Qs), xs[0], xf)
+    return PdfGrid(metadata, member, [codes[k] for k in columns], np.concatenate(Qs), xs[0], xf)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 import fieldwright as fw
 from fieldwright.amplitudes.text import card_lines, number
@@ -17,14 +16,21 @@ MAX_METADATA_BYTES, MAX_DEPTH = 2**20, 16
 
 
 def _table(path: Path, lines: Sequence[str]) -> dict[str, Any]:
-    """Keys are in lower case. This loader leaves every value as text, and knows no tags."""
+    """The keys of YAML lines, in lower case.
+
+    The loader knows no tags, and leaves values as text.
+    """
+    import yaml
+
     text, depth = "\n".join(lines), 0
     if len(text) > MAX_METADATA_BYTES:
         raise fw.FieldwrightError(f"{path}: metadata has at most {MAX_METADATA_BYTES:,} bytes")
     try:
         for event in yaml.parse(text, yaml.CBaseLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
             if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):
                 assert event.start_mark
                 raise fw.FieldwrightError(
@@ -46,7 +52,8 @@ class Metadata:
     def __init__(self, path: Path, source: Path | None = None, header: Sequence[str] = ()) -> None:
         self.path = path
         self._values = _table(path, card_lines(path, MAX_METADATA_BYTES))
-        self._values |= _table(source, header) if source else {}
+        if source:
+            self._values |= _table(source, header)
 
     def __contains__(self, key: str) -> bool:
         return key.lower() in self._values
@@ -60,13 +67,14 @@ class Metadata:
         return self._values[key.lower()]
 
     def choice(self, key: str, options: Sequence[str]) -> str:
-        """One of the options, in lower case. The first is LHAPDF's default."""
+        """The value of a key that is one of `options`, of which the first is LHAPDF's default."""
         value = self._value(key) if key in self else options[0]
         if str(value).lower() not in options:
             raise self.error(f"`{key}` must be {' or '.join(options)}, not {value!r:.80}")
         return str(value).lower()
 
     def numbers(self, key: str) -> np.ndarray:
+        """The value of a key that is a list of finite numbers."""
         value = self._value(key)
         items = value if isinstance(value, list) else str(value).split(",")
         found = np.array([number(str(item).strip()) for item in items])
@@ -75,8 +83,10 @@ class Metadata:
         return found
 
     def number(self, key: str, default: float | None = None) -> float:
+        """The value of a key that is one number. Without a default, the key must be there."""
         if default is not None and key not in self:
             return default
-        if len(found := self.numbers(key)) > 1:
+        found = self.numbers(key)
+        if len(found) > 1:
             raise self.error(f"`{key}` must be one number, not {self._value(key)!r:.80}")
         return float(found[0])

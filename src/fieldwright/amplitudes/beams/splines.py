@@ -12,7 +12,10 @@ import fieldwright as fw
 def last_not_above(
     table: Any, first: fw.Scalar, count: fw.Scalar, value: fw.Scalar, steps: fw.Scalar
 ) -> Any:
-    """The place of that entry among `count` ascending ones, which are at most 2^steps."""
+    """The place of the last entry that is not above `value`, by bisection.
+
+    It is sought among `count` ascending entries from `first` on, which are at most 2^steps.
+    """
 
     def halve(_: fw.Scalar, state: Any) -> Any:
         found, left = state
@@ -23,7 +26,10 @@ def last_not_above(
 
 
 def intervals(knots: np.ndarray) -> tuple[fw.Buffer, fw.Buffer, int]:
-    """What `stencil` needs. A knot that is given twice is an edge, as at a quark's mass."""
+    """The table that `stencil` needs.
+
+    A knot that is given twice is an edge, as at a quark's mass.
+    """
     widths = np.diff(knots)
     before, after = np.append(0, widths[:-1]), np.append(widths[1:], 0)
     with np.errstate(all="ignore"):
@@ -34,7 +40,7 @@ def intervals(knots: np.ndarray) -> tuple[fw.Buffer, fw.Buffer, int]:
 
 
 def with_neighbours(values: np.ndarray) -> np.ndarray:
-    """For each interval along the last axis: the values at the four knots around it."""
+    """For each interval along the last axis, the values at the four knots around it."""
     padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(1, 1)], "edge")
     return np.lib.stride_tricks.sliding_window_view(padded, 4, axis=-1)
 
@@ -42,7 +48,8 @@ def with_neighbours(values: np.ndarray) -> np.ndarray:
 def stencil(table: Any, x: fw.Scalar) -> tuple[tuple[fw.Scalar, fw.Vector], fw.Scalar]:
     """The interval of x with the weights of its four knots, and whether x is beyond the ends.
 
-    The slope at a knot is the mean of those on both sides. Beyond the ends the value is constant.
+    This is the cubic Hermite spline whose slope at a knot is the mean of those on both sides.
+    Beyond the ends the value is constant.
     """
     starts, shapes, steps = table
     k = last_not_above(starts, 0, starts.indices[0], x, steps)

@@ -7,16 +7,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import fieldwright as fw
+from fieldwright.amplitudes.events.generator import Generator
 from fieldwright.amplitudes.events.sampler import Sampler
 from fieldwright.amplitudes.events.tallies import BINS_PER_OCTAVE, SPECTRUM_BINS, Sums
-from fieldwright.amplitudes.matrix_elements.evaluator import work
+from fieldwright.amplitudes.matrix_elements.evaluator import size_of
 from fieldwright.amplitudes.settings.experiment import Experiment
-from fieldwright.amplitudes.settings.histograms import first_slots, histogram_results
+from fieldwright.amplitudes.settings.histograms import first_bins, histogram_results
 
 #: Events that pass the cuts in a first round, and the growth from one round to the next.
 _FIRST_ROUND, _GROWTH = 2048, 1.4
@@ -27,136 +28,161 @@ _WORTHWHILE = 0.1
 _HOPELESS = 2**22
 #: A cross section with more than this part of it at poles is finite only through rounding.
 _MOST_AT_POLES = 0.02
-#: For events that pass the cuts, and for all trials: how many it takes to judge the convergence,
-#: how many may be worth no more than one unweighted event, and how many may always be spent.
-_PATIENCE = {"events": (2**22, 3e4, 1e9), "trials": (2**27, 1e6, 1e11)}
 #: The first series of a recount. Those before it are rounds.
 _RECOUNT = 2**23
 
 
-class Part:
-    """One family. While it adapts, `trials` and `sums` are those of its last round alone."""
+class _Patience(NamedTuple):
+    """When an integration is given up, by the count of its events or of its trials."""
 
-    def __init__(self, sampler: Sampler, bins: int) -> None:
-        self.sampler = sampler
-        shapes = {
-            **dict.fromkeys(["rounds", "trials", "counts", "unit"], ()),
-            "sums": (len(Sums._fields),),
-            "chances": (sampler.table.size,),
-            "spectrum": (SPECTRUM_BINS, 2),
-            "histograms": (bins, 2),
-        }
-        self.state = np.zeros(1, [(name, float, shape) for name, shape in shapes.items()])
-        self._own = self.state[0]
-        self._own["chances"] = sampler.table.equal_chances()
-        #: Trials in one round, which then takes no more than a minute on a core.
-        self.longest_round = int(np.clip(2**34 // work(sampler.program), 2**15, 2**24))
+    #: It takes this many to judge the convergence.
+    enough: float
+    #: This many may be worth no more than one unweighted event.
+    most_for_one: float
+    #: This many may always be spent.
+    affordable: float
+
+
+_PATIENCE = {"events": _Patience(2**22, 3e4, 1e9), "trials": _Patience(2**27, 1e6, 1e11)}
+
+
+class FamilyIntegral:
+    """The integral of one family. Each round is a new series of trials.
+
+    Attributes:
+        is_counting: Whether it has stopped adapting.
+        trials: The trials that count. While it adapts, they are those of its last round alone.
+        sums: The sums over those trials.
+        longest_round: The most trials in one round, which then takes at most a minute on a core.
+    """
+
+    def __init__(self, generator: Generator, check_for_stop: Callable[[], None]) -> None:
+        self.generator, self.sampler = generator, Sampler(generator, check_for_stop)
+        self.rounds, self.trials, self.is_counting = 0, 0, False
+        self.sums = Sums(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+        #: The mean |w| when the adaptation ended, which is the unit of the spectrum.
+        self._unit = 0.0
+        self._spectrum = np.zeros((SPECTRUM_BINS, 2))
+        self._histograms = np.zeros((self.sampler.bins, 2))
+        self._set_probabilities(generator.table.equal_probabilities())
+        self.longest_round = int(np.clip(2**34 // size_of(generator.program).terms, 2**15, 2**24))
+
+    def _set_probabilities(self, probabilities: np.ndarray) -> None:
+        self._probabilities = probabilities
+        self.generator.table.load(self.generator.slots, probabilities)
 
     @property
-    def rounds(self) -> int:
-        return int(self._own["rounds"])
+    def state(self) -> np.ndarray:
+        """All that a checkpoint needs, in the order in which checkpoints store it."""
+        numbers = [self.rounds, self.trials, self.is_counting, self._unit, *self.sums]
+        tables = self._probabilities, self._spectrum.ravel(), self._histograms.ravel()
+        return np.concatenate([numbers, *tables])
 
-    @property
-    def trials(self) -> int:
-        return int(self._own["trials"])
-
-    @property
-    def counts(self) -> bool:
-        """It has stopped adapting."""
-        return bool(self._own["counts"])
-
-    @property
-    def sums(self) -> Sums:
-        return Sums(*self._own["sums"].tolist())
+    @state.setter
+    def state(self, state: np.ndarray) -> None:
+        ends = np.cumsum([4, len(self.sums), self._probabilities.size, self._spectrum.size])
+        numbers, sums, probabilities, spectrum, histograms = np.split(state.copy(), ends)
+        rounds, trials, is_counting, self._unit = numbers.tolist()
+        self.rounds, self.trials, self.is_counting = int(rounds), int(trials), bool(is_counting)
+        self.sums = Sums(*sums.tolist())
+        self._spectrum, self._histograms = spectrum.reshape(-1, 2), histograms.reshape(-1, 2)
+        self._set_probabilities(probabilities)
 
     @property
     def means(self) -> Sums:
         return Sums(*(total / max(1, self.trials) for total in self.sums))
 
     @property
-    def spread(self) -> float:
-        """Of the weight of one trial."""
+    def deviation(self) -> float:
+        """The standard deviation of the weight of one trial."""
         return math.sqrt(max(0, self.means.square - self.means.weight**2))
 
     @property
     def error(self) -> float:
-        return self.spread / math.sqrt(max(1, self.trials - 1))
+        return self.deviation / math.sqrt(max(1, self.trials - 1))
 
     @property
     def next_survey(self) -> int:
+        """The trials of the next round of adaptation."""
         passing = max(self.sums.passed, 256) / self.trials if self.trials else 1
         return min(int(_FIRST_ROUND * _GROWTH ** min(self.rounds, 16) / passing), _HOPELESS)
 
-    def load(self) -> None:
-        self.sampler.table.load(self.sampler.slots, self._own["chances"])
-
     def adapt(self) -> None:
-        own, trials = self._own, self.next_survey
-        sums, by_slot, at_poles = self.sampler.survey(self.rounds, trials)
-        if self.rounds + 1 >= _LEAST_ROUNDS and at_poles > _MOST_AT_POLES * Sums(*sums).absolute:
+        """Make a round that does not count, and learn better probabilities from it."""
+        trials = self.next_survey
+        totals, by_slot, at_poles = self.sampler.survey(self.rounds, trials)
+        sums = Sums(*totals.tolist())
+        if self.rounds + 1 >= _LEAST_ROUNDS and at_poles > _MOST_AT_POLES * sums.absolute:
             raise fw.FieldwrightError(
-                f"the cross section of {self.sampler.family.process} diverges: "
-                f"{at_poles / Sums(*sums).absolute:.0%} of it comes from events that are soft, "
+                f"the cross section of {self.generator.family.process} diverges: "
+                f"{at_poles / sums.absolute:.0%} of it comes from events that are soft, "
                 "collinear or on a pole to within rounding; it needs cuts that remove them"
             )
-        own["chances"] = self.sampler.table.adapted(own["chances"], by_slot)
-        own["rounds"], own["trials"], own["sums"] = self.rounds + 1, trials, sums
-        own["unit"] = self.means.absolute
-        self.load()
+        self._set_probabilities(self.generator.table.adapted(self._probabilities, by_slot))
+        self.rounds, self.trials, self.sums = self.rounds + 1, trials, sums
+        self._unit = self.means.absolute
 
     def count(self, trials: int) -> None:
-        own = self._own
-        found = self.sampler.integrate(self.rounds, trials, own["unit"], len(own["histograms"]))
-        for key, total in zip(
-            ("trials", "sums", "spectrum", "histograms"), (trials, *found), strict=True
-        ):
-            own[key] = own[key] * self.counts + total
-        own["rounds"], own["counts"] = self.rounds + 1, True
+        """Make a round that counts. The first replaces the sums of the adaptation."""
+        totals, spectrum, histograms = self.sampler.integrate(self.rounds, trials, self._unit)
+        if self.is_counting:
+            trials, totals = self.trials + trials, np.array(self.sums) + totals
+        self.rounds, self.trials, self.is_counting = self.rounds + 1, trials, True
+        self.sums = Sums(*totals.tolist())
+        self._spectrum += spectrum
+        self._histograms += histograms
 
     def recount(self) -> tuple[float, float]:
-        """Fill the histograms from as many new trials. Returns their mean |w| and its error."""
-        own, sums = self._own, np.zeros(len(Sums._fields))
-        histograms = np.zeros_like(own["histograms"])
+        """Fill the histograms from as many new trials, and return their mean |w| and its error."""
+        sums, histograms = np.zeros(len(Sums._fields)), np.zeros_like(self._histograms)
         for series, start in enumerate(range(0, self.trials, self.longest_round), _RECOUNT):
             trials = min(self.longest_round, self.trials - start)
-            more, _, filled = self.sampler.integrate(series, trials, own["unit"], len(histograms))
+            more, _, filled = self.sampler.integrate(series, trials, self._unit)
             sums, histograms = sums + more, histograms + filled
         means = Sums(*sums / self.trials)
         ratio = self.means.absolute / means.absolute if means.absolute else 0.0
-        own["histograms"] = histograms * [ratio, ratio**2]
+        self._histograms = histograms * [ratio, ratio**2]
         return means.absolute, math.sqrt(max(0, means.square - means.absolute**2) / self.trials)
 
     def histograms(self) -> np.ndarray:
         """The mean in each bin, and its variance."""
-        means, squares = self._own["histograms"].T / self.trials
+        means, squares = self._histograms.T / self.trials
         return np.array([means, np.maximum(squares - means**2, 0) / (self.trials - 1)])
 
-    def ceiling(self, overweight: float) -> float:
+    def max_weight(self, overweight: float) -> float:
         """The least weight above which no more than that part of the cross section was seen."""
-        edges = self._own["unit"] / 2 * 2 ** (np.arange(1, SPECTRUM_BINS + 1) / BINS_PER_OCTAVE)
-        count, total = np.append(
-            self._own["spectrum"][:0:-1].cumsum(axis=0)[::-1], [[0, 0]], axis=0
-        ).T
-        return float(edges[np.argmax(total - count * edges <= overweight * self.sums.absolute)])
+        upper_edges = self._unit / 2 * 2 ** (np.arange(1, SPECTRUM_BINS + 1) / BINS_PER_OCTAVE)
+        from_here_on = np.flip(np.flip(self._spectrum, axis=0).cumsum(axis=0), axis=0)
+        count_above, sum_above = np.vstack([from_here_on[1:], [0, 0]]).T
+        excess = sum_above - count_above * upper_edges
+        return float(upper_edges[np.argmax(excess <= overweight * self.sums.absolute)])
 
 
 class Integration:
-    def __init__(self, experiment: Experiment, pulse: Callable[[], None]) -> None:
+    """The Monte Carlo integration of all families, which goes on round by round in `step`.
+
+    `check_for_stop` is called now and then within a round, at the same time on all ranks.
+    """
+
+    def __init__(
+        self, experiment: Experiment, check_for_stop: Callable[[], None] = lambda: None
+    ) -> None:
         self.experiment, self._settings = experiment, experiment.settings
-        bins = max(1, first_slots(self._settings.histograms)[-1])
-        self.parts = [Part(Sampler(experiment, f, pulse), bins) for f in experiment.families]
-        self.state = self.state
+        self.parts = [
+            FamilyIntegral(Generator(experiment, family), check_for_stop)
+            for family in experiment.families
+        ]
 
     @property
     def state(self) -> np.ndarray:
-        return np.concatenate([part.state.view(float) for part in self.parts])
+        """The states of all families, one after another."""
+        return np.concatenate([part.state for part in self.parts])
 
     @state.setter
-    def state(self, numbers: np.ndarray) -> None:
-        ends = np.cumsum([part.state.itemsize // 8 for part in self.parts])
-        for part, own in zip(self.parts, np.split(numbers, ends), strict=False):
-            part.state.view(float)[:] = own
-            part.load()
+    def state(self, state: np.ndarray) -> None:
+        ends = np.cumsum([len(part.state) for part in self.parts])
+        for part, own in zip(self.parts, np.split(state, ends[:-1]), strict=True):
+            part.state = own
 
     @property
     def cross_section(self) -> float:
@@ -164,7 +190,7 @@ class Integration:
 
     @property
     def absolute(self) -> float:
-        """It differs from the cross section only if parton densities are negative."""
+        """The integral of |w|, which differs from the cross section if densities are negative."""
         return float(sum(part.means.absolute for part in self.parts))
 
     @property
@@ -173,37 +199,45 @@ class Integration:
 
     @property
     def progress(self) -> float:
+        """The part of the trials that has been made, as far as can be told."""
         needed = sum(max(self._needed(part), part.trials) for part in self.parts)
-        return sum(part.trials for part in self.parts if part.counts) / max(needed, 1)
+        return sum(part.trials for part in self.parts if part.is_counting) / max(needed, 1)
 
-    def _needed(self, part: Part) -> float:
-        """Trials are shared in proportion to the spread, which makes their sum least."""
+    def _needed(self, part: FamilyIntegral) -> float:
+        """The trials that a family needs.
+
+        Shares in proportion to the deviations make their sum least.
+        """
         allowed = (self._settings.accuracy * self.absolute) ** 2
-        return part.spread * sum(p.spread for p in self.parts) / allowed if part.spread else 0
+        total = sum(p.deviation for p in self.parts)
+        return part.deviation * total / allowed if part.deviation else 0
 
-    def _should_adapt(self, part: Part) -> bool:
+    def _should_adapt(self, part: FamilyIntegral) -> bool:
         if not part.sums.absolute:
             return part.trials < _HOPELESS and bool(part.sums.passed < _FIRST_ROUND)
-        # The ceiling of the weights is a few of their spreads above their mean.
-        for_events = self._settings.events * (part.means.absolute + 8 * part.spread) / self.absolute
+        # The largest weight is a few standard deviations above the mean.
+        max_weight = part.means.absolute + 8 * part.deviation
+        for_events = self._settings.events * max_weight / self.absolute
         is_worthwhile: bool = part.next_survey < _WORTHWHILE * (self._needed(part) + for_events)
         return part.rounds < _LEAST_ROUNDS or (part.rounds < _MOST_ROUNDS and is_worthwhile)
 
     def step(self) -> bool:
-        """One more round, unless the accuracy has been reached."""
+        """Make one more round and return True, unless the accuracy has been reached."""
         self._check_weights()
-        if adapting := [
-            part for part in self.parts if not part.counts and self._should_adapt(part)
-        ]:
+        adapting = [p for p in self.parts if not p.is_counting and self._should_adapt(p)]
+        if adapting:
+            for part in adapting:
+                part.sampler.prepare()
             with fw.region("adaptation"):
                 min(adapting, key=lambda part: part.rounds).adapt()
             return True
         if not self.absolute:
             raise self.experiment.request.error("no trial passes the cuts with a weight above zero")
         live = [part for part in self.parts if part.sums.absolute]
-        if fresh := [part for part in live if not part.counts]:
+        fresh = [part for part in live if not part.is_counting]
+        if fresh:
             part = fresh[0]
-            # What costs only a moment is spent anyway, for the histograms and the ceiling.
+            # What costs only a moment is spent anyway, for the histograms and the spectrum.
             cheap = part.longest_round / 128 * part.means.absolute / self.absolute
             trials = max(part.trials, self._needed(part) / 2, cheap)
         elif self.error > self._settings.accuracy * self.absolute:
@@ -217,11 +251,10 @@ class Integration:
         return True
 
     def recount(self) -> tuple[float, float]:
-        """Fill the histograms again. Returns the absolute cross section so found, and its error."""
+        """Fill the histograms again, and return the integral of |w| so found and its error."""
         with fw.region("integration"):
-            means, errors = zip(
-                *(part.recount() for part in self.parts if part.counts), strict=True
-            )
+            found = [part.recount() for part in self.parts if part.is_counting]
+        means, errors = zip(*found, strict=True)
         return sum(means), math.hypot(*errors)
 
     @property
@@ -229,7 +262,10 @@ class Integration:
         return Sums(*np.sum([part.sums for part in self.parts], axis=0))
 
     def _check_weights(self, at_the_end: bool = False) -> None:
-        """Before the end, only what more trials cannot put right."""
+        """Refuse weights that mean nothing.
+
+        Before the end, only if more trials cannot mend that.
+        """
         totals, error = self._totals, self.experiment.request.error
         allowed = 1e-5 * totals.passed if at_the_end else 100 + 1e-3 * totals.passed
         if totals.failed > allowed:
@@ -244,7 +280,7 @@ class Integration:
             )
 
     def _check_convergence(self) -> None:
-        """If the variance is infinite, more and more events are worth one unweighted event."""
+        """Refuse an infinite variance, at which ever more events are worth one unweighted event."""
         relative = self.error / self.absolute
         counts = {"events": self._totals.passed, "trials": sum(p.trials for p in self.parts)}
         for name, count in counts.items():
@@ -259,6 +295,7 @@ class Integration:
                 )
 
     def results(self) -> dict[str, Any]:
+        """The cross section, its parts and its histograms, as results.json has them."""
         self._check_weights(at_the_end=True)
         means, variances = np.sum([part.histograms() for part in self.parts], axis=0)
         sections = self._settings.histograms
@@ -271,7 +308,7 @@ class Integration:
             "trials": sum(part.trials for part in self.parts),
             "subprocesses": [
                 {
-                    "processes": part.sampler.family.names(),
+                    "processes": part.generator.family.names(),
                     "cross_section_pb": part.means.weight,
                     "error_pb": part.error,
                 }
@@ -279,6 +316,6 @@ class Integration:
             ],
             "histograms": [
                 histogram_results(section, first, means, variances**0.5)
-                for section, first in zip(sections, first_slots(sections), strict=False)
+                for section, first in zip(sections, first_bins(sections), strict=False)
             ],
         }

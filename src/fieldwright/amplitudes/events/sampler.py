@@ -1,247 +1,222 @@
-"""Weighted events of one family of subprocesses, a chunk at a time.
+"""Weighted events of one family, a chunk at a time, and the sums over them.
 
-An event depends only on the seed, its series and its number. So it does not matter how numbers are
-dealt to chunks and ranks, and an accepted event can be made again from its number.
+Most trials may fail the cuts. Those that pass wait in a queue, so that the matrix element always
+gets a full chunk. Each sequence of kernels is recorded once, and then only replayed.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 import fieldwright as fw
 from fieldwright.amplitudes.events import tallies
-from fieldwright.amplitudes.matrix_elements.evaluator import (
-    Evaluator,
-    chunk_size,
-    possible_schedules,
-)
-from fieldwright.amplitudes.matrix_elements.matrix_element import program_of
-from fieldwright.amplitudes.phase_space import points
-from fieldwright.amplitudes.phase_space.branchings import FLAT, Topologies
+from fieldwright.amplitudes.events.generator import Generator
+from fieldwright.amplitudes.matrix_elements.evaluator import possible_schedules, power_of_two_within
 from fieldwright.amplitudes.phase_space.cuts import apply_cuts
-from fieldwright.amplitudes.phase_space.points import Collision, Couplings, Points
-from fieldwright.amplitudes.phase_space.rambo import Rambo
-from fieldwright.amplitudes.phase_space.variables import SlotTable, real_table
-from fieldwright.amplitudes.processes.subprocesses import Family
-from fieldwright.amplitudes.settings.experiment import Experiment
+from fieldwright.amplitudes.phase_space.points import Points, number_trials, queue_points
+from fieldwright.amplitudes.phase_space.variables import real_table
+from fieldwright.amplitudes.settings.histograms import first_bins
 
-#: By the number of outgoing particles: more of them have more variables to learn.
-_BINS = {1: 64, 2: 64, 3: 48, 4: 32, 5: 24}
-_CHUNKS_BETWEEN_PULSES = 8
+_CHUNKS_BETWEEN_STOPS = 8
+#: The hits of up to so many chunks, and so many events, come back to the host together.
+_CHUNKS_OF_HITS, _EVENTS_OF_HITS = 16, 2**19
 #: A squared mass below this part of s is light.
 _LIGHT = 1e-8
 _PAIR = fw.Element((2,), "real")
 
 
-class Chunk:
-    """The fields of some events that are evaluated together."""
+class _WeightedEvents:
+    """A chunk with the `weights` of its events and their `sums`, and the kernels that fill it."""
 
-    def __init__(self, evaluator: Evaluator) -> None:
-        self.evaluator, self.lattice = evaluator, evaluator.me2.lattice
-        self.points, real = Points.around(evaluator.momenta), evaluator.me2
-        self.couplings = Couplings(real.like(), real.like(), *(real.like(fw.INTEGER) for _ in "12"))
+    def __init__(self, generator: Generator, check_for_stop: Callable[[], None]) -> None:
+        self._series, self._check_for_stop = generator.series, check_for_stop
+        backend = fw.current_backend()
+        # The last chunk of a round is partly empty, so a chunk must not be long beside a round.
+        most = power_of_two_within(min(fw.world.gather(256 * backend.concurrency)))
+        schedule = possible_schedules(generator.program, backend)[0]
+        self.chunk = chunk = generator.new_chunk(schedule, longer=4, most=most)
+        lattice, queue, me2 = chunk.lattice, chunk.points, chunk.evaluator.me2
+        self.weights = me2.like()
+        self.sums = fw.Buffer((), fw.Element((len(tallies.Sums._fields),), "real"))
+        self._span, self._places = fw.Buffer(2, fw.INTEGER), fw.Buffer(2, fw.INTEGER)
+
+        self._has_cuts, trials = bool(generator.cuts), queue
+        if self._has_cuts:
+            trials, passed = Points.around(queue.momenta.like()), queue.number.like()
+            self._compact = fw.Compaction(passed)
+            self._enqueue = queue_points.bind(
+                lattice, queue, trials, self._compact.kept, self._places, lattice
+            )
+        with fw.record() as self._propose:
+            number_trials(lattice, trials.number, self._span)
+            generator.make_points(trials)
+            if self._has_cuts:
+                apply_cuts(lattice, passed, trials, generator.cuts)
+        with fw.record() as self._weigh:
+            generator.evaluate(chunk)
+            generator.weigh_phase_space(chunk.luminosity.factor, queue)
+            tallies.event_weights(
+                lattice, self.weights, self.sums, queue.number, me2, chunk.luminosity
+            )
+
+    def chunks(self, series: int, start: int, stop: int) -> Iterator[None]:
+        """Weigh this rank's share of a range of trials, and pause while each chunk is in place."""
+        size, ranks = self.chunk.lattice.volume, fw.world.size
+        share = min(size, (stop - start + ranks - 1) // ranks)
+        waiting = 0
+        self._series.assign(series)
+        for turn, first_of_all in enumerate(range(start, stop, share * ranks)):
+            if turn % _CHUNKS_BETWEEN_STOPS == 0:
+                self._check_for_stop()
+            first = first_of_all + share * fw.world.rank
+            self._span.assign([first, min(first + share, stop)])
+            self._propose()
+            if not self._has_cuts:
+                self._weigh()
+                yield
+                continue
+            passed, taken = self._compact(), 0
+            while taken < passed:
+                self._places.assign([waiting, taken])
+                self._enqueue()
+                added = min(passed - taken, size - waiting)
+                taken, waiting = taken + added, waiting + added
+                if waiting == size:
+                    self._weigh()
+                    yield
+                    waiting = 0
+        if waiting:
+            self._weigh()
+            yield
+
+
+class _Tally(NamedTuple):
+    """Kernels that sum the weights of a chunk, and the buffers that they sum into."""
+
+    run: fw.Recording
+    buffers: tuple[fw.Buffer, ...]
 
 
 class Sampler:
-    """`pulse` is called now and then, at the same time on all ranks."""
+    """Sums over ranges of a family's trials. All ranks share the work, and get the same results.
 
-    def __init__(self, experiment: Experiment, family: Family, pulse: Callable[[], None]) -> None:
-        self.experiment, self.family, self._pulse = experiment, family, pulse
-        process, beams = family.process, experiment.beams
-        self.program, self._cuts = program_of(process), experiment.cuts(process)
-        self.table, count = SlotTable(_BINS[len(process.outgoing)]), len(process.outgoing)
-        topologies = Topologies(family, self._cuts, experiment.parameters)
-        self.collision = Collision(
-            tuple(map(experiment.mass, process.particles)),
-            tuple(beam in beams.hadrons for beam in (0, 1)),
-            beams.energy**2,
-            beams.rapidity,
-            experiment.polarisation_factor,
-            topologies.squared_mass(self.table, 2**count - 1, experiment.threshold(process)),
-            self.table.variable(-1.0, FLAT),
-        )
-        is_flat = count == 1 or experiment.settings.phase_space == "rambo"
-        self._space = Rambo() if is_flat else topologies.branchings(self.table)
-        self.slots, self.series = self.table.on_device(), fw.Buffer((), fw.INTEGER)
-        self._flavours, self.members = self._parton_tables()
-        self._span, self._places = fw.Buffer(2, fw.INTEGER), fw.Buffer(2, fw.INTEGER)
-        self._sums = fw.Buffer((), fw.Element((len(tallies.Sums._fields),), "real"))
+    `check_for_stop` is called now and then, at the same time on all ranks.
+    """
 
-    def random(self, purpose: str) -> fw.Random:
-        return fw.Random(self.experiment.settings.seed, f"{purpose} {self.family.process}")
+    def __init__(self, generator: Generator, check_for_stop: Callable[[], None]) -> None:
+        self.generator, self._check_for_stop = generator, check_for_stop
+        #: The bins of all histograms, or 1 if there are none.
+        self.bins = max(1, first_bins(generator.experiment.settings.histograms)[-1])
+        self._mean, self._excess = fw.Buffer(), fw.Buffer()
 
-    def _parton_tables(self) -> tuple[list[Any], fw.Buffer]:
-        members, places = self.family.members, []
-        flavours: list[Any] = [None, None]
-        for beam in (0, 1):
-            partons = list(dict.fromkeys(particles[beam] for particles, _ in members))
-            places.append([partons.index(particles[beam]) for particles, _ in members])
-            if beam in self.experiment.beams.hadrons:
-                in_grid = [self.experiment.place_in_grid(beam, parton) for parton in partons]
-                flavours[beam] = fw.Buffer(len(in_grid), fw.INTEGER).assign(in_grid)
-        counts = [1 + mirrored for _, mirrored in members]
-        return flavours, real_table(list(zip(*places, counts, strict=True)))
-
-    def new_chunk(self, schedule: str, longer: int, most: int) -> Chunk:
-        sharing = 2 * len(self.experiment.families)
-        size = chunk_size(self.program, schedule, fw.current_backend(), sharing, longer)
-        events = min(most, *fw.world.gather(size))
-        return Chunk(Evaluator(self.program, self.experiment.parameters, events, schedule))
-
-    def make_points(self, out: Points) -> None:
-        with fw.unrecorded():
-            random = self.random("phase space")
-        inputs = random, self.series, self.collision, self.slots, self._space
-        points.make_points(out.number.lattice, out, *inputs)
-
-    def evaluate(self, chunk: Chunk) -> None:
-        """The luminosity and |M|^2 of its points."""
-        with fw.unrecorded():
-            random, tables = self.random("flavours"), self.experiment.on_device
-        scales = self.experiment.scales, self.experiment.settings.scales.factor
-        points.scales_and_partons(
-            chunk.lattice, chunk.couplings, chunk.evaluator.alpha_s, chunk.points, random,
-            self.series, *scales, *tables, self._flavours, self.members, self.family.has_qcd,
-        )  # fmt: skip
-        chunk.evaluator()
+    def prepare(self) -> None:
+        """Record the kernels of an integration now, so that they can compile side by side."""
+        _ = self._survey_tally, self._integral_tally
 
     @cached_property
-    def _chunk(self) -> Chunk:
-        schedule = possible_schedules(self.program, fw.current_backend())[0]
-        # The last chunk of a round is partly empty, so a chunk must not be long beside a round.
-        most = min(fw.world.gather(256 * fw.current_backend().concurrency))
-        return self.new_chunk(schedule, 4, 1 << most.bit_length() - 1)
+    def _events(self) -> _WeightedEvents:
+        return _WeightedEvents(self.generator, self._check_for_stop)
 
-    @cached_property
-    def _weights(self) -> fw.Field:
-        return self._chunk.evaluator.me2.like()
-
-    @cached_property
-    def _steps(self) -> tuple[Any, ...]:
-        chunk, weights = self._chunk, self._weights
-        lattice, queue = chunk.lattice, chunk.points
-        trials, passed = (
-            Points.around(queue.momenta.like()) if self._cuts else queue,
-            queue.number.like(),
-        )
-        compaction = fw.Compaction(passed) if self._cuts else None
-        with fw.record() as propose:
-            points.number_trials(lattice, trials.number, self._span)
-            self.make_points(trials)
-            if compaction:
-                apply_cuts(lattice, passed, trials, self._cuts)
-        with fw.record() as weigh:
-            self.evaluate(chunk)
-            factor = chunk.couplings.factor
-            points.phase_space_weight(
-                lattice, factor, queue, self.collision, self.slots, self._space
-            )
-            me2 = chunk.evaluator.me2
-            tallies.event_weights(lattice, weights, self._sums, queue.number, me2, chunk.couplings)
-        enqueue = compaction and points.queue_points.bind(
-            lattice, queue, trials, compaction.kept, self._places, lattice
-        )
-        return propose, compaction, enqueue, weigh
-
-    def _weighed(self, series: int, start: int, stop: int) -> Iterator[np.ndarray]:
-        """The sums of each chunk of this rank's share, while the chunk is in place."""
-        propose, compaction, enqueue, weigh = self._steps
-        size, waiting = self._chunk.lattice.volume, 0
-        share = min(size, -(-(stop - start) // fw.world.size))
-        self.series.assign(series)
-        for turn, first in enumerate(range(start, stop, share * fw.world.size)):
-            if turn % _CHUNKS_BETWEEN_PULSES == 0:
-                self._pulse()
-            first += share * fw.world.rank
-            self._span.assign([first, min(first + share, stop)])
-            propose()
-            count, taken = compaction() if compaction else size, 0
-            while taken < count:
-                if enqueue:
-                    self._places.assign([waiting, taken])
-                    enqueue()
-                added = min(count - taken, size - waiting)
-                taken, waiting = taken + added, (waiting + added) % size
-                if not waiting:
-                    weigh()
-                    yield self._sums.to_numpy()
-        if waiting:
-            weigh()
-            yield self._sums.to_numpy()
-
-    def _totals(
-        self, series: int, trials: int, tally: Any, *buffers: fw.Buffer
-    ) -> list[np.ndarray]:
-        totals = [np.zeros_like(buffer.to_numpy()) for buffer in (self._sums, *buffers)]
-        for sums in self._weighed(series, 0, trials):
-            tally()
-            for total, part in zip(totals, [sums, *(b.to_numpy() for b in buffers)], strict=True):
-                total += part
+    def _totals(self, series: int, trials: int, tally: _Tally) -> list[np.ndarray]:
+        """The `Sums` of the first trials of a series, and then the totals of the tally."""
+        buffers = self._events.sums, *tally.buffers
+        totals = [np.zeros((*buffer.shape, *buffer.element.shape)) for buffer in buffers]
+        for _ in self._events.chunks(series, 0, trials):
+            tally.run()
+            for total, buffer in zip(totals, buffers, strict=True):
+                total += buffer.to_numpy()
         return [np.sum(parts, axis=0) for parts in zip(*fw.world.gather(totals), strict=True)]
 
     def survey(self, series: int, trials: int) -> list[np.ndarray]:
-        """The sums, those for each slot, and the sum of |w| at poles."""
-        chunk, weights, poles = self._chunk, self._weights, self._poles
-        by_slot, at_poles = fw.Buffer(self.table.size, _PAIR), fw.Buffer()
-        with fw.record() as tally:
-            tallies.weights_by_slot(chunk.lattice, by_slot, weights, chunk.points.slots)
-            tallies.weight_at_poles(
-                chunk.lattice, at_poles, weights, chunk.points, poles, self.collision.s
-            )
-        return self._totals(series, trials, tally, by_slot, at_poles)
+        """What adaptation needs: the `Sums`, the sums for each slot, and that of |w| at poles."""
+        return self._totals(series, trials, self._survey_tally)
 
     @cached_property
-    def _poles(self) -> fw.Buffer:
+    def _survey_tally(self) -> _Tally:
+        chunk, weights = self._events.chunk, self._events.weights
+        poles, s = real_table(self._poles()), self.generator.collision.s
+        by_slot, at_poles = fw.Buffer(self.generator.table.size, _PAIR), fw.Buffer()
+        with fw.record() as run:
+            tallies.weights_by_slot(chunk.lattice, by_slot, weights, chunk.points.slots)
+            tallies.weight_at_poles(chunk.lattice, at_poles, weights, chunk.points, poles, s)
+        return _Tally(run, (by_slot, at_poles))
+
+    def _poles(self) -> list[list[float]]:
         """The propagators without a width, after one for the whole event that is never on shell.
 
         A particle as light as the electron keeps them finite nearer to their poles than is checked.
         """
-        legs, values = range(len(self.collision.masses)), self.experiment.parameters
+        collision, parameters = self.generator.collision, self.generator.experiment.parameters
+        legs = range(len(collision.masses))
         rows = [[0.0, *(float(leg > 1) for leg in legs)]]
-        if any(0 < mass**2 < _LIGHT * self.collision.s for mass in self.collision.masses):
-            return real_table(rows)
-        for inside, particles in self.family.propagators.items():
+        if any(0 < mass**2 < _LIGHT * collision.s for mass in collision.masses):
+            return rows
+        for inside, particles in self.generator.family.propagators.items():
             signs = [(-1.0 if leg < 2 else 1.0) if leg in inside else 0.0 for leg in legs]
             for particle in particles:
-                if not values.get(particle.width or ""):
-                    rows.append([self.experiment.mass(particle) ** 2, *signs])
-        return real_table(sorted(rows))
+                if not particle.width_in(parameters):
+                    rows.append([particle.mass_in(parameters) ** 2, *signs])
+        return sorted(rows)
 
-    def integrate(self, series: int, trials: int, mean: float, bins: int) -> list[np.ndarray]:
-        """The sums, the spectrum of weights, and the histograms."""
-        chunk, weights, unit = self._chunk, self._weights, fw.Buffer().assign(mean)
-        spectrum, histograms = fw.Buffer(tallies.SPECTRUM_BINS, _PAIR), fw.Buffer(bins, _PAIR)
-        wanted, random = self.experiment.histograms(self.family.process), self.random("mirror")
-        with fw.record() as tally:
-            tallies.weight_spectrum(chunk.lattice, spectrum, weights, unit)
-            if wanted:
-                tallies.fill_histograms(
-                    chunk.lattice, histograms, weights, chunk.points, chunk.couplings.member,
-                    self.members, random, self.series, wanted,
-                )  # fmt: skip
-        return self._totals(series, trials, tally, spectrum, histograms)
+    def integrate(self, series: int, trials: int, mean: float) -> list[np.ndarray]:
+        """The `Sums`, the spectrum of |w| in units of `mean`, and the sums of the histograms."""
+        self._mean.assign(mean)
+        return self._totals(series, trials, self._integral_tally)
 
     @cached_property
-    def _accepting(self) -> tuple[Any, ...]:
-        number, excess, ceiling = self._chunk.points.number, fw.Buffer(), fw.Buffer()
-        arguments = excess, self._weights, number, self.random("luck"), self.series, ceiling
-        test = tallies.hit_or_miss.bind(number.lattice, hits := number.like(), *arguments)
-        return test, fw.Compaction(hits), excess, ceiling
+    def _integral_tally(self) -> _Tally:
+        generator, chunk, weights = self.generator, self._events.chunk, self._events.weights
+        spectrum, bins = fw.Buffer(tallies.SPECTRUM_BINS, _PAIR), fw.Buffer(self.bins, _PAIR)
+        histograms = generator.experiment.histograms(generator.family.process)
+        random = generator.random("mirror")
+        with fw.record() as run:
+            tallies.weight_spectrum(chunk.lattice, spectrum, weights, self._mean)
+            if histograms:
+                tallies.fill_histograms(
+                    chunk.lattice, bins, weights, chunk.points, chunk.luminosity.member,
+                    generator.members, random, generator.series, histograms,
+                )  # fmt: skip
+        return _Tally(run, (spectrum, bins))
+
+    @cached_property
+    def _hits(self) -> tuple[fw.Field, fw.Random]:
+        """A field with a row for the hits of each of some chunks, and their random numbers."""
+        number = self._events.chunk.points.number
+        rows = max(1, min(_CHUNKS_OF_HITS, _EVENTS_OF_HITS // number.lattice.volume))
+        return number.like(indices=rows), self.generator.random("luck")
 
     def accepted(
-        self, series: int, start: int, stop: int, ceiling: float
+        self, series: int, start: int, stop: int, max_weight: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Their numbers in order. Also the sum of all |w|, and its part above the ceiling."""
-        test, hits, excess, limit = self._accepting
-        numbers, totals = [np.zeros(0, np.int32)], np.zeros(2)
-        limit.assign(ceiling)
-        for sums in self._weighed(series, start, stop):
-            test()
-            numbers.append(hits.kept.read_sites(0, hits()))
-            totals += tallies.Sums(*sums).absolute, excess.to_numpy()
+        """Unweight a range of trials by hit or miss.
+
+        Returns:
+            The numbers of the accepted events in order. And the sum of |w| over all trials, with
+            the part of it that lies above `max_weight`.
+        """
+        events, (hits, random) = self._events, self._hits
+        lattice, number = events.chunk.lattice, events.chunk.points.number
+        numbers, totals, row = [np.zeros(0, np.int32)], np.zeros(2), 0
+
+        def read_hits(rows: int) -> np.ndarray:
+            found = hits.read_sites(0, lattice.volume)[:, :rows]
+            return np.extract(found >= 0, found)
+
+        for _ in events.chunks(series, start, stop):
+            tallies.hit_or_miss(
+                lattice, hits, row, self._excess, events.weights, number, random,
+                self.generator.series, max_weight,
+            )  # fmt: skip
+            totals += tallies.Sums(*events.sums.to_numpy()).absolute, self._excess.to_numpy()
+            row += 1
+            if row == hits.indices[0]:
+                numbers.append(read_hits(row))
+                row = 0
+        if row:
+            numbers.append(read_hits(row))
         parts, shares = zip(*fw.world.gather((np.concatenate(numbers), totals)), strict=True)
         return np.sort(np.concatenate(parts)), np.sum(shares, axis=0)

@@ -4,52 +4,61 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import fieldwright as fw
 from fieldwright import runs
+from fieldwright.amplitudes.beams.running import Z_MASS
 from fieldwright.amplitudes.events import lhe as lhe_format
 from fieldwright.amplitudes.events.integration import Integration
 from fieldwright.amplitudes.events.unweighting import Unweighting
+from fieldwright.amplitudes.events.writer import BackgroundWriter
 from fieldwright.amplitudes.settings.experiment import Experiment
 from fieldwright.amplitudes.settings.histograms import plot_histogram
-from fieldwright.amplitudes.settings.inputs import MAX_ENERGY, Z_MASS, EventInput
+from fieldwright.amplitudes.settings.inputs import MAX_ENERGY, EventInput
 from fieldwright.files import refuse_existing
 
 _CHECKPOINT_MINUTES = 1.0
 _EVENTS = "events.lhe"
-#: By which a recount may differ from the stored cross section.
+#: A recount may differ from the stored cross section by this many standard errors.
 _MOST_SIGMAS = 4.5
 
 
-def _integrate(integration: Integration) -> Iterator[None]:
-    """Pauses after each round."""
+def _integrate(integration: Integration, after_round: Callable[[], None] = lambda: None) -> None:
+    """Go on until the accuracy has been reached."""
     with runs.Progress("integration, per cent", 100) as progress:
         while integration.step():
             status = f"{integration.cross_section:.6g} +- {integration.error:.2g} pb"
             progress.update(max(1, min(99, int(100 * integration.progress))), status)
-            yield
+            after_round()
 
 
 def _write_events(
-    integration: Integration, unweighting: Unweighting, file: BinaryIO, compressed: bool
-) -> Iterator[None]:
-    """Goes on from the file's position, and pauses after each block."""
-    experiment, is_first = integration.experiment, not fw.world.rank
-    events, done = experiment.settings.events, unweighting.state["events"]
-    if not file.tell():
+    integration: Integration,
+    unweighting: Unweighting,
+    writer: BackgroundWriter,
+    after_block: Callable[[], None] = lambda: None,
+) -> None:
+    """Append the missing events, after a header if the file is empty. It writes no footer."""
+    experiment = integration.experiment
+    if writer.flush() == 0:
         numbers = integration.cross_section, integration.error, unweighting.weight
-        lhe_format.append(file, lhe_format.header(experiment, *numbers) * is_first, compressed)
-    with runs.Progress("event", events, done) as progress:
-        while unweighting.state["events"] < events:
-            text = unweighting.next_block()
+        writer.append_once(lhe_format.header(experiment, *numbers))
+    event_format = lhe_format.EventFormat(unweighting.generators, unweighting.weight)
+    with runs.Progress(
+        "event", experiment.settings.events, unweighting.state["events"]
+    ) as progress:
+        while not unweighting.is_done:
+            block = unweighting.next_block()
             with fw.region("writing"):
-                lhe_format.append(file, text, compressed)
+                writer.append(partial(event_format.text, block))
             progress.update(unweighting.state["events"])
-            yield
-    lhe_format.append(file, lhe_format.FOOTER * is_first, compressed)
+            after_block()
+    with fw.region("writing"):
+        writer.flush()
 
 
 def cross_section(
@@ -66,10 +75,37 @@ def cross_section(
     lhe: str | Path | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """The cross section as `cross_section_pb` and `error_pb`, and unweighted events in `lhe`.
+    """Compute a cross section at tree level, and write unweighted events if they are wanted.
 
-    The arguments overrule the run card. Without one there are no cuts but `cuts`, and the scales
-    are the Z mass. `accuracy` is relative.
+    The Monte Carlo integration samples a recursive phase space (Gleisberg and Hoeche,
+    arXiv:0808.3674) with adaptive probabilities (Kleiss and Pittau, hep-ph/9405257). The arguments
+    overrule the run card. Without one, the only cuts are `cuts`, and the scales are the Z mass.
+
+    Args:
+        process: A process with two incoming particles in MadGraph's notation, such as
+            `"p p > t t~ j"`.
+        sqrt_s: The energy of both beams together in their rest frame, in GeV.
+        param_card: A parameter card in the SLHA format. Without one, MadGraph's defaults apply.
+        run_card: A MadGraph run card, for the beams, scales, cuts, seed and number of events.
+        pdf: An LHAPDF set by its folder, name or number, or a folder of sets.
+        cuts: Cuts by their names in a run card, such as `{"ptj": 20}`.
+        accuracy: The relative error to reach, by default 0.002.
+        seed: The seed of the random numbers, by default 0 or the run card's.
+        events: How many unweighted events to write.
+        lhe: The Les Houches file for the events, which is compressed if its name ends in `.gz`.
+        overwrite: Whether that file may replace one that exists.
+
+    Returns:
+        A dict with `cross_section_pb` and `error_pb`, the same for each of the `subprocesses`, and
+        the `seed` and the number of `trials`. With `lhe` it also has `events`, `efficiency` and
+        `overweight`.
+
+    Raises:
+        FieldwrightError: If a setting is wrong or not supported, or the cross section diverges.
+
+    Example:
+        >>> found = cross_section("e+ e- > mu+ mu-", 91.188, cuts={"etal": 2.5})
+        >>> sigma, error = found["cross_section_pb"], found["error_pb"]
     """
     if sqrt_s is None and run_card is None:
         raise fw.FieldwrightError("give the energy, with --sqrt-s or in a run card")
@@ -77,34 +113,39 @@ def cross_section(
         raise fw.FieldwrightError(
             f"the energy must be above 0 and at most {MAX_ENERGY:g} GeV, not {sqrt_s}"
         )
-    if bool(events) != bool(lhe) and not (lhe and run_card and events is None):
+    takes_count_from_card = lhe and run_card and events is None
+    if bool(events) != bool(lhe) and not takes_count_from_card:
         raise fw.FieldwrightError("events need both their number (--events) and a file (--lhe)")
 
     def given(**values: Any) -> dict[str, Any]:
         return {k: str(x) if isinstance(x, Path) else x for k, x in values.items() if x is not None}
 
-    beams = given(energies=sqrt_s and [float(sqrt_s) / 2] * 2, pdf=pdf)
-    table = given(
-        process=process, param_card=param_card, run_card=run_card, cuts=cuts and dict(cuts)
-    )
-    table |= given(accuracy=accuracy, seed=seed, events=events if lhe else 0, beams=beams)
+    beams = given(energies=[float(sqrt_s) / 2] * 2 if sqrt_s else None, pdf=pdf)
+    table = given(process=process, param_card=param_card, run_card=run_card, beams=beams)
+    table |= given(cuts=dict(cuts) if cuts else cuts, accuracy=accuracy, seed=seed)
+    table |= given(events=events if lhe else 0)
     settings = EventInput.from_dict(table).seeded()
+    if lhe:
+        fw.world.first(lambda: refuse_existing(lhe, overwrite))
+    integration = Integration(Experiment(settings, sqrt_s))
     if not lhe:
-        integration = Integration(Experiment(settings, sqrt_s), lambda: None)
-        list(_integrate(integration))
+        _integrate(integration)
         return integration.results()
-    fw.world.first(lambda: refuse_existing(lhe, overwrite))
-    integration = Integration(Experiment(settings, sqrt_s), lambda: None)
     with fw.atomic_write(lhe, shared=True, overwrite=overwrite) as file:
-        list(_integrate(integration))
+        _integrate(integration)
         results, unweighting = integration.results(), Unweighting(integration)
-        list(_write_events(integration, unweighting, file, Path(lhe).suffix == ".gz"))
+        with BackgroundWriter(file, compressed=Path(lhe).suffix == ".gz") as writer:
+            _write_events(integration, unweighting, writer)
+            writer.append_once(lhe_format.FOOTER)
+            writer.flush()
     return results | unweighting.results()
 
 
 def _fingerprint(experiment: Experiment) -> str:
-    """Of what the files that an input names hold."""
-    tables = [*experiment.running, *(experiment.grid[3:] if experiment.grid else ())]
+    """A digest of the parameters, the coupling and the parton densities, which files decide."""
+    tables, grid = list(experiment.running), experiment.grid
+    if grid:
+        tables += [grid.Q, grid.x, grid.xf]
     values = [f"{value:.12g}" for value in experiment.parameters.values()]
     values += [f"{abs(table).sum():.12g}" for table in tables]
     if experiment.has_b_in_labels:
@@ -134,14 +175,17 @@ def generate_events(settings: EventInput, out: str | Path, resume: bool = False)
 
 
 class _EventRun:
-    """Its state has the fingerprint, the length of the event file, and the unweighting's state.
+    """A simulation in an open run, which goes on from the run's checkpoint.
 
-    `recount` marks an integration from a release that had other histograms, and for some inputs
-    other weights.
+    A checkpoint has the state of the integration as a field. Its other keys are the fingerprint as
+    `inputs`, the length of the event file as `bytes`, and the state of the `unweighting`. `recount`
+    marks an integration from a release that had other histograms, and some other weights.
     """
 
     def __init__(self, run: runs.Run, experiment: Experiment) -> None:
         self._run, self._integration = run, Integration(experiment, self._stop_if_asked)
+        #: While events are being written, these two know how far that has come.
+        self._writing: tuple[Unweighting, BackgroundWriter] | None = None
         self._numbers = fw.Field(fw.Lattice([len(self._integration.state)], ranks=1))
         fresh = {"inputs": _fingerprint(experiment), "bytes": 0, "unweighting": None}
         self._state: dict[str, Any] = run.restore({}) or fresh
@@ -157,25 +201,28 @@ class _EventRun:
         run.begin()
         if text := experiment.cards.get("run_card"):
             run.keep("run_card.dat", text)
-        self._checkpoint()
+        with run.in_background():
+            self._checkpoint()
 
     def _checkpoint(self) -> None:
-        self._run.checkpoint(
-            self._state, {"integration": self._numbers.assign(self._integration.state)}
-        )
+        if self._writing:
+            unweighting, writer = self._writing
+            self._state |= {"bytes": writer.flush(), "unweighting": unweighting.state}
+        fields = {"integration": self._numbers.assign(self._integration.state)}
+        self._run.checkpoint(self._state, fields)
 
     def _stop_if_asked(self) -> None:
-        """The round or block that has begun is made again on resuming."""
+        """Stop after a checkpoint if a signal has come. The unfinished round or block is lost."""
         if self._run.stop_requested:
             self._checkpoint()
             raise runs.Interrupted("stopped; continue with --resume")
 
-    def _pause(self) -> None:
+    def _checkpoint_if_due(self) -> None:
         if self._run.checkpoint_is_due(_CHECKPOINT_MINUTES):
             self._checkpoint()
 
     def _recount(self) -> None:
-        """The events that are written carry the stored cross section, so it must still hold."""
+        """Fill the histograms again, and check the cross section of the written events."""
         stored = self._integration
         found, error = stored.recount()
         if abs(found - stored.absolute) > _MOST_SIGMAS * math.hypot(error, stored.error):
@@ -191,24 +238,30 @@ class _EventRun:
         if not fw.world.first(lambda: any(map(Path.exists, paths))):
             self._state |= {"bytes": 0, "unweighting": None}  # The file has been taken away.
         unweighting.state = self._state["unweighting"] or unweighting.state
-        is_done = unweighting.state["events"] == self._integration.experiment.settings.events
-        if not (is_done and run.wrote(run.path / _EVENTS)):
-            with run.growing_file(_EVENTS, self._state["bytes"]) as file:
-                for _ in _write_events(self._integration, unweighting, file, compressed=False):
-                    self._state |= {"bytes": file.tell(), "unweighting": unweighting.state}
-                    self._pause()
-                self._checkpoint()
+        if unweighting.is_done and run.wrote(run.path / _EVENTS):
+            return unweighting.results()
+        with (
+            run.growing_file(_EVENTS, self._state["bytes"]) as file,
+            BackgroundWriter(file, compressed=False) as writer,
+        ):
+            self._writing = unweighting, writer
+            _write_events(self._integration, unweighting, writer, self._checkpoint_if_due)
+            self._checkpoint()  # It comes before the footer, which a resumed run writes again.
+            self._writing = None
+            writer.append_once(lhe_format.FOOTER)
+            writer.flush()
         return unweighting.results()
 
     def complete(self) -> dict[str, Any]:
+        """Do what is left of the simulation, and write and return its results."""
         if self._state.get("recount"):
             self._recount()
-        for _ in _integrate(self._integration):
-            self._pause()
-        self._checkpoint()
-        results = {"simulation": "events", **self._integration.results()}
-        for k, histogram in enumerate(results["histograms"]):
-            plot_histogram(self._run.path / f"histogram_{k}.svg", results["process"], histogram)
+        _integrate(self._integration, self._checkpoint_if_due)
+        with self._run.in_background():
+            self._checkpoint()
+            results = {"simulation": "events", **self._integration.results()}
+            for k, histogram in enumerate(results["histograms"]):
+                plot_histogram(self._run.path / f"histogram_{k}.svg", results["process"], histogram)
         if self._integration.experiment.settings.events:
             results |= self._write_events()
         return self._run.write_results(results)

@@ -3,89 +3,118 @@
 from __future__ import annotations
 
 import math
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 import fieldwright as fw
 from fieldwright.amplitudes.events.integration import Integration
-from fieldwright.amplitudes.events.records import Records
+from fieldwright.amplitudes.events.records import LABELS, Block, Records, numbers_per_event
 
 _LONGEST_BLOCK = 2**16
-#: Those before it are rounds of the integration.
+#: The series of the first block. Those before it are rounds of the integration.
 _FIRST_SERIES = 2**24
+#: A trial's number must fit in 31 bits, with room for the chunks of all ranks.
 _MOST_TRIALS = 2**31 - 2**26
 
 
 class Unweighting:
-    """`state` says how far it has come."""
+    """The events of a finished integration. Each block depends only on the seed and its number.
+
+    Attributes:
+        generators: Those of the families that have a cross section, which a block counts from 0.
+        weight: The weight of each event, but for its sign.
+        state: How far it has come, in a form that a checkpoint can hold.
+    """
 
     def __init__(self, integration: Integration) -> None:
-        self._request, self._settings = (
-            integration.experiment.request,
-            integration.experiment.settings,
-        )
+        self._request = integration.experiment.request
+        self._settings = settings = integration.experiment.settings
         self._parts = [part for part in integration.parts if part.sums.absolute]
-        self._shares = (
-            np.array([part.means.absolute for part in self._parts]) / integration.absolute
+        self.generators = [part.generator for part in self._parts]
+        total = integration.absolute
+        self._shares = np.array([part.means.absolute for part in self._parts]) / total
+        self._max_weights = [part.max_weight(settings.overweight) for part in self._parts]
+        weights = {"average": total, "sum": total / max(settings.events, 1), "unity": 1.0}
+        self.weight = weights[settings.normalisation]
+        # A block is about as much work as the longest round. Its length is a power of two, so that
+        # rounding does not decide it.
+        rounds_per_event = sum(
+            max_weight / total / part.longest_round
+            for max_weight, part in zip(self._max_weights, self._parts, strict=True)
         )
-        self._ceilings = [part.ceiling(self._settings.overweight) for part in self._parts]
-        average, events = integration.absolute, self._settings.events
-        weights = {"average": average, "sum": average / max(events, 1), "unity": 1.0}
-        self.weight = weights[self._settings.normalisation]
-        rounds = sum(
-            c / average / p.longest_round for c, p in zip(self._ceilings, self._parts, strict=True)
-        )
-        # A power of two, so that rounding does not decide it.
-        self._block = min(_LONGEST_BLOCK, 1 << max(4, int(1 / rounds).bit_length()))
-        self._records = cache(self._new_records)
+        self._block = min(_LONGEST_BLOCK, 2 ** max(4, int(1 / rounds_per_event).bit_length()))
+        self._records: dict[int, Records] = {}
         zeros = {key: [0.0] * len(self._parts) for key in ("weight", "excess")}
         self.state: dict[str, Any] = {"blocks": 0, "events": 0, "trials": 0, **zeros}
 
-    def _new_records(self, k: int) -> Records:
-        expected = min(self._block, self._settings.events) * self._shares[k] / fw.world.size
-        return Records(self._parts[k].sampler, self.weight, 16 << int(expected / 8).bit_length())
+    @property
+    def is_done(self) -> bool:
+        return bool(self.state["events"] >= self._settings.events)
 
-    def _accepted(self, k: int, series: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The first `count` of the series, with their trials, the sum of weights and its excess."""
-        part, ceiling = self._parts[k], self._ceilings[k]
+    def _new_records(self, family: int) -> Records:
+        """Records whose chunk has room to spare for this rank's events of a block."""
+        expected = min(self._block, self._settings.events) * self._shares[family] / fw.world.size
+        return Records(self.generators[family], most=16 * 2 ** int(expected / 8).bit_length())
+
+    def _accepted(self, family: int, series: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers of the first `count` trials of a series that are accepted.
+
+        It also returns how many trials that took, the sum of |w|, and its part above the maximum.
+        """
+        part, max_weight = self._parts[family], self._max_weights[family]
         found, start, totals = np.zeros(0, np.int32), 0, np.zeros(2)
-        while (missing := count - len(found)) > 0:
-            stop = start + int((missing + math.sqrt(missing)) * ceiling / part.means.absolute) + 16
+        while len(found) < count:
+            missing = count - len(found)
+            enough = (missing + math.sqrt(missing)) * max_weight / part.means.absolute
+            stop = start + int(enough) + 16
             if stop > _MOST_TRIALS:
                 raise self._request.error("hardly a trial is accepted; allow more `overweight`")
-            numbers, sums = part.sampler.accepted(series, start, stop, ceiling)
+            numbers, sums = part.sampler.accepted(series, start, stop, max_weight)
             found, start, totals = np.append(found, numbers), stop, totals + sums
         return found[:count], np.array([found[count - 1] + 1, *totals])
 
-    def next_block(self) -> str:
-        """This rank's share of it."""
-        block, done = self.state["blocks"], self.state["events"]
-        rng, series = np.random.default_rng([self._settings.seed, block]), _FIRST_SERIES + block
-        count = min(self._block, self._settings.events - done)
+    def _recorded(self, series: int, families: np.ndarray, trials: np.ndarray) -> Block:
+        """The events that these trials of these families are."""
+        legs = 2 + len(self._request.outgoing)
+        labels = np.empty((len(trials), LABELS), np.int32)
+        numbers = np.empty((len(trials), numbers_per_event(legs)))
+        for family, records in self._records.items():
+            rows = np.flatnonzero(families == family)
+            for part, its_labels, its_numbers in records.of(series, trials[rows]):
+                labels[rows[part]], numbers[rows[part]] = its_labels, its_numbers
+        return Block(families, labels, numbers)
+
+    def next_block(self) -> Block:
+        """Make the next block, and return this rank's share of it."""
+        number, done = self.state["blocks"], self.state["events"]
+        series, count = _FIRST_SERIES + number, min(self._block, self._settings.events - done)
+        rng = np.random.default_rng([self._settings.seed, number])
         families = rng.choice(len(self._parts), count, p=self._shares / self._shares.sum())
-        numbers, totals = np.zeros(count, np.int32), np.zeros((len(self._parts), 3))
+        counts = np.bincount(families).tolist()
+        present = [family for family, own in enumerate(counts) if own]
+        for family in present:
+            if family not in self._records:
+                self._records[family] = self._new_records(family)
+        trials, totals = np.zeros(count, np.int32), np.zeros((len(self._parts), 3))
         with fw.region("unweighting"):
-            for k in np.unique(families).tolist():
-                own = families == k
-                numbers[own], totals[k] = self._accepted(k, series, int(own.sum()))
+            for family in present:
+                own, totals[family] = self._accepted(family, series, counts[family])
+                trials[families == family] = own
         with fw.region("event records"):
             mine = np.array_split(np.arange(count), fw.world.size)[fw.world.rank]
-            texts = np.empty(count, object)
-            for k in np.unique(families).tolist():
-                own = mine[families[mine] == k]
-                texts[own] = self._records(k).texts(series, numbers[own])
+            block = self._recorded(series, families[mine], trials[mine])
         self.state = {
-            "blocks": block + 1,
+            "blocks": number + 1,
             "events": done + count,
             "trials": self.state["trials"] + int(totals[:, 0].sum()),
             "weight": (totals[:, 1] + self.state["weight"]).tolist(),
             "excess": (totals[:, 2] + self.state["excess"]).tolist(),
         }
-        return "".join(texts[mine])
+        return block
 
     def results(self) -> dict[str, Any]:
+        """The number of events, the part of the trials that was accepted, and the overweight."""
         parts = zip(self._shares.tolist(), self.state["excess"], self.state["weight"], strict=True)
         return {
             "events": self.state["events"],

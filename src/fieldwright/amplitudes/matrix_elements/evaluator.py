@@ -1,132 +1,167 @@
-"""The fields of one chunk of events, and the kernels that take them from momenta to |M|^2."""
+"""The fields of one chunk of events, and the kernels that take them from momenta to |M|^2.
+
+The schedules round differently. So which one runs depends only on the process and on the size of
+the device, and never on a timing.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 import fieldwright as fw
 from fieldwright.amplitudes.matrix_elements import staged, unrolled
-from fieldwright.amplitudes.matrix_elements.momenta import random_momenta
 from fieldwright.amplitudes.matrix_elements.program import Program
-from fieldwright.amplitudes.matrix_elements.tables import Tables
+from fieldwright.amplitudes.matrix_elements.tables import Tables, integer_buffer, tables_of
 
-#: Amplitudes for all helicities and flows are not kept in one kernel, so only waves count.
+#: The schedule "tables" keeps all waves of an event in local arrays, and so allows this many.
 _MAX_LOCAL_WAVES = 2048
 _MAX_CHUNK_BYTES = 2**29
+#: A device that works on this many events at once has room for only a few waves of each.
+_MASSIVE_CONCURRENCY = 2**16
 
 
-@lru_cache(8)
-def _sizes(program: Program) -> tuple[int, int, int]:
-    """Waves, amplitudes, and the terms of both."""
-    every = program.amplitudes
-    return len(program.waves(every)), len(every) * len(program.flows), program.terms(every)
+class Size(NamedTuple):
+    """How much a program has, for all helicities. An event's time is in proportion to `terms`."""
+
+    waves: int
+    amplitudes: int
+    terms: int
 
 
-def work(program: Program) -> int:
-    """In proportion to the time for an event."""
-    return _sizes(program)[2]
+@lru_cache(64)
+def size_of(program: Program) -> Size:
+    helicities = program.amplitudes
+    amplitudes = len(helicities) * len(program.flows)
+    return Size(len(program.waves(helicities)), amplitudes, program.terms(helicities))
 
 
-def _short_turns(program: Program, backend: fw.Backend) -> unrolled.Unrolling | None:
-    return unrolled.unrolling(program, unrolled.FEW_TERMS) if backend.is_gpu else None
+def _is_massively_parallel(backend: fw.Backend) -> bool:
+    return backend.concurrency >= _MASSIVE_CONCURRENCY
+
+
+def _unrolling(program: Program, backend: fw.Backend) -> unrolled.Unrolling | None:
+    """The unrolling that suits the device, if the program has any."""
+    if _is_massively_parallel(backend):
+        short = unrolled.unrolling(program, unrolled.FEW_TERMS)
+        if short:
+            return short
+    return unrolled.unrolling(program, unrolled.MAX_TERMS)
 
 
 def possible_schedules(program: Program, backend: fw.Backend) -> list[str]:
-    """The likely best comes first. They round differently, so no timing may choose among them."""
-    plan, order = unrolled.unrolling(program), ["unrolled", "tables", "stages"]
-    if backend.is_gpu:  # So many threads have room for few waves each.
-        order.insert(int(bool(_short_turns(program, backend))), order.pop())
-    fits = {"unrolled": plan, "tables": _sizes(program)[0] <= _MAX_LOCAL_WAVES, "stages": True}
-    return [name for name in order if fits[name]]
+    """The schedules that a program has, with the likely fastest first."""
+    if not _is_massively_parallel(backend):
+        order = ["unrolled", "tables", "stages"]
+    elif unrolled.unrolling(program, unrolled.FEW_TERMS):
+        order = ["unrolled", "stages", "tables"]
+    else:
+        order = ["stages", "unrolled", "tables"]
+    if not _unrolling(program, backend):
+        order.remove("unrolled")
+    if size_of(program).waves > _MAX_LOCAL_WAVES:
+        order.remove("tables")
+    return order
 
 
 def chunk_size(
     program: Program, schedule: str, backend: fw.Backend, sharing: int = 1, longer: int = 1
 ) -> int:
-    """Enough events to keep the device busy and hide a launch, in a share of bounded memory.
+    """The events in a chunk: a power of two that keeps the device busy, in bounded memory.
 
-    `longer` times as many hide more than a launch.
+    That memory is shared among `sharing` chunks. A chunk hides the cost of its launches, and one
+    that is `longer` times as long hides other work of the host too.
     """
-    waves, amplitudes, terms = _sizes(program)
+    waves, amplitudes, terms = size_of(program)
     if schedule == "stages":
-        wanted, each = 2**12 * backend.concurrency // terms, 64 * waves + 16 * amplitudes
+        wanted = 2**12 * backend.concurrency // terms
+        bytes_per_event = 64 * waves + 16 * amplitudes
     else:
-        wanted, each = 2**16 * backend.concurrency // terms, 8 * len(program.amplitudes) + 256
-    room = _MAX_CHUNK_BYTES // (sharing * each)
-    if schedule == "stages" and backend.is_gpu:  # Each stage ends with a half idle device.
-        wanted, room = 2 * wanted, 2 * room
-    return 1 << max(3, min(longer * wanted, room).bit_length() - 1)
+        wanted = 2**16 * backend.concurrency // terms
+        bytes_per_event = 8 * len(program.amplitudes) + 256
+    room = _MAX_CHUNK_BYTES // (sharing * bytes_per_event)
+    if schedule == "stages" and _is_massively_parallel(backend):
+        wanted, room = 2 * wanted, 2 * room  # Each stage ends with a half idle device.
+    return max(8, power_of_two_within(min(longer * wanted, room)))
+
+
+def power_of_two_within(limit: int) -> int:
+    """The largest power of two that is not above `limit`, and at least 1."""
+    return 2 ** max(0, limit.bit_length() - 1)
 
 
 class Evaluator:
-    """Fill `momenta` and `alpha_s`, call it, and read `me2`, and `squares` if asked for."""
+    """The fields of a chunk of events. Fill `momenta` and `alpha_s`, call it, and read `me2`.
+
+    Attributes:
+        squares: |M|^2 for each helicity if `by_helicity` was given, and otherwise None.
+        details: Only in stages: the amplitudes, the place of each helicity among them, and the
+            colour sum of each helicity.
+    """
 
     def __init__(
         self, program: Program, parameters: Mapping[str, float], events: int, schedule: str,
         *, precision: str = "double", layout: str = "aosoa", by_helicity: bool = False,
     ) -> None:  # fmt: skip
-        lattice, legs = fw.Lattice([events], ranks=1), len(program.process.particles)
+        self.lattice = lattice = fw.Lattice([events], ranks=1)
+        legs = len(program.process.particles)
         self.momenta = fw.Field(lattice, staged.MOMENTUM, indices=legs, layout=layout)
         self.alpha_s, self.me2 = fw.Field(lattice), fw.Field(lattice)
         self.squares = fw.Field(lattice, indices=len(program.amplitudes)) if by_helicity else None
-        self._values = (
-            fw.Buffer(len(parameters)).assign(list(parameters.values())),
-            tuple(parameters),
-        )
-        common = lattice, self.me2, self.squares, self.momenta, self.alpha_s, *self._values
-        if schedule != "unrolled":
-            tables = Tables(program, parameters)
-        with fw.record() as self._run:
-            if schedule == "unrolled":
-                plan = _short_turns(program, self.me2.backend) or unrolled.unrolling(program)
-                unrolled.matrix_element(*common, plan)
-            elif schedule == "tables":
-                rest = tables.members, tables.coefficients, tables.colour, tables.outline
-                staged.tabulated_matrix_element(*common, tables.currents, tables.amplitudes, *rest)
-            else:
-                self._stages(lattice, tables, "single" if precision == "mixed" else "double")
+        values = fw.Buffer(len(parameters)).assign(list(parameters.values()))
+        self._parameters = values, tuple(parameters)
+        common = lattice, self.me2, self.squares, self.momenta, self.alpha_s, *self._parameters
+        if schedule == "unrolled":
+            with fw.record() as self._run:
+                unrolled.matrix_element(*common, _unrolling(program, self.me2.backend))
+            return
+        tables = tables_of(program)
+        numbers, bands = tables.coefficients(parameters), tables.colour
+        self._coefficients = fw.Buffer(len(numbers)).assign(numbers)
+        self._colour = fw.Buffer(bands.shape[:2], fw.Element(bands.shape[2:], "real")).assign(bands)
+        self._currents = [table.on_device() for table in tables.currents]
+        self._products = tables.amplitudes.on_device()
+        if schedule == "tables":
+            members = tables.members.on_device()
+            with fw.record() as self._run:
+                staged.tabulated_matrix_element(
+                    *common, self._currents, self._products, members, self._coefficients,
+                    self._colour, tables.outline,
+                )  # fmt: skip
+        else:
+            self._record_stages(tables, "single" if precision == "mixed" else "double")
 
-    def _stages(self, lattice: fw.Lattice, tables: Tables, precision: str) -> None:
-        outline, helicities = tables.outline, len(tables.outline.program.amplitudes)
+    def _record_stages(self, tables: Tables, precision: str) -> None:
+        lattice, outline, tiling = self.lattice, tables.outline, tables.outline.tiling
+        rows, helicities = len(tables.amplitudes.starts), len(tables.places)
         waves = [fw.Field(lattice, staged.WAVE, indices=count) for count in tables.waves]
-        inflows = fw.Field(lattice, staged.MOMENTUM, indices=len(outline.momenta))
-        staged.external_waves(lattice, waves[0], inflows, self.momenta, *self._values, outline)
-        for known, new, table, kinds in zip(
-            waves, waves[1:], tables.currents, outline.kinds, strict=False
-        ):
-            rows = lattice.times(new.indices[0])
-            staged.off_shell_currents(rows, new, known, inflows, table, tables.coefficients, kinds)
-        staged.event_scales(
-            lattice, scales := fw.Field(lattice, indices=2), self.momenta, self.alpha_s
-        )
-        count = tables.amplitudes.starts.shape[0]
-        amplitudes = fw.Field(
-            lattice, fw.COMPLEX, indices=(outline.tile, count), precision=precision
-        )
-        inputs: Any = *waves[-2:], scales, tables.amplitudes, tables.coefficients, outline
-        staged.flow_amplitudes(lattice.times(count), amplitudes, *inputs)
+        inflows = fw.Field(lattice, staged.MOMENTUM, indices=len(outline.externals.momenta))
+        scales = fw.Field(lattice, indices=2)
+        amplitudes = fw.Field(lattice, fw.COMPLEX, indices=(tiling.size, rows), precision=precision)
         sums = fw.Field(lattice, indices=helicities, precision=precision)
-        #: The amplitudes, where those of each helicity are, and their colour sums.
-        self.details = amplitudes, tables.places, sums
-        staged.colour_sum(lattice.times(helicities), sums, amplitudes, tables.places, tables.colour)
-        staged.helicity_sum(lattice, self.me2, self.squares, sums, scales, outline)
+        places = integer_buffer(tables.places)
+        self.details: Any = amplitudes, places, sums
+        with fw.record() as self._run:
+            staged.external_waves(
+                lattice, waves[0], inflows, self.momenta, *self._parameters, outline.externals
+            )
+            for stage, table in enumerate(self._currents):
+                known, new = waves[stage], waves[stage + 1]
+                staged.off_shell_currents(
+                    lattice.times(new.indices[0]), new, known, inflows, table, self._coefficients,
+                    outline.kinds[stage],
+                )  # fmt: skip
+            staged.event_scales(lattice, scales, self.momenta, self.alpha_s)
+            small, rests = waves[-2:]
+            staged.flow_amplitudes(
+                lattice.times(rows), amplitudes, small, rests, scales, self._products,
+                self._coefficients, tiling,
+            )  # fmt: skip
+            staged.colour_sum(lattice.times(helicities), sums, amplitudes, places, self._colour)
+            staged.helicity_sum(
+                lattice, self.me2, self.squares, sums, scales, tiling.least_power, outline.divisor
+            )
 
     def __call__(self) -> None:
         self._run()
-
-
-def on_random_events(
-    program: Program, parameters: Mapping[str, float], schedule: str, **options: Any
-) -> tuple[Evaluator, int]:
-    """A full chunk, ready to be timed, and its size."""
-    events, process = chunk_size(program, schedule, fw.current_backend()), program.process
-    evaluator = Evaluator(program, parameters, events, schedule, **options)
-    masses = [parameters[p.mass] if p.mass else 0.0 for p in process.particles]
-    sample = random_momenta(masses, len(process.incoming), min(events, 4099))
-    evaluator.momenta.assign(np.resize(sample, evaluator.momenta.array_shape))
-    evaluator.alpha_s.assign(np.full(events, parameters["alpha_s"]))
-    return evaluator, events

@@ -21,35 +21,60 @@ from fieldwright.amplitudes.model.param_card import ParamCard
 from fieldwright.amplitudes.model.standard_model import standard_model
 from fieldwright.amplitudes.processes.process import Process, parse_process
 
-#: Relative to the largest helicity. Rounding leaves about 1e-30, and chance hardly 1e-10.
+#: A helicity vanishes if its |M|^2 is below this part of the largest. Rounding leaves about 1e-30,
+#: and one that does not vanish is hardly ever below 1e-10.
 _VANISHING = 1e-22
 
 
 @lru_cache(64)
 def program_of(process: Process) -> Program:
-    """Without masses more helicities vanish than chirality explains. Sample events find them."""
+    """The program of a process, without the helicities that vanish.
+
+    Without masses more of them vanish than chirality explains. Two sample events find those.
+    """
     program, legs = Program(process), len(process.particles)
-    if legs > 3 and len(process.incoming) == 2 and not any(p.mass for p in process.particles):
-        with fw.use("numpy"), fw.region("find helicities"):
-            trial = Evaluator(
-                program, process.model.parameters(None), 2, "stages", by_helicity=True
-            )
-            trial.momenta.assign(random_momenta([0.0] * legs, 2, 2))
-            trial.alpha_s.assign([0.1, 0.1])
-            trial()
-        assert trial.squares
-        largest = trial.squares.to_numpy().max(axis=0)
-        kept = itertools.compress(program.amplitudes.items(), largest > _VANISHING * largest.max())
-        program.amplitudes = dict(kept)
-    return program
+    if legs == 3 or len(process.incoming) == 1 or any(p.mass for p in process.particles):
+        return program
+    with fw.use("numpy"), fw.region("find helicities"):
+        trial = Evaluator(program, process.model.parameters(None), 2, "stages", by_helicity=True)
+        trial.momenta.assign(random_momenta([0.0] * legs, 2, 2))
+        trial.alpha_s.assign([0.1, 0.1])
+        trial()
+    assert trial.squares
+    largest = trial.squares.to_numpy().max(axis=0)
+    is_kept = largest > _VANISHING * largest.max()
+    return program.restricted(itertools.compress(program.amplitudes, is_kept))
 
 
 class MatrixElement:
-    """The tree-level Standard Model process `process`, in MadGraph's notation and conventions.
+    """The squared matrix element of a tree-level process in the Standard Model.
 
-    Without a `param_card` the parameters are MadGraph's defaults. With `precision="mixed"` a
-    process that runs in stages sums its colours in single precision. `schedule` and `layout` change
-    only speed and rounding.
+    Notation and conventions are MadGraph's. The amplitudes come from the Berends-Giele recursion
+    (Nucl. Phys. B 306 (1988) 759) in the basis of colour flows (Maltoni et al., hep-ph/0209271),
+    and the sums over helicities and colours are exact. Call it with momenta for the sum.
+
+    Args:
+        process: A process of definite particles, such as `"g g > t t~ g"`.
+        param_card: A parameter card in the SLHA format. Without one, MadGraph's defaults apply.
+        precision: `"double"`, or `"mixed"` to let the schedule `"stages"` sum colours in single
+            precision.
+        schedule: One of `schedules`, by default the first. It changes only speed and rounding.
+        layout: The memory layout of the field of momenta, which changes only the speed.
+
+    Attributes:
+        particles: The name of each particle, incoming ones first.
+        masses: The mass of each particle in GeV.
+        helicities: For each column of `by_helicity`, the helicity of each particle, which is
+            doubled for a fermion.
+        schedules: The ways in which this process can run, with the likely fastest first.
+
+    Raises:
+        FieldwrightError: If the process or the card is not understood, or there is no diagram.
+
+    Example:
+        >>> me2 = MatrixElement("e+ e- > mu+ mu-")
+        >>> me2([[[50, 0, 0, 50], [50, 0, 0, -50], [50, 30, 0, 40], [50, -30, 0, -40]]]).shape
+        (1,)
     """
 
     def __init__(
@@ -69,70 +94,96 @@ class MatrixElement:
         self._parameters, self._backend = model.parameters(card), fw.current_backend()
         particles = self._process.particles
         self.particles = [particle.name for particle in particles]
-        self.masses = [self._parameters[p.mass] if p.mass else 0.0 for p in particles]
-        #: Those of each particle, doubled for fermions, for each column of `by_helicity`.
+        self.masses = [particle.mass_in(self._parameters) for particle in particles]
         self.helicities = list(itertools.product(*(p.helicities for p in particles)))
         self._program = program_of(self._process)
         self._columns = list(map(self.helicities.index, self._program.amplitudes))
-        #: The ways in which it can run.
         self.schedules = possible_schedules(self._program, self._backend)
         if schedule not in (None, *self.schedules):
             raise fw.FieldwrightError(
                 f"{process} can run as {' or '.join(self.schedules)}, not {schedule!r}"
             )
-        self._schedule = schedule
-        self._options: dict[str, Any] = {"precision": precision, "layout": layout}
-        self._last: tuple[Any, Evaluator] | None = None
+        self._schedule = schedule or self.schedules[0]
+        self._precision, self._layout = precision, layout
+        self._last: Evaluator | None = None
 
     def __call__(self, momenta: Any, alpha_s: Any = None) -> Any:
-        """Summed over final states, averaged over initial ones, and over n! for n identical ones.
+        """Compute |M|^2, summed over final helicities and colours and averaged over initial ones.
 
-        `momenta` is a NumPy or CuPy array: events, particles, (E, px, py, pz). The result is of the
-        same kind. `alpha_s` is one number or one for each event, by default the card's.
+        It is also divided by n! for n identical final particles.
+
+        Args:
+            momenta: A NumPy or CuPy array of events x particles x (E, px, py, pz) in GeV, with
+                the incoming particles first.
+            alpha_s: One number, or one for each event. By default it is the card's.
+
+        Returns:
+            An array of the same kind, with one number for each event.
+
+        Raises:
+            FieldwrightError: If an event is off shell or does not conserve momentum.
         """
         return self._evaluate(momenta, alpha_s, by_helicity=False)
 
     def by_helicity(self, momenta: Any, alpha_s: Any = None) -> Any:
-        """For each event and each of `helicities`: summed over colours, and divided by nothing."""
+        """Compute |M|^2 for each choice of helicities, summed over colours and divided by nothing.
+
+        Args:
+            momenta: A NumPy or CuPy array of events x particles x (E, px, py, pz) in GeV, with
+                the incoming particles first. Helicities are those in the frame of these momenta.
+            alpha_s: One number, or one for each event. By default it is the card's.
+
+        Returns:
+            An array of the same kind, with a row for each event and a column for each of
+            `helicities`.
+        """
         return self._evaluate(momenta, alpha_s, by_helicity=True)
 
-    def _evaluator(self, events: int, by_helicity: bool = False) -> Evaluator:
-        key, arguments = (
-            (1 << (events - 1).bit_length(), by_helicity),
-            (self._program, self._parameters),
-        )
-        if not self._last or self._last[0] != key:
-            self._last = None  # Its memory is needed.
-            with fw.use(self._backend):
-                schedule = self._schedule or self.schedules[0]
-                chunk = min(key[0], chunk_size(self._program, schedule, self._backend))
-                options = {"by_helicity": by_helicity, **self._options}
-                self._last = key, Evaluator(*arguments, chunk, schedule, **options)
-        return self._last[1]
+    def _evaluator(self, events: int, by_helicity: bool) -> Evaluator:
+        """An evaluator that suits this many events, which is the last one if that does."""
+        next_power_of_two = 2 ** (events - 1).bit_length()
+        size = min(next_power_of_two, chunk_size(self._program, self._schedule, self._backend))
+        last = self._last
+        if last and last.lattice.volume == size and (last.squares is not None) == by_helicity:
+            return last
+        self._last = last = None  # Its memory is needed.
+        with fw.use(self._backend):
+            self._last = Evaluator(
+                self._program, self._parameters, size, self._schedule, precision=self._precision,
+                layout=self._layout, by_helicity=by_helicity,
+            )  # fmt: skip
+        return self._last
 
     def _arrays(self, momenta: Any, alpha_s: Any) -> tuple[Any, Any]:
-        p, legs = momenta if hasattr(momenta, "shape") else np.asarray(momenta), len(self.particles)
-        p = p.reshape(0, legs, 4) if p.shape == (0,) else p
+        """The momenta and the alpha_s of each event, as arrays whose shapes are checked."""
+        legs = len(self.particles)
+        p = momenta if hasattr(momenta, "shape") else np.asarray(momenta)
+        if p.shape == (0,):
+            p = p.reshape(0, legs, 4)
         if p.shape[1:] != (legs, 4) or p.dtype.kind not in "fiu":
             raise fw.FieldwrightError(
                 f"the momenta of {self._process} are real numbers of shape (points, {legs}, 4), "
                 f"not {p.dtype} of shape {p.shape}"
             )
-        given: Any = self._parameters["alpha_s"] if alpha_s is None else alpha_s
-        given = given if hasattr(given, "shape") else np.asarray(given, float)
-        if given.shape not in ((), p.shape[:1]) or not ((given > 0) & (given < np.inf)).all():
+        if alpha_s is None:
+            alpha_s = self._parameters["alpha_s"]
+        if not hasattr(alpha_s, "shape"):
+            alpha_s = np.asarray(alpha_s, float)
+        if alpha_s.shape not in ((), (len(p),)) or not ((alpha_s > 0) & (alpha_s < np.inf)).all():
             raise fw.FieldwrightError(
                 f"alpha_s is one positive number, or one for each of {len(p)} events"
             )
-        return p, np.broadcast_to(given, p.shape[:1])
+        return p, np.broadcast_to(alpha_s, (len(p),))
 
     def _evaluate(self, momenta: Any, alpha_s: Any, by_helicity: bool) -> Any:
         p, alpha_s = self._arrays(momenta, alpha_s)
-        out = np.zeros_like(p, float, shape=(len(p), *[len(self.helicities)] * by_helicity))
+        shape = (len(p), len(self.helicities)) if by_helicity else (len(p),)
+        out = np.zeros_like(p, float, shape=shape)
         if not len(p):
             return out
         evaluator = self._evaluator(len(p), by_helicity)
-        size = evaluator.me2.lattice.volume
+        size = evaluator.lattice.volume
+        result = evaluator.me2 if evaluator.squares is None else evaluator.squares
         for start in range(0, len(p), size):
             part = slice(start, start + size)
             chunk = p[part].astype(float, copy=False)
@@ -140,7 +191,9 @@ class MatrixElement:
             evaluator.momenta.write_sites(0, chunk)
             evaluator.alpha_s.write_sites(0, alpha_s[part])
             evaluator()
-            result = evaluator.squares or evaluator.me2
             values = result.to_numpy() if isinstance(out, np.ndarray) else result.to_cupy()
-            out[(part, self._columns) if by_helicity else part] = values[: len(chunk)]
+            if by_helicity:
+                out[part, self._columns] = values[: len(chunk)]
+            else:
+                out[part] = values[: len(chunk)]
         return out

@@ -1,4 +1,4 @@
-"""Momenta from outside: reading and checking them. And random ones, for set-up and benchmarks."""
+"""Reading and checking a user's momenta, and making random ones for set-up and benchmarks."""
 
 import json
 import warnings
@@ -11,9 +11,10 @@ import numpy as np
 import fieldwright as fw
 from fieldwright.files import one_line
 
-#: Of the largest energy in an event. Momenta that are printed with eight digits pass.
+#: The error that momenta may have, as a part of the largest energy in their event. Momenta that are
+#: printed with eight digits pass.
 TOLERANCE = 1e-6
-#: Of a particle's own energy, since the mass shell of a soft one matters as much.
+#: The same as a part of a particle's own energy, since the mass shell of a soft one matters too.
 _SOFT_TOLERANCE = 1e-3
 MAX_JSON_BYTES = 2**28
 #: So many bytes, lists or numbers cost nothing to read.
@@ -31,9 +32,10 @@ def _from_npy(path: str | Path) -> np.ndarray:
 
 
 def _from_json(start: bytes, file: BinaryIO) -> np.ndarray:
-    """A device or a pipe has no size, so only what is read can be counted."""
+    """The array in a JSON file, whose `start` has been read already."""
     if b"[" not in start:
         raise ValueError("it is neither .npy nor a JSON list")
+    # A device or a pipe has no size, so only what is read can be counted.
     content = start + file.read(MAX_JSON_BYTES + 1 - len(start))
     if len(content) > MAX_JSON_BYTES:
         raise ValueError(f"JSON has at most {MAX_JSON_BYTES:,} bytes; save it as .npy")
@@ -47,7 +49,7 @@ def _from_json(start: bytes, file: BinaryIO) -> np.ndarray:
 
 
 def read_momenta(path: str | Path) -> np.ndarray:
-    """A .npy file, which is not loaded whole, or JSON."""
+    """The array of momenta in a JSON file, or in a .npy file, which is not loaded whole."""
     try:
         with Path(path).open("rb") as file:
             start = file.read(_FEW)
@@ -65,7 +67,10 @@ def read_momenta(path: str | Path) -> np.ndarray:
 def check_momenta(
     p: Any, masses: Sequence[float], names: Sequence[str], incoming: int, first: int
 ) -> None:
-    """`p` is a NumPy or CuPy array of events, which are counted from `first`."""
+    """Raise an error unless all events are on shell and conserve momentum.
+
+    `p` is a NumPy or CuPy array of events, which the message counts from `first`.
+    """
 
     def refuse(wrong: Any, problem: Any) -> None:
         if wrong.any():
@@ -96,6 +101,7 @@ def check_momenta(
 
 
 def _at_rest_together(masses: Sequence[float], energy: float, events: int, rng: Any) -> np.ndarray:
+    """Random momenta for these masses that add up to (energy, 0, 0, 0)."""
     if len(masses) == 1:
         return np.tile([masses[0], 0.0, 0.0, 0.0], (events, 1, 1))
     p = rng.normal(size=(events, len(masses), 3))

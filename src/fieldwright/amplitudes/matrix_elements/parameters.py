@@ -8,7 +8,7 @@ import fieldwright as fw
 
 
 def lookup(values: Any, names: Sequence[str]) -> Callable[[str | None], fw.Scalar]:
-    """A parameter without a name is an exact zero."""
+    """A function from a parameter's name to its value in a kernel. None gives an exact zero."""
     return lambda name: values[names.index(name)] if name else 0
 
 

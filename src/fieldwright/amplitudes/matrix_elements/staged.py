@@ -7,11 +7,18 @@ from typing import Any
 
 import fieldwright as fw
 from fieldwright.amplitudes.matrix_elements.parameters import lookup, strong_coupling
-from fieldwright.amplitudes.matrix_elements.tables import COPY, Outline, Products, Vertices
+from fieldwright.amplitudes.matrix_elements.tables import (
+    COPY,
+    Externals,
+    Outline,
+    ProductKind,
+    Tiling,
+    VertexKind,
+)
 from fieldwright.amplitudes.model.colour import characters
 
 WAVE, MOMENTUM = fw.Element((4,)), fw.Element((4,), "real")
-_NOTHING = fw.Vector([0j] * 4)
+_ZERO_WAVE = fw.Vector([0j] * 4)
 
 
 class _AtSite:
@@ -30,7 +37,7 @@ class _AtSite:
 def _fold_row(
     table: Any, row: fw.Scalar, steps: Sequence[Callable[[Any, Any], Any]], total: Any
 ) -> Any:
-    """total = step(term, total) for each term, with a step for each kind."""
+    """Work through a row of a table as total = step(term, total), with a step for each kind."""
     starts, terms = table.starts[row], table.terms
     for kind, step in enumerate(steps):
 
@@ -43,6 +50,8 @@ def _fold_row(
 
 
 def _filled(array: fw.Local, entry: Callable[[fw.Scalar], Any]) -> fw.Local:
+    """The array with entry(k) at each k, filled in a loop of the kernel."""
+
     def fill(k: fw.Scalar, nothing: tuple[()]) -> tuple[()]:
         array[k] = entry(k)
         return nothing
@@ -51,32 +60,36 @@ def _filled(array: fw.Local, entry: Callable[[fw.Scalar], Any]) -> fw.Local:
     return array
 
 
-def _externals(waves: Any, inflows: Any, p: Any, parameter: Any, outline: Outline) -> None:
-    momenta = [p[leg] for leg in range(len(outline.program.process.particles))]
-    states = [outline.program.external(leg, q, parameter) for leg, q in enumerate(momenta)]
-    for k, (leg, helicity) in enumerate(outline.externals):
+def _externals(waves: Any, inflows: Any, p: Any, parameter: Any, externals: Externals) -> None:
+    """Fill in the external waves and the sums of momenta."""
+    legs = externals.legs
+    momenta = [p[leg] for leg in range(len(legs.particles))]
+    states = [legs.wavefunctions(leg, q, parameter) for leg, q in enumerate(momenta)]
+    for k, (leg, helicity) in enumerate(externals.waves):
         waves[k] = states[leg][helicity]
-    for k, legs in enumerate(outline.momenta):
-        inflows[k] = outline.program.inflow(legs, momenta)
+    for k, summed in enumerate(externals.momenta):
+        inflows[k] = legs.inflow(summed, momenta)
 
 
 def _current(
-    row: fw.Scalar, waves: Any, inflows: Any, table: Any, coefficients: Any, kinds: Any
+    waves: Any, inflows: Any, table: Any, coefficients: Any, kinds: Any, row: fw.Scalar
 ) -> Any:
+    """The wave that a row of a stage's table describes."""
+
     def step(kind: Any, term: Any, total: Any) -> Any:
         if kind is COPY:
             return waves[term[0]]
-        if not isinstance(kind, Vertices):
+        if not isinstance(kind, VertexKind):  # It is a propagator.
             return kind(total, inflows[term[0]], coefficients[term[1]], coefficients[term[2]])
         places = range(1, 2 * kind.rule.legs - 1, 2)
         value = kind.rule([waves[term[k]] for k in places], [inflows[term[k + 1]] for k in places])
         return total + coefficients[term[0]] * (value * kind.phase)
 
-    return _fold_row(table, row, [partial(step, kind) for kind in kinds], _NOTHING)
+    return _fold_row(table, row, [partial(step, kind) for kind in kinds], _ZERO_WAVE)
 
 
 def _plus_product(total: Any, a: Any, b: Any) -> Any:
-    """In four multiply-adds."""
+    """total + a b for complex numbers, in four multiply-adds."""
     return fw.Complex(
         total.real + a.real * b.real - a.imag * b.imag,
         total.imag + a.real * b.imag + a.imag * b.real,
@@ -84,32 +97,28 @@ def _plus_product(total: Any, a: Any, b: Any) -> Any:
 
 
 def _tile(
-    row: fw.Scalar,
-    small: Any,
-    rests: Any,
-    table: Any,
-    coefficients: Any,
-    g: fw.Scalar,
-    outline: Outline,
-) -> Any:
+    row: fw.Scalar, small: Any, rests: Any, table: Any, coefficients: Any, g: fw.Scalar,
+    tiling: Tiling,
+) -> Any:  # fmt: skip
     """The amplitudes of one flow for the helicities of a tile, without the least power of g."""
 
-    def step(kind: Products, term: Any, totals: Any) -> Any:
-        left, right = kind.sides(outline.tile)
+    def step(kind: ProductKind, term: Any, totals: Any) -> Any:
+        left, right = kind.sides(tiling.size)
         sides = [
             {m: small[term[1 + k]] for k, m in enumerate(left)},
             {m: rests[term[1 + len(left) + k]] for k, m in enumerate(right)},
         ]
-        (few, many), totals = sorted(sides, key=len), list(totals)
-        weight = coefficients[term[0]] * g ** (kind.power - outline.least_power)
+        few, many = sorted(sides, key=len)  # The weight multiplies the side with fewer waves.
+        totals = list(totals)
+        weight = coefficients[term[0]] * g ** (kind.power - tiling.least_power)
         for mu, (i, a) in itertools.product(range(4), few.items()):
             weighted = a[mu] * weight * kind.phase
             for k, b in many.items():
                 totals[i | k] = _plus_product(totals[i | k], weighted, b[mu])
         return tuple(totals)
 
-    steps = [partial(step, kind) for kind in outline.products]
-    return _fold_row(table, row, steps, (0j,) * outline.tile)
+    steps = [partial(step, kind) for kind in tiling.kinds]
+    return _fold_row(table, row, steps, (0j,) * tiling.size)
 
 
 def _colour_sum(amplitude: Callable[[fw.Scalar], Any], colour: Any) -> fw.Scalar:
@@ -135,31 +144,21 @@ def tabulated_matrix_element(
     x: fw.Site, out: Any, squares: Any, momenta: Any, alpha_s: Any, values: Any, names: Any,
     currents: Any, products: Any, members: Any, coefficients: Any, colour: Any, outline: Outline,
 ) -> None:  # fmt: skip
-    inflows = fw.Local([fw.Vector([0.0] * 4)], len(outline.momenta))
-    stages = [fw.Local([_NOTHING], len(outline.externals))]
-    _externals(stages[0], inflows, _AtSite(momenta, x), lookup(values, names), outline)
-
+    """|M|^2 of each event in one kernel, which keeps all waves in local arrays."""
+    externals, tiling, flows = outline.externals, outline.tiling, outline.flows
+    inflows = fw.Local([fw.Vector([0.0] * 4)], len(externals.momenta))
+    stages = [fw.Local([_ZERO_WAVE], len(externals.waves))]
+    _externals(stages[0], inflows, _AtSite(momenta, x), lookup(values, names), externals)
     for table, kinds in zip(currents, outline.kinds, strict=True):
-        rule = partial(
-            _current,
-            waves=stages[-1],
-            inflows=inflows,
-            table=table,
-            coefficients=coefficients,
-            kinds=kinds,
-        )
-        stages.append(_filled(fw.Local([_NOTHING], table.starts.indices[0]), rule))
-    g, flows, tiles = (
-        strong_coupling(alpha_s[x]),
-        len(outline.program.flows),
-        members.starts.indices[0],
-    )
-    amplitudes, scale = fw.Local([0j], outline.tile * flows), g ** (2 * outline.least_power)
+        wave = partial(_current, stages[-1], inflows, table, coefficients, kinds)
+        stages.append(_filled(fw.Local([_ZERO_WAVE], table.starts.indices[0]), wave))
+    g, tiles = strong_coupling(alpha_s[x]), members.starts.indices[0]
+    amplitudes, scale = fw.Local([0j], tiling.size * flows), g ** (2 * tiling.least_power)
     *_, small, rests = stages
 
     def add_tile(tile: fw.Scalar, total: fw.Scalar) -> Any:
         def fill(flow: fw.Scalar, nothing: tuple[()]) -> tuple[()]:
-            found = _tile(tile * flows + flow, small, rests, products, coefficients, g, outline)
+            found = _tile(tile * flows + flow, small, rests, products, coefficients, g, tiling)
             for member, amplitude in enumerate(found):
                 amplitudes[member * flows + flow] = amplitude
             return nothing
@@ -173,63 +172,50 @@ def tabulated_matrix_element(
         fw.fold(flows, fill, ())
         return _fold_row(members, tile, [add_helicity], total)
 
-    out[x] = fw.fold(tiles, add_tile, 0.0) * (1 / outline.program.process.divisor)
+    out[x] = fw.fold(tiles, add_tile, 0.0) * (1 / outline.divisor)
 
 
 @fw.kernel(static="names")
 def external_waves(
-    x: fw.Site, waves: Any, inflows: Any, momenta: Any, values: Any, names: Any, outline: Outline
-) -> None:
-    _externals(
-        _AtSite(waves, x), _AtSite(inflows, x), _AtSite(momenta, x), lookup(values, names), outline
-    )
+    x: fw.Site, waves: Any, inflows: Any, momenta: Any, values: Any, names: Any,
+    externals: Externals,
+) -> None:  # fmt: skip
+    """The external waves and the sums of momenta of each event."""
+    parameter = lookup(values, names)
+    _externals(_AtSite(waves, x), _AtSite(inflows, x), _AtSite(momenta, x), parameter, externals)
 
 
 @fw.kernel(static="kinds", checked=False)
 def off_shell_currents(
-    x: fw.Site,
-    row: fw.Scalar,
-    out: Any,
-    waves: Any,
-    inflows: Any,
-    table: Any,
-    coefficients: Any,
+    x: fw.Site, row: fw.Scalar, out: Any, waves: Any, inflows: Any, table: Any, coefficients: Any,
     kinds: Any,
-) -> None:
-    out[row, x] = _current(row, _AtSite(waves, x), _AtSite(inflows, x), table, coefficients, kinds)
-
-
-def _unit(momenta: Any, x: fw.Site) -> fw.Scalar:
-    """Amplitudes are stored in this unit, which keeps them within the range of single precision."""
-    return momenta[0, x][0] ** (4 - momenta.indices[0])
-
-
-@fw.kernel(checked=False)
-def flow_amplitudes(
-    x: fw.Site,
-    row: fw.Scalar,
-    out: Any,
-    small: Any,
-    rests: Any,
-    scales: Any,
-    table: Any,
-    coefficients: Any,
-    outline: Outline,
-) -> None:
-    waves = _AtSite(small, x), _AtSite(rests, x)
-    for member, amplitude in enumerate(
-        _tile(row, *waves, table, coefficients, scales[0, x], outline)
-    ):
-        out[member, row, x] = scales[1, x] * amplitude
+) -> None:  # fmt: skip
+    """One step of the Berends-Giele recursion: the waves of a stage from those before it."""
+    out[row, x] = _current(_AtSite(waves, x), _AtSite(inflows, x), table, coefficients, kinds, row)
 
 
 @fw.kernel
 def event_scales(x: fw.Site, scales: Any, momenta: Any, alpha_s: Any) -> None:
-    scales[0, x], scales[1, x] = strong_coupling(alpha_s[x]), 1 / _unit(momenta, x)
+    """The coupling g, and a factor that keeps amplitudes within the range of single precision."""
+    g = strong_coupling(alpha_s[x])
+    unit = momenta[0, x][0] ** (4 - momenta.indices[0])
+    scales[0, x], scales[1, x] = g, 1 / unit
+
+
+@fw.kernel(checked=False)
+def flow_amplitudes(
+    x: fw.Site, row: fw.Scalar, out: Any, small: Any, rests: Any, scales: Any, table: Any,
+    coefficients: Any, tiling: Tiling,
+) -> None:  # fmt: skip
+    """The amplitudes of a row, which is one colour flow of one tile of helicities."""
+    waves = _AtSite(small, x), _AtSite(rests, x)
+    amplitudes = _tile(row, *waves, table, coefficients, scales[0, x], tiling)
+    for member, amplitude in enumerate(amplitudes):
+        out[member, row, x] = scales[1, x] * amplitude
 
 
 def by_flow(amplitudes: Any, place: Any, flows: int, x: fw.Site) -> Callable[[fw.Scalar], Any]:
-    """The amplitudes of the helicity with that tile and member."""
+    """The amplitude as a function of the flow, for the helicity at this tile and member."""
     return lambda flow: amplitudes[place[1], place[0] * flows + flow, x]
 
 
@@ -237,19 +223,21 @@ def by_flow(amplitudes: Any, place: Any, flows: int, x: fw.Site) -> Callable[[fw
 def colour_sum(
     x: fw.Site, h: fw.Scalar, sums: Any, amplitudes: Any, places: Any, colour: Any
 ) -> None:
+    """The sum over colours for the helicity h."""
     flows = colour.indices[1] * colour.element.shape[0]
     sums[h, x] = _colour_sum(by_flow(amplitudes, places[h], flows, x), colour)
 
 
-@fw.kernel
+@fw.kernel(static=("least_power", "divisor"))
 def helicity_sum(
-    x: fw.Site, out: Any, squares: Any, sums: Any, scales: Any, outline: Outline
+    x: fw.Site, out: Any, squares: Any, sums: Any, scales: Any, least_power: int, divisor: int
 ) -> None:
-    scale = (scales[0, x] ** outline.least_power / scales[1, x]) ** 2
+    """|M|^2 of each event into `out`, and that of each helicity into `squares` unless None."""
+    scale = (scales[0, x] ** least_power / scales[1, x]) ** 2
 
     def square(h: fw.Scalar) -> fw.Scalar:
         if squares is not None:
             squares[h, x] = scale * sums[h, x]
         return sums[h, x]
 
-    out[x] = scale * fw.sum_over(sums.indices[0], square) * (1 / outline.program.process.divisor)
+    out[x] = scale * fw.sum_over(sums.indices[0], square) * (1 / divisor)

@@ -1,4 +1,9 @@
-"""A large process as tables. A row is one sum, with terms sorted by the code that they need."""
+"""A large process as tables, which a few short kernels work through.
+
+A row is one sum: a wave, or the amplitudes of one colour flow for a tile of helicities. Its terms
+are sorted by their kind, which is the code that they need, so that a kernel has one loop for each
+kind. A term is a few integers: places among the coefficients, the waves and the momenta.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +11,15 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import fieldwright as fw
 from fieldwright.amplitudes.matrix_elements.program import Program, Wave
+from fieldwright.amplitudes.matrix_elements.wavefunctions import Legs
+from fieldwright.amplitudes.model.definition import VECTOR
 from fieldwright.amplitudes.model.lorentz import Rule, vvs, vvvv
 from fieldwright.amplitudes.processes.recursion import Junction
 
@@ -21,31 +29,37 @@ _COLOUR_ROWS = 12
 _TILED_LEGS = 3
 #: The kind of a term that takes a wave over from the stage before.
 COPY = None
+#: The longest term of a wave is a coefficient, and a wave and a momentum for each of three legs.
+_WAVE_TERM_WIDTH = 7
 
 
 @dataclass(frozen=True)
 class Lengths:
-    """The mean number of terms of each kind in a row."""
+    """The mean number of terms of each kind in a row, by which the flops are counted."""
 
     means: tuple[float, ...]
 
 
-class Table(NamedTuple):
+class TermTable(NamedTuple):
     """The terms of kind k in a row are `terms[starts[row, k]:starts[row, k + 1]]`."""
 
     starts: Any
     terms: Any
     lengths: Lengths
 
+    def on_device(self) -> TermTable:
+        """The same table, with buffers in place of NumPy's arrays."""
+        return TermTable(integer_buffer(self.starts), integer_buffer(self.terms), self.lengths)
 
-class Vertices(NamedTuple):
+
+class VertexKind(NamedTuple):
     """The kind of a term of a current. Its coefficient is a real number times `phase`."""
 
     rule: Rule
     phase: complex
 
 
-class Products(NamedTuple):
+class ProductKind(NamedTuple):
     """The kind of a term of a tile. `in_small` has a bit for each tiled leg of the small wave."""
 
     power: int
@@ -54,59 +68,78 @@ class Products(NamedTuple):
 
     def sides(self, tile: int) -> tuple[list[int], list[int]]:
         """The members of a tile that stand for its different small waves, and for its rests."""
-        small, rests = (
-            [m for m in range(tile) if m & bits == m] for bits in (self.in_small, ~self.in_small)
-        )
+        small = [m for m in range(tile) if not m & ~self.in_small]
+        rests = [m for m in range(tile) if not m & self.in_small]
         return small, rests
 
 
 @dataclass(frozen=True)
-class Outline:
-    """What the code depends on."""
+class Externals:
+    """What the first stage computes from the momenta of the legs."""
 
-    program: Program
-    #: The leg and helicity of each external wave, and the legs of each momentum.
-    externals: tuple[tuple[int, int], ...]
+    legs: Legs
+    #: The leg and helicity of each external wave.
+    waves: tuple[tuple[int, int], ...]
+    #: The legs of each sum of momenta that flows through a wave.
     momenta: tuple[tuple[int, ...], ...]
-    #: For each stage of currents: COPY, vertices, and then propagators.
-    kinds: tuple[tuple[Any, ...], ...]
-    #: The kinds of the amplitudes' terms, and the helicities in a tile.
-    products: tuple[Products, ...]
-    tile: int
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """The kinds of the amplitudes' terms, and the number of helicities in a tile."""
+
+    kinds: tuple[ProductKind, ...]
+    size: int
 
     @property
     def least_power(self) -> int:
-        """Of g_s."""
-        return min(kind.power for kind in self.products)
+        """The least power of g_s in any term."""
+        return min(kind.power for kind in self.kinds)
 
 
-def _table(rows: Sequence[Mapping[Any, list[Any]]], kinds: Sequence[Any], width: int) -> Table:
+@dataclass(frozen=True)
+class Outline:
+    """All that the code depends on. The rest of a process is in its tables on the device."""
+
+    externals: Externals
+    #: For each stage of waves, the kinds of its terms: COPY, vertices, and then propagators.
+    kinds: tuple[tuple[Any, ...], ...]
+    tiling: Tiling
+    flows: int
+    divisor: int
+
+
+def _table(rows: Sequence[Mapping[Any, list[Any]]], kinds: Sequence[Any], width: int) -> TermTable:
+    """The table of rows that list their terms by kind. Terms are padded to `width` integers."""
     lists = [row.get(kind, []) for row in rows for kind in kinds]
     ends = np.cumsum([0, *map(len, lists)])
     starts = np.lib.stride_tricks.sliding_window_view(ends, len(kinds) + 1)[:: len(kinds)]
     terms = np.array([[*term, *[0] * (width - len(term))] for term in itertools.chain(*lists)])
-    return Table(
-        fw.Buffer(len(starts), fw.Element(starts.shape[1:], "integer")).assign(starts),
-        fw.Buffer(len(terms), fw.Element((width,), "integer")).assign(terms),
-        Lengths(tuple(np.diff(starts).mean(axis=0).tolist())),
-    )
+    return TermTable(starts, terms, Lengths(tuple(np.diff(starts).mean(axis=0).tolist())))
+
+
+def integer_buffer(rows: np.ndarray) -> fw.Buffer:
+    """A buffer with one element for each row of integers."""
+    return fw.Buffer(len(rows), fw.Element(rows.shape[1:], "integer")).assign(rows)
 
 
 def _numbering() -> tuple[dict[Any, int], Callable[[Hashable], int]]:
+    """A dict of keys in the order of their numbers, and a function that gives a key its number."""
     numbers: dict[Any, int] = {}
     return numbers, lambda key: numbers.setdefault(key, len(numbers))
 
 
 def _real_parts(factor: complex) -> list[tuple[complex, float]]:
+    """The factor as a sum of real numbers times 1 or i."""
     return [(phase, x) for phase, x in ((1, factor.real), (1j, factor.imag)) if x]
 
 
 def _is_propagator(kind: Any) -> bool:
-    return kind is not COPY and not isinstance(kind, Vertices)
+    return kind is not COPY and not isinstance(kind, VertexKind)
 
 
 def _by_pairs(junction: Junction, pairs: dict[Any, Wave]) -> Junction:
-    """Four vectors meet as (a.b) c, and the scalar a.b serves many currents."""
+    """A vertex of four vectors as (a.b) c, since the scalar wave a.b serves many currents."""
     if junction.rule.structure is not vvvv:
         return junction
     inputs = list(junction.inputs)
@@ -119,12 +152,13 @@ def _by_pairs(junction: Junction, pairs: dict[Any, Wave]) -> Junction:
 
 
 def _tiles(program: Program) -> tuple[list[int], list[list[tuple[int, int]]]]:
-    """Some legs whose two helicities decide no chirality, and so have the same terms.
+    """The tiled legs, and for each tile the member and the column of each helicity in it.
 
-    The helicities that differ only in those legs are a tile, each with its member and column.
+    The two helicities of a tiled leg decide no chirality, and so have the same terms. The choices
+    of helicities that differ only in those legs are a tile.
     """
     legs = enumerate(program.process.particles)
-    free = [(p.spin, k) for k, p in legs if len(p.helicities) == 2 and (p.spin == 3 or p.mass)]
+    free = [(p.spin, k) for k, p in legs if len(p.helicities) == 2 and (p.spin == VECTOR or p.mass)]
     tiled, tiles = [leg for _, leg in sorted(free)[-_TILED_LEGS:]], defaultdict(list)
     for column, h in enumerate(program.amplitudes):
         member = sum((h[leg] > 0) << bit for bit, leg in enumerate(tiled))
@@ -132,28 +166,39 @@ def _tiles(program: Program) -> tuple[list[int], list[list[tuple[int, int]]]]:
     return tiled, list(tiles.values())
 
 
-def _colour_bands(factors: np.ndarray) -> fw.Buffer:
-    """For each band of rows and each column, a matrix of blocks and rows."""
+def _colour_bands(factors: np.ndarray) -> np.ndarray:
+    """The colour factors with the axes band of rows, column, block, and row within the band."""
     orbit, rank, columns = factors.shape
     height = min(rank, _COLOUR_ROWS // max(orbit, 2))
     padded = np.pad(factors, [(0, 0), (0, -rank % height), (0, 0)])
-    bands = padded.reshape(orbit, -1, height, columns).transpose(1, 3, 0, 2)
-    return fw.Buffer(bands.shape[:2], fw.Element(bands.shape[2:], "real")).assign(bands)
+    return padded.reshape(orbit, -1, height, columns).transpose(1, 3, 0, 2)
 
 
 class Tables:
-    """Each stage makes the propagated waves of one more leg, and the last the unpropagated ones."""
+    """The tables of a process, on the host.
 
-    def __init__(self, program: Program, values: Mapping[str, float]) -> None:
-        coefficients, self._coefficient = _numbering()
+    Each stage makes the propagated waves of one more leg, and the last the unpropagated ones.
+
+    Attributes:
+        currents: A table for each stage, with a row for each wave.
+        waves: How many waves there are before the first stage, and after each.
+        amplitudes: A table with a row for each tile and colour flow.
+        members: For each tile, the member and the column of results of each helicity in it.
+        places: For each column of results, its tile and member.
+        colour: The colour matrix's factors, in bands of rows.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self._coefficients, self._coefficient = _numbering()
         momenta, self._momentum = _numbering()
         externals, stages = self._stages(program.waves(program.amplitudes))
-        kinds = [
+        kinds = tuple(
             tuple(sorted(dict.fromkeys(itertools.chain(*rows)), key=_is_propagator))
             for rows in stages
+        )
+        self.currents = [
+            _table(rows, own, _WAVE_TERM_WIDTH) for rows, own in zip(stages, kinds, strict=True)
         ]
-        self.currents = [_table(rows, k, 7) for rows, k in zip(stages, kinds, strict=True)]
-        #: How many waves there are before the first stage, and after each.
         self.waves = [len(externals), *map(len, stages)]
 
         tiled, tiles = _tiles(program)
@@ -163,21 +208,21 @@ class Tables:
             for members in tiles
             for flow in range(len(program.flows))
         ]
-        products, tile = tuple(dict.fromkeys(itertools.chain(*rows))), 2 ** len(tiled)
-        #: A row for each tile and flow.
-        self.amplitudes = _table(rows, products, 2 + tile)
-        #: The member and column of each helicity in a tile, and the tile and member of each column.
+        tiling = Tiling(tuple(dict.fromkeys(itertools.chain(*rows))), 2 ** len(tiled))
+        self.amplitudes = _table(rows, tiling.kinds, 2 + tiling.size)
         self.members = _table([{0: members} for members in tiles], [0], 2)
-        places = sorted((column, k, m) for k, members in enumerate(tiles) for m, column in members)
-        self.places = fw.Buffer(len(places), fw.Element((2,), "integer"))
-        self.places.assign(np.array(places)[:, 1:])
-
-        states = tuple((w.current.legs[0], w.helicities[0]) for w in externals)
-        self.outline = Outline(program, states, tuple(momenta), tuple(kinds), products, tile)
-        self.coefficients = fw.Buffer(len(coefficients)).assign(
-            [x * (values[name] if name else 1) for name, x in coefficients]
-        )
+        places = {column: (k, m) for k, members in enumerate(tiles) for m, column in members}
+        self.places = np.array([places[column] for column in range(len(places))])
         self.colour = _colour_bands(program.colour)
+
+        states = tuple((wave.current.legs[0], wave.helicities[0]) for wave in externals)
+        first_stage = Externals(program.legs, states, tuple(momenta))
+        flows, divisor = len(program.flows), program.process.divisor
+        self.outline = Outline(first_stage, kinds, tiling, flows, divisor)
+
+    def coefficients(self, parameters: Mapping[str, float]) -> list[float]:
+        """The numbers that terms refer to, for these values of the model's parameters."""
+        return [x * (parameters[name] if name else 1) for name, x in self._coefficients]
 
     def _stages(self, waves: Sequence[Wave]) -> tuple[list[Wave], list[list[Any]]]:
         """The external waves, and the rows of each stage."""
@@ -189,36 +234,37 @@ class Tables:
         level = {wave: len(wave.current.legs) for wave in waves if wave.current.particle}
         level |= {pair: 1 + max(level[a], level[b]) for (a, b), pair in pairs.items()}
         small, rests = sorted(level, key=level.__getitem__), [w for w in waves if w not in level]
-        self._slot = {wave: k for group in (small, rests) for k, wave in enumerate(group)}
-        stages = [
-            [
-                self._row(w) if level[w] == n > 1 else {COPY: [[self._slot[w]]]}
-                for w in small
-                if level[w] <= n
-            ]
-            for n in sorted({*level.values()} - {1}) or [1]
-        ] + [list(map(self._row, rests))]
+        self._place = {wave: k for group in (small, rests) for k, wave in enumerate(group)}
+        stages = []
+        for n in sorted({*level.values()} - {1}) or [1]:
+            rows = []
+            for wave in small:
+                if level[wave] == n and n > 1:
+                    rows.append(self._row(wave))
+                elif level[wave] <= n:
+                    rows.append({COPY: [[self._place[wave]]]})
+            stages.append(rows)
+        stages.append([self._row(wave) for wave in rests])
         for rows in stages[-2:]:
-            rows.append({})  # For the members of a tile that lack a term.
+            rows.append({})  # A wave of zero, for the members of a tile that lack a term.
         self._vanishing = len(small), len(rests)
         return [wave for wave in small if not wave.terms], stages
 
     def _row(self, wave: Wave) -> dict[Any, list[Any]]:
+        """The terms of a wave by their kind."""
         row: dict[Any, list[Any]] = defaultdict(list)
         for (rule, coupling, inputs), factor in self._terms[wave]:
-            places = [k for w in inputs for k in (self._slot[w], self._momentum(w.current.legs))]
+            places = [k for w in inputs for k in (self._place[w], self._momentum(w.current.legs))]
             for phase, x in _real_parts(factor):
-                row[Vertices(rule, phase)].append([self._coefficient((coupling, x)), *places])
+                row[VertexKind(rule, phase)].append([self._coefficient((coupling, x)), *places])
         if particle := wave.current.particle:
-            mass, width = (
-                self._coefficient((name, int(bool(name))))
-                for name in (particle.mass, particle.width)
-            )
+            mass = self._coefficient((particle.mass, 1 if particle.mass else 0))
+            width = self._coefficient((particle.width, 1 if particle.width else 0))
             row[particle.propagator].append([self._momentum(wave.current.legs), mass, width])
         return row
 
-    def _products(self, members: Mapping[int, Any], tiled: Sequence[int]) -> dict[Products, Any]:
-        """A term is a coefficient, the small waves, and the rests."""
+    def _products(self, members: Mapping[int, Any], tiled: Sequence[int]) -> dict[ProductKind, Any]:
+        """The terms of a tile by kind. Each is a coefficient, the small waves and the rests."""
         found: dict[Any, dict[int, Any]] = defaultdict(dict)
         for member, contractions in members.items():
             for factor, qcd, small, rest in contractions:
@@ -226,13 +272,18 @@ class Tables:
         row = defaultdict(list)
         for (factor, qcd, current, _), waves in found.items():
             bits = sum(1 << bit for bit, leg in enumerate(tiled) if leg in current.legs)
-            smalls = {m & bits: self._slot[small] for m, (small, _) in waves.items()}
-            rests = {m & ~bits: self._slot[rest] for m, (_, rest) in waves.items()}
+            smalls = {m & bits: self._place[small] for m, (small, _) in waves.items()}
+            rests = {m & ~bits: self._place[rest] for m, (_, rest) in waves.items()}
             for phase, x in _real_parts(factor):
-                kind = Products(qcd, phase, bits)
+                kind = ProductKind(qcd, phase, bits)
                 left, right = kind.sides(2 ** len(tiled))
-                slots = [smalls.get(m, self._vanishing[0]) for m in left] + [
-                    rests.get(m, self._vanishing[1]) for m in right
-                ]
-                row[kind].append([self._coefficient((None, x)), *slots])
+                places = [smalls.get(m, self._vanishing[0]) for m in left]
+                places += [rests.get(m, self._vanishing[1]) for m in right]
+                row[kind].append([self._coefficient((None, x)), *places])
         return row
+
+
+@lru_cache(16)
+def tables_of(program: Program) -> Tables:
+    """The tables of a program, which do not depend on the parameters and are built only once."""
+    return Tables(program)

@@ -9,53 +9,107 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import fieldwright as fw
 from fieldwright.amplitudes.matrix_elements.parameters import lookup, strong_coupling
 from fieldwright.amplitudes.matrix_elements.program import Helicities, Program, Wave
+from fieldwright.amplitudes.matrix_elements.wavefunctions import Legs
 from fieldwright.amplitudes.model.colour import characters
+from fieldwright.amplitudes.model.definition import FERMION, VECTOR, Particle
 from fieldwright.amplitudes.model.lorentz import Four, contract
+from fieldwright.amplitudes.processes.recursion import Junction
 
 #: More terms take a compiler over a few seconds, and more turns repeat too many currents.
-_MAX_TERMS, _MAX_TURNS = 160, 16
-#: Longer turns spill much more from the registers of a GPU.
+MAX_TERMS, _MAX_TURNS = 160, 16
+#: Where a thread has few registers, turns with more terms than this spill much more.
 FEW_TERMS = 40
+
+
+class _NumberedWave(NamedTuple):
+    """A wave whose junctions name their inputs by their places in `Unrolling.waves`."""
+
+    legs: tuple[int, ...]
+    helicities: Helicities
+    particle: Particle | None
+    terms: tuple[tuple[Junction, complex], ...]
 
 
 @dataclass(frozen=True)
 class Unrolling:
-    program: Program
+    """All that the formula depends on, as plain values that are quick to compare and to store."""
+
+    legs: Legs
     looped_legs: tuple[int, ...]
     #: For each turn, its helicities. They differ from turn to turn only in the looped legs, and
     #: the formula is that of the first.
     turns: tuple[tuple[Helicities, ...], ...]
+    #: All helicities, in the order of the results.
+    columns: tuple[Helicities, ...]
+    waves: tuple[_NumberedWave, ...]
+    #: For each helicity of the first turn and each colour flow: the contractions to sum.
+    amplitudes: tuple[tuple[tuple[tuple[complex, int, int, int], ...], ...], ...]
+    #: The triangular factor of each block of the colour matrix.
+    colour: tuple[tuple[tuple[float, ...], ...], ...]
+    #: The least power of g_s in any amplitude.
+    least_power: int
+    divisor: int
 
 
-def unrolling(program: Program, most_terms: int = _MAX_TERMS) -> Unrolling | None:
-    """With the fewest turns, if any is short enough."""
+def _in_turns(
+    program: Program, looped_legs: tuple[int, ...], turns: Sequence[tuple[Helicities, ...]]
+) -> Unrolling:
+    place = {wave: k for k, wave in enumerate(program.waves(turns[0]))}
+
+    def numbered(wave: Wave) -> _NumberedWave:
+        terms = tuple(
+            (junction._replace(inputs=tuple(place[w] for w in junction.inputs)), factor)
+            for junction, factor in wave.terms
+        )
+        return _NumberedWave(wave.current.legs, wave.helicities, wave.current.particle, terms)
+
+    amplitudes = tuple(
+        tuple(
+            tuple((factor, qcd, place[a], place[b]) for factor, qcd, a, b in flow)
+            for flow in program.amplitudes[helicities]
+        )
+        for helicities in turns[0]
+    )
+    powers = (qcd for flows in program.amplitudes.values() for f in flows for _, qcd, _, _ in f)
+    return Unrolling(
+        legs=program.legs,
+        looped_legs=looped_legs,
+        turns=tuple(turns),
+        columns=tuple(program.amplitudes),
+        waves=tuple(map(numbered, place)),
+        amplitudes=amplitudes,
+        colour=tuple(tuple(map(tuple, block)) for block in program.colour.tolist()),
+        least_power=min(powers),
+        divisor=program.process.divisor,
+    )
+
+
+@lru_cache(64)
+def unrolling(program: Program, most_terms: int) -> Unrolling | None:
+    """The unrolling with the fewest turns of at most `most_terms` terms, if there is one."""
     particles = program.process.particles
     # The helicity of these decides no chirality, and so no term.
-    loopable = [k for k, p in enumerate(particles) if p.spin == 3 or (p.spin == 2 and p.mass)]
-    loopable.sort(key=lambda leg: -particles[leg].spin)
-    for legs in (tuple(loopable[:count]) for count in range(len(loopable) + 1)):
+    loopable = [k for k, p in enumerate(particles) if p.spin == VECTOR]
+    loopable += [k for k, p in enumerate(particles) if p.spin == FERMION and p.mass]
+    for count in range(len(loopable) + 1):
+        legs = tuple(loopable[:count])
         groups = defaultdict(list)
         for helicities in program.amplitudes:
             groups[tuple(helicities[leg] for leg in legs)].append(helicities)
         # Longitudinal vectors come first, since they alone have all four components.
         turns = [tuple(groups[key]) for key in sorted(groups, key=lambda key: sum(map(abs, key)))]
-        rests = {
-            tuple(h[k] for h in turn for k in range(len(h)) if k not in legs) for turn in turns
-        }
-        complete = len(turns) == math.prod(len(particles[k].helicities) for k in legs)
-        if (
-            complete
-            and len(rests) == 1
-            and len(turns) <= _MAX_TURNS
-            and program.terms(turns[0]) <= most_terms
-        ):
-            return Unrolling(program, legs, tuple(turns))
+        others = [leg for leg in range(len(particles)) if leg not in legs]
+        are_alike = len({tuple(h[leg] for h in turn for leg in others) for turn in turns}) == 1
+        are_complete = len(turns) == math.prod(len(particles[leg].helicities) for leg in legs)
+        can_loop = are_alike and are_complete and len(turns) <= _MAX_TURNS
+        if can_loop and program.terms(turns[0]) <= most_terms:
+            return _in_turns(program, legs, turns)
     return None
 
 
@@ -67,35 +121,38 @@ def _weighted(terms: Iterable[tuple[Any, complex, Any]], weight: Callable[[Any],
     return sum(weight(key) * total for key, total in sums.items())
 
 
-def _evaluation(
-    program: Program, externals: Any, p: Sequence[Four], parameter: Any
-) -> Callable[[Wave], Four]:
-    def inflow(wave: Wave) -> Four:
-        return program.inflow(wave.current.legs, p)
+def _wave_values(
+    plan: Unrolling, externals: Any, p: Sequence[Four], parameter: Any
+) -> Callable[[int], Four]:
+    """A function that gives the value of the wave at a place, and computes each only once."""
+
+    def inflow(place: int) -> Any:
+        return plan.legs.inflow(plan.waves[place].legs, p)
 
     @cache
-    def value(wave: Wave) -> Any:
+    def value(place: int) -> Any:
+        wave = plan.waves[place]
         if not wave.terms:
-            return externals[wave.current.legs[0]][wave.helicities[0]]
+            return externals[wave.legs[0]][wave.helicities[0]]
         terms = (
             (coupling, factor, rule(list(map(value, inputs)), list(map(inflow, inputs))))
             for (rule, coupling, inputs), factor in wave.terms
         )
-        total = _weighted(terms, lambda name: parameter(name) if name else 1)
-        if particle := wave.current.particle:
-            return particle.propagator(
-                total, inflow(wave), parameter(particle.mass), parameter(particle.width)
-            )
-        return total
+        current = _weighted(terms, lambda name: parameter(name) if name else 1)
+        if not wave.particle:
+            return current
+        q, particle = inflow(place), wave.particle
+        return particle.propagator(current, q, parameter(particle.mass), parameter(particle.width))
 
     return value
 
 
 def _colour_sum(amplitudes: Sequence[Any], factors: Any) -> fw.Scalar:
+    """The sum of |R a|^2 over the blocks of the colour matrix."""
     orbit = len(factors)
     columns = [characters(amplitudes[k : k + orbit]) for k in range(0, len(amplitudes), orbit)]
     blocks = zip(factors, map(fw.Vector, zip(*columns, strict=True)), strict=True)
-    return sum(fw.norm2(fw.Vector(row).inner(a)) for factor, a in blocks for row in factor)
+    return sum(fw.norm2(fw.Vector(row).inner(a)) for R, a in blocks for row in R)
 
 
 @fw.kernel(static="names")
@@ -103,31 +160,32 @@ def matrix_element(
     x: fw.Site, out: Any, squares: Any, momenta: Any, alpha_s: Any, values: Any, names: Any,
     plan: Unrolling,
 ) -> None:  # fmt: skip
-    program, parameter, g = plan.program, lookup(values, names), strong_coupling(alpha_s[x])
+    """|M|^2 of each event into `out`, and that of each helicity into `squares` unless None."""
+    parameter, g = lookup(values, names), strong_coupling(alpha_s[x])
     p = [momenta[leg, x] for leg in range(momenta.indices[0])]
-    states = [program.external(leg, momentum, parameter) for leg, momentum in enumerate(p)]
-    least = min(qcd for flows in program.amplitudes.values() for f in flows for _, qcd, _, _ in f)
-    scale, columns = g ** (2 * least), list(program.amplitudes)
+    states = [plan.legs.wavefunctions(leg, momentum, parameter) for leg, momentum in enumerate(p)]
+    scale = g ** (2 * plan.least_power)
 
     def one_turn(turn: fw.Scalar) -> fw.Scalar:
         externals, total = states.copy(), 0
         for leg in plan.looped_legs:
             state = fw.pick(turn, [states[leg][helicities[0][leg]] for helicities in plan.turns])
             externals[leg] = dict.fromkeys(states[leg], state)
-        value = _evaluation(program, externals, p, parameter)
-        for alike in zip(*plan.turns, strict=True):
+        value = _wave_values(plan, externals, p, parameter)
+        for k, flows in enumerate(plan.amplitudes):
             amplitudes = [
                 _weighted(
                     ((qcd, factor, contract(value(a), value(b))) for factor, qcd, a, b in flow),
-                    lambda qcd: g ** (qcd - least),
+                    lambda qcd: g ** (qcd - plan.least_power),
                 )
-                for flow in program.amplitudes[alike[0]]
+                for flow in flows
             ]
-            square = _colour_sum(amplitudes, program.colour)
+            square = _colour_sum(amplitudes, plan.colour)
             total += square
             if squares is not None:
-                squares[fw.pick(turn, list(map(columns.index, alike))), x] = scale * square
+                columns = [plan.columns.index(helicities[k]) for helicities in plan.turns]
+                squares[fw.pick(turn, columns), x] = scale * square
         return total
 
     total = fw.sum_over(len(plan.turns), one_turn) if plan.looped_legs else one_turn(0)
-    out[x] = scale * total * (1 / program.process.divisor)
+    out[x] = scale * total * (1 / plan.divisor)

@@ -2,7 +2,8 @@
 
 A gluon is a matrix t = sqrt(2) T, so each power of g_s becomes g_s / sqrt(2). A line (a, b) takes
 the colour of incoming particle a to the anticolour of incoming particle b. Gluons propagate as
-those of U(3), and a colourless one between quarks takes the excess away.
+those of U(3), and a colourless one between quarks takes the excess away. This is the
+colour-flow decomposition of Maltoni, Paul, Stelzer and Willenbrock (hep-ph/0209271).
 """
 
 import itertools
@@ -13,12 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 COLOURS = 3
-#: With more, the sums of a row of each block would not fit in registers.
+#: Each exchange of two gluons doubles the blocks of the colour matrix. With more exchanges, the
+#: sums of a row of each block would not fit in registers.
 _MOST_EXCHANGES = 2
+#: Colour lines, each from one leg to another. Those of a whole amplitude are its colour flow.
 Lines = frozenset[tuple[int, int]]
 
 
 def _trace(*gluons: int) -> Lines:
+    """The lines of the trace of these gluons' matrices."""
     return frozenset(zip(gluons[1:] + gluons[:1], gluons, strict=True))
 
 
@@ -38,7 +42,7 @@ STRUCTURES: dict[str, list[tuple[complex, Lines]]] = {
 
 
 class Flow(NamedTuple):
-    """Of a current: the legs whose colour and anticolour it carries on, and its finished lines."""
+    """A current's colour: the legs whose colour and anticolour it carries, and finished lines."""
 
     head: int | None
     tail: int | None
@@ -46,11 +50,12 @@ class Flow(NamedTuple):
 
 
 def external_flow(leg: int, colour: int) -> Flow:
+    """The flow of an external leg in the representation `colour`."""
     return Flow(leg if colour in (3, 8) else None, leg if colour in (-3, 8) else None)
 
 
 def joined(lines: Lines, legs: Sequence[Flow | None]) -> Flow:
-    """At a vertex with these lines. The leg that is None is left open."""
+    """The flow of the current that leaves a vertex with these lines by the leg that is None."""
     head = tail = None
     finished = [line for leg in legs if leg for line in leg.lines]
     for source, sink in ((legs[a], legs[b]) for a, b in lines):
@@ -64,21 +69,23 @@ def joined(lines: Lines, legs: Sequence[Flow | None]) -> Flow:
 
 
 def closed(a: Flow, b: Flow) -> Lines:
+    """The colour flow of the amplitude in which two currents meet."""
     across = {(x.head, y.tail) for x, y in ((a, b), (b, a)) if x.head is not None}
     return a.lines | b.lines | across  # type: ignore[return-value]
 
 
 def _loops(permutations: np.ndarray) -> np.ndarray:
-    """The number of cycles of each, along the last axis."""
-    least = position = np.broadcast_to(np.arange(permutations.shape[-1]), permutations.shape)
-    for _ in range(permutations.shape[-1] - 1):
+    """The number of cycles of each permutation, which runs along the last axis."""
+    start = np.arange(permutations.shape[-1])
+    least = position = np.broadcast_to(start, permutations.shape)
+    for _ in start[1:]:
         position = np.take_along_axis(permutations, position, -1)
         least = np.minimum(least, position)
-    return (least == np.arange(permutations.shape[-1])).sum(axis=-1)  # type: ignore[no-any-return]
+    return np.asarray((least == start).sum(axis=-1))  # A cycle counts at its least member.
 
 
 def colour_matrix(flows: Sequence[Lines]) -> np.ndarray:
-    """The sum over colours of one flow times the conjugate of another."""
+    """For each pair of flows, the sum over colours of one times the conjugate of the other."""
     sources, sinks = (sorted(line[end] for line in flows[0]) for end in (0, 1))
     gluons = set(sources) & set(sinks)
     # An external gluon has no U(1) part: the projector is 1 - (its line closed on itself) / N.
@@ -98,17 +105,19 @@ def colour_matrix(flows: Sequence[Lines]) -> np.ndarray:
     np.add.at(projected, (rows, columns), values)
     others = np.array(list(index), int).reshape(len(index), len(sources))
     inverses = (np.argsort([sinks.index(b) for _, b in sorted(flow)]) for flow in flows)
-    return np.array([float(COLOURS) ** _loops(inverse[others]) for inverse in inverses]) @ projected  # type: ignore[no-any-return]
+    overlaps = np.array([float(COLOURS) ** _loops(inverse[others]) for inverse in inverses])
+    return np.asarray(overlaps @ projected)
 
 
 def in_orbits(flows: Collection[Lines]) -> tuple[list[Lines], int]:
-    """Exchanges of two gluons leave the colour matrix as it is, and so split it into blocks.
+    """The flows sorted into orbits under exchanges of gluons, and the length of an orbit.
 
-    Returns the flows with those that such exchanges relate side by side, and how many those are.
+    Such exchanges leave the colour matrix as it is, and so split it into blocks.
     """
 
     def exchanged(flow: Lines, a: int, b: int) -> Lines:
-        return frozenset(tuple({a: b, b: a}.get(leg, leg) for leg in line) for line in flow)  # type: ignore[misc]
+        swap = {a: b, b: a}
+        return frozenset((swap.get(source, source), swap.get(sink, sink)) for source, sink in flow)
 
     first, orbits = next(iter(flows)), [[flow] for flow in flows]
     gluons = sorted({a for a, _ in first} & {b for _, b in first})
@@ -129,9 +138,12 @@ def characters(orbit: Sequence[Any]) -> list[Any]:
 
 
 def colour_factors(flows: Sequence[Lines], orbit: int) -> np.ndarray:
-    """For each block an upper triangular R. The colour sum is that of |R a|^2 over the blocks."""
+    """An upper triangular R for each block, such that the colour sum is the sum of |R a|^2."""
     matrix = colour_matrix(flows)[::orbit].reshape(len(flows) // orbit, -1, orbit)
-    values, vectors = np.linalg.eigh(np.array(characters(list(np.moveaxis(matrix, 2, 0)))) / orbit)
-    kept = values > 1e-11 * values.max()
-    roots = (vectors * np.sqrt(values * kept)[:, None]).swapaxes(1, 2)
-    return np.asarray(np.linalg.qr(roots[:, -kept.sum(axis=1).max() :], mode="r"))
+    blocks = np.array(characters(list(np.moveaxis(matrix, 2, 0)))) / orbit
+    # The flows are not independent, so a block is singular and has no Cholesky factor.
+    values, vectors = np.linalg.eigh(blocks)
+    is_nonzero = values > 1e-11 * values.max()
+    rank = is_nonzero.sum(axis=1).max()
+    roots = (vectors * np.sqrt(values * is_nonzero)[:, None]).swapaxes(1, 2)
+    return np.asarray(np.linalg.qr(roots[:, -rank:], mode="r"))

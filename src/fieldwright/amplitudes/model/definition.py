@@ -10,17 +10,23 @@ from typing import Any
 from fieldwright.amplitudes.model import lorentz
 from fieldwright.amplitudes.model.param_card import ParamCard
 
+#: The values of `Particle.spin`, which is 2 s + 1.
+SCALAR, FERMION, VECTOR = 1, 2, 3
+
 
 @dataclass(frozen=True)
 class Particle:
+    """A particle or an antiparticle, with its names and quantum numbers."""
+
     name: str
     antiname: str
+    #: The code of the Particle Data Group, which is negative for an antiparticle.
     pdg: int
-    #: 2 s + 1
+    #: SCALAR, FERMION or VECTOR.
     spin: int
-    #: 1, 3, -3 or 8
+    #: The representation of SU(3): 1, 3, -3 or 8.
     colour: int = 1
-    #: In thirds of the proton's.
+    #: The electric charge, in thirds of the proton's.
     charge: int = 0
     #: The names of parameters, or None for zero.
     mass: str | None = None
@@ -28,33 +34,43 @@ class Particle:
 
     @property
     def anti(self) -> Particle:
+        """The antiparticle, which may be the particle itself."""
         if self.name == self.antiname:
             return self
         colour = -self.colour if abs(self.colour) == 3 else self.colour
-        changes: Any = {"pdg": -self.pdg, "colour": colour, "charge": -self.charge}
-        return replace(self, name=self.antiname, antiname=self.name, **changes)
+        return replace(
+            self, name=self.antiname, antiname=self.name, pdg=-self.pdg, colour=colour,
+            charge=-self.charge,
+        )  # fmt: skip
 
     @property
     def helicities(self) -> tuple[int, ...]:
-        """Twice the helicity for fermions."""
-        return (0,) if self.spin == 1 else (-1, 0, 1) if self.spin == 3 and self.mass else (-1, 1)
+        """The helicities that it can have, doubled for a fermion."""
+        if self.spin == SCALAR:
+            return (0,)
+        return (-1, 0, 1) if self.spin == VECTOR and self.mass else (-1, 1)
 
     @property
     def propagator(self) -> Callable[..., lorentz.Four]:
-        if self.spin == 3:
-            return lorentz.massive_vector if self.mass else lorentz.massless_vector
-        return (
-            lorentz.scalar
-            if self.spin == 1
-            else lorentz.fermion
-            if self.pdg > 0
-            else lorentz.antifermion
-        )
+        """The function that turns a current of this particle into a wavefunction."""
+        if self.spin == SCALAR:
+            return lorentz.scalar
+        if self.spin == FERMION:
+            return lorentz.fermion if self.pdg > 0 else lorentz.antifermion
+        return lorentz.massive_vector if self.mass else lorentz.massless_vector
+
+    def mass_in(self, parameters: Mapping[str, float]) -> float:
+        """Its mass in GeV, given the values of the model's parameters."""
+        return parameters[self.mass] if self.mass else 0.0
+
+    def width_in(self, parameters: Mapping[str, float]) -> float:
+        """Its width in GeV, given the values of the model's parameters."""
+        return parameters[self.width] if self.width else 0.0
 
 
 @dataclass(frozen=True)
 class Term:
-    """factor * coupling * colour * Lorentz structure, with g_s left out of the coupling."""
+    """A term of a vertex: factor * coupling * colour * Lorentz structure, without any g_s."""
 
     lorentz: Callable[..., Any]
     #: The name of a parameter, or None for 1.
@@ -79,6 +95,8 @@ class Vertex:
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """All particles and vertices of a model, and the values of its parameters."""
+
     particles: tuple[Particle, ...]
     vertices: tuple[Vertex, ...]
     #: The value of each mass, width and coupling, and of "alpha_s". Without a card they are
@@ -87,4 +105,5 @@ class Model:
 
     @cached_property
     def by_name(self) -> dict[str, Particle]:
+        """Each particle and antiparticle, by its name."""
         return {p.name: p for particle in self.particles for p in (particle, particle.anti)}

@@ -10,6 +10,7 @@ from typing import Any
 
 import fieldwright as fw
 
+#: A momentum, a polarisation vector, a spinor or a scalar.
 Four = fw.Vector
 ZERO = fw.Vector([0, 0, 0, 0])
 _UNITS = [fw.Vector(int(i == k) for i in range(4)) for k in range(4)]
@@ -17,26 +18,30 @@ _I = fw.Complex(0, 1)
 
 
 def contract(a: Four, b: Four) -> Any:
-    """Without a metric."""
+    """The sum of a_k b_k, with no metric and no complex conjugation."""
     return a.conjugate().inner(b)
 
 
 def lowered(v: Four) -> Four:
+    """The vector with its index lowered by the metric (+, -, -, -)."""
     return fw.Vector([v[0], -v[1], -v[2], -v[3]])
 
 
 def dot(a: Four, b: Four) -> Any:
+    """The Minkowski product a.b."""
     return contract(lowered(a), b)
 
 
 def slash(v: Four) -> fw.Matrix:
+    """The matrix gamma_mu v^mu."""
     plus, minus, up, down = v[0] + v[3], v[0] - v[3], v[1] + _I * v[2], v[1] - _I * v[2]
     return fw.Matrix(
         [[0, 0, minus, -down], [0, 0, -up, plus], [plus, down, 0, 0], [up, minus, 0, 0]]
     )
 
 
-# A structure is the vertex with all of its legs attached. It takes their momenta `p` too.
+# A structure is the vertex with all of its legs attached. It takes their momenta `p` too. As in a
+# UFO model, its name has a letter for each leg: f for a fermion, v for a vector, s for a scalar.
 
 
 def ffv(bar: Four, psi: Four, v: Four, p: Any) -> Any:
@@ -96,7 +101,10 @@ SYMMETRIES: dict[Callable[..., Any], list[tuple[tuple[int, ...], int]]] = {
 
 @dataclass(frozen=True)
 class Rule:
-    """A structure with one leg left open. Exact zeros fold away, so that costs nothing extra."""
+    """A structure with one leg left open, which makes a current from the other legs.
+
+    The open leg takes each unit vector in turn. Exact zeros fold away, so that costs no arithmetic.
+    """
 
     structure: Callable[..., Any]
     legs: int
@@ -112,6 +120,7 @@ class Rule:
 
 
 def _over_denominator(q: Four, mass: fw.Scalar, width: fw.Scalar) -> Any:
+    """1 / (q^2 - M^2 + i M Gamma)."""
     virtuality = dot(q, q) - mass * mass
     if isinstance(width, int):  # A stable particle needs no complex division.
         return 1 / virtuality
@@ -131,11 +140,11 @@ def antifermion(current: Four, q: Four, mass: fw.Scalar, width: fw.Scalar) -> Fo
 
 
 def massless_vector(current: Four, q: Four, mass: fw.Scalar, width: fw.Scalar) -> Four:
-    """In Feynman's gauge."""
+    """The propagator of a photon or a gluon, in Feynman's gauge."""
     return lowered(current) * _over_denominator(q, 0, 0)  # type: ignore[no-any-return]
 
 
 def massive_vector(current: Four, q: Four, mass: fw.Scalar, width: fw.Scalar) -> Four:
-    """In the unitary gauge."""
+    """The propagator of a W or a Z, in the unitary gauge."""
     along = contract(q, current) * (1 / (mass * mass))
     return (lowered(current) - along * q) * _over_denominator(q, mass, width)  # type: ignore[no-any-return]

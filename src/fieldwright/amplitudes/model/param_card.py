@@ -25,9 +25,10 @@ class Entry(NamedTuple):
 
 
 class ParamCard:
-    """Every line is a comment, the head of a block, an entry or a branching ratio.
+    """The blocks and entries of a card, each with its line.
 
-    A model must use or refuse each of `blocks` and `entries`.
+    Every line is a comment, the head of a block, an entry or a branching ratio. A model must use or
+    refuse each of `blocks` and `entries`.
     """
 
     def __init__(self, path: str | Path) -> None:
@@ -55,6 +56,7 @@ class ParamCard:
                 raise self.error(line, f"expected BLOCK or DECAY, not {text.strip()!r:.80}")
 
     def _open_block(self, words: list[str], line: int) -> str:
+        """Note the head of a block, from the words after BLOCK, and return its name."""
         length = 2 if words[:1] == ["qnumbers"] else 1
         name, rest = " ".join(words[:length]), "".join(words[length:])
         # Nothing runs, so the scale at which a block's values are given changes nothing.
@@ -72,7 +74,7 @@ class ParamCard:
         self.entries.setdefault(entry, []).append((line, " ".join(words[1:])))
 
     def _check_branching_ratio(self, words: list[str], line: int) -> None:
-        """Only a shower needs it, but an entry that has strayed here must not pass for one."""
+        """Only a shower needs branching ratios, but a stray entry must not pass for one."""
         ratio, *integers = words
         is_whole = len(integers) > 2 and all(map(_INTEGER.fullmatch, integers))
         if not (math.isfinite(number(ratio)) and is_whole and int(integers[0]) == len(words) - 2):
@@ -83,19 +85,21 @@ class ParamCard:
             )
 
     def error(self, place: int | Entry, problem: str) -> fw.FieldwrightError:
-        """For a line, or for an entry, whose name then starts the sentence."""
+        """The error for a line, or for an entry, whose name then starts the sentence."""
         if isinstance(place, Entry):
             return self.error(self.entries[place][0][0], f"{place} {problem}")
         return fw.FieldwrightError(f"{self}:{place}: {problem}")
 
     def value(self, entry: Entry, positive: bool = False, signed: bool = False) -> float:
-        """It must be there. Unless it is `signed`, it must not be negative."""
+        """The value of an entry, which must be there. Only a `signed` one may be negative."""
+        if positive:
+            wanted = "a positive number"
+        else:
+            wanted = "a number" if signed else "a number, zero or more"
         found: dict[float, int] = {}
         for line, text in self.entries.get(entry, []):
             value = number(text)
             if not abs(value) < 1e12 or (value < 0 and not signed) or (positive and not value):
-                wanted = "a number" if signed else "a number, zero or more"
-                wanted = "a positive number" if positive else wanted
                 raise self.error(line, f"{entry} must be {wanted}, not {text!r:.80}")
             if positive and not 1e-12 <= value <= 1e5:  # Beyond, the weak angle rounds to 0.
                 raise self.error(line, f"{entry} must lie between 1e-12 and 1e5, not {value:g}")

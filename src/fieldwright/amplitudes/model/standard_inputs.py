@@ -45,12 +45,12 @@ _POSITIVE = ("inverse_alpha", "fermi", "alpha_s", "MZ")
 _BLOCKS = ("sminputs", "mass", "yukawa", "wolfenstein")
 #: Goldstone bosons and ghosts, which some cards list, and the boson whose mass and width each has.
 _UNPHYSICAL = {250: 23, 251: 24, 9000001: 22, 9000002: 23, 9000003: 24, 9000004: 24, 9000005: 21}
-#: Relative. A dependent entry is rounded.
+#: The relative error that a dependent entry may have, since it is rounded.
 _ROUNDING = 2e-5
 
 
 def w_mass(inputs: dict[str, float]) -> float:
-    """At tree level, or NaN if there is none."""
+    """The W mass at tree level, or NaN if the inputs give no real one."""
     alpha, MZ = 1 / inputs["inverse_alpha"], inputs["MZ"]
     radicand = MZ**4 / 4 - math.pi * alpha * MZ**2 / (math.sqrt(2) * inputs["fermi"])
     return math.sqrt(MZ**2 / 2 + math.sqrt(radicand)) if radicand >= 0 else math.nan
@@ -74,7 +74,7 @@ def read_inputs(card: ParamCard, particles: Iterable[Particle]) -> dict[str, flo
     if not w_mass(values) < values["MZ"]:
         raise fw.FieldwrightError(f"{card}: alpha, G_F and the Z mass give no real W mass")
     for particle in by_code.values():
-        if values.get(particle.mass or "") == 0 and values.get(particle.width or ""):
+        if particle.mass in values and not particle.mass_in(values) and particle.width_in(values):
             problem = f"must be 0, since `{particle.name}` has no mass"
             raise card.error(Entry("decay", particle.pdg), problem)
     for entry in card.entries:
@@ -84,6 +84,7 @@ def read_inputs(card: ParamCard, particles: Iterable[Particle]) -> dict[str, flo
 
 
 def _input(card: ParamCard, name: str) -> float:
+    """The value of one input, which is zero if the card may leave it out and does."""
     entry = _ENTRIES[name]
     if entry.block == "wolfenstein":
         return card.value(entry, signed=True) if entry.block in card.blocks else 0.0
@@ -104,7 +105,7 @@ def _input(card: ParamCard, name: str) -> float:
 def _check_dependent(
     card: ParamCard, entry: Entry, particles: dict[int, Particle], inputs: dict[str, float]
 ) -> None:
-    """MadGraph also writes what follows from the inputs, for other programs. It must agree."""
+    """Check an entry that follows from the inputs, which MadGraph writes for other programs."""
     if entry.block.startswith("qnumbers"):
         _check_quantum_number(card, entry, particles.get(int(entry.block.split()[1])))
         return
@@ -130,7 +131,7 @@ def _check_dependent(
 
 
 def _check_quantum_number(card: ParamCard, entry: Entry, particle: Particle | None) -> None:
-    """Goldstone bosons and ghosts have no `particle`, and are in no diagram."""
+    """Check an entry of QNUMBERS. Goldstone bosons and ghosts have no `particle` to check."""
     if particle:
         has_antiparticle = int(particle.name != particle.antiname)
         numbers = {1: particle.charge, 2: particle.spin, 3: particle.colour, 4: has_antiparticle}

@@ -11,7 +11,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 
-from fieldwright.amplitudes.model.definition import Model, Particle, Term, Vertex
+from fieldwright.amplitudes.model.definition import (
+    FERMION,
+    SCALAR,
+    VECTOR,
+    Model,
+    Particle,
+    Term,
+    Vertex,
+)
 from fieldwright.amplitudes.model.lorentz import (
     ffs,
     ffv,
@@ -27,20 +35,22 @@ from fieldwright.amplitudes.model.lorentz import (
 from fieldwright.amplitudes.model.param_card import ParamCard
 from fieldwright.amplitudes.model.standard_inputs import DEFAULTS, read_inputs, w_mass
 
-GLUON, PHOTON = Particle("g", "g", 21, 3, colour=8), Particle("a", "a", 22, 3)
-Z, HIGGS = (
-    Particle("z", "z", 23, 3, mass="MZ", width="WZ"),
-    Particle("h", "h", 25, 1, mass="MH", width="WH"),
-)
-W = Particle("w+", "w-", 24, 3, charge=3, mass="MW", width="WW")
+GLUON = Particle("g", "g", 21, VECTOR, colour=8)
+PHOTON = Particle("a", "a", 22, VECTOR)
+Z = Particle("z", "z", 23, VECTOR, mass="MZ", width="WZ")
+HIGGS = Particle("h", "h", 25, SCALAR, mass="MH", width="WH")
+W = Particle("w+", "w-", 24, VECTOR, charge=3, mass="MW", width="WW")
 #: The upper and lower member of each weak doublet, with every mass and width that a card can set.
 _DOUBLETS = [
-    (Particle("u", "u~", 2, 2, 3, 2), Particle("d", "d~", 1, 2, 3, -1)),
-    (Particle("c", "c~", 4, 2, 3, 2, "MC"), Particle("s", "s~", 3, 2, 3, -1)),
-    (Particle("t", "t~", 6, 2, 3, 2, "MT", "WT"), Particle("b", "b~", 5, 2, 3, -1, "MB")),
-    (Particle("ve", "ve~", 12, 2), Particle("e-", "e+", 11, 2, 1, -3, "Me")),
-    (Particle("vm", "vm~", 14, 2), Particle("mu-", "mu+", 13, 2, 1, -3, "MM")),
-    (Particle("vt", "vt~", 16, 2), Particle("ta-", "ta+", 15, 2, 1, -3, "MTA", "WTau")),
+    (Particle("u", "u~", 2, FERMION, 3, 2), Particle("d", "d~", 1, FERMION, 3, -1)),
+    (Particle("c", "c~", 4, FERMION, 3, 2, "MC"), Particle("s", "s~", 3, FERMION, 3, -1)),
+    (
+        Particle("t", "t~", 6, FERMION, 3, 2, "MT", "WT"),
+        Particle("b", "b~", 5, FERMION, 3, -1, "MB"),
+    ),
+    (Particle("ve", "ve~", 12, FERMION), Particle("e-", "e+", 11, FERMION, 1, -3, "Me")),
+    (Particle("vm", "vm~", 14, FERMION), Particle("mu-", "mu+", 13, FERMION, 1, -3, "MM")),
+    (Particle("vt", "vt~", 16, FERMION), Particle("ta-", "ta+", 15, FERMION, 1, -3, "MTA", "WTau")),
 ]
 _BOSONS = (GLUON, PHOTON, Z, W, HIGGS)
 _PARTICLES = (*_BOSONS, *itertools.chain(*_DOUBLETS))
@@ -57,13 +67,13 @@ _MIXING: dict[tuple[str, str], dict[str, complex]] = {
     ("t", "s"): {"g Vcb": -1},
     ("t", "b"): {"g": 1},
 }
-#: What a model may be without.
 _OFF_BY_DEFAULT = {"MC", "Me", "MM", "ymc", "yme", "ymm", "WTau"}
+#: The parameters whose vanishing takes a mass, a width or a vertex out of the model.
 _SWITCHES = {"MB", "MT", "MTA", "ymb", "ymt", "ymtau"}.union(_OFF_BY_DEFAULT, *_MIXING.values())
 
 
 def _wolfenstein(inputs: Mapping[str, float]) -> dict[str, float]:
-    """To the third power of lambda (Wolfenstein, Phys. Rev. Lett. 51 (1983) 1945)."""
+    """The CKM matrix to the third power of lambda (Wolfenstein, PRL 51 (1983) 1945)."""
     lam, A, rho, eta = (inputs.get(name, 0.0) for name in ("lambda", "A", "rho", "eta"))
     return {
         "Vud": 1 - lam**2 / 2,
@@ -76,6 +86,7 @@ def _wolfenstein(inputs: Mapping[str, float]) -> dict[str, float]:
 
 
 def _parameters(inputs: dict[str, float]) -> dict[str, float]:
+    """The inputs, and the W mass and all couplings that follow from them."""
     MW, MZ, MH = w_mass(inputs), inputs["MZ"], inputs["MH"]
     alpha = 1 / inputs["inverse_alpha"]
     cos, e = MW / MZ, math.sqrt(4 * math.pi * alpha)
@@ -98,7 +109,7 @@ def _parameters(inputs: dict[str, float]) -> dict[str, float]:
 
 
 def _charged_currents(upper: Particle, lower: Particle, nonzero: frozenset[str]) -> list[Vertex]:
-    """For two quarks or two leptons, which need not be of one generation."""
+    """The vertices of a W with two quarks or two leptons, of any generations."""
     couplings: dict[str, complex] = {"g": 1} if upper.pdg == lower.pdg + 1 else {}
     if upper.colour == 3 and "g Vus" in nonzero:
         couplings = {c: x for c, x in _MIXING[upper.name, lower.name].items() if c in nonzero}
@@ -111,6 +122,7 @@ def _charged_currents(upper: Particle, lower: Particle, nonzero: frozenset[str])
 
 
 def _neutral_currents(f: Particle, nonzero: frozenset[str]) -> Iterator[Vertex]:
+    """The vertices of a fermion with the Z, the photon, the gluon and the Higgs boson."""
     colour = "identity" if f.colour == 3 else "1"
     left = Term(ffv_left, f"Z left {f.charge}", 1, colour)
     right = Term(ffv_right, f"Z right {f.charge}", 1, colour)
@@ -124,7 +136,7 @@ def _neutral_currents(f: Particle, nonzero: frozenset[str]) -> Iterator[Vertex]:
 
 
 def _quartic(coupling: str, sign: int) -> tuple[Term, ...]:
-    """2 (a.b)(c.d) - (a.c)(b.d) - (a.d)(b.c)"""
+    """The vertex of four electroweak bosons: 2 (a.b)(c.d) - (a.c)(b.d) - (a.d)(b.c)."""
     weights = {(0, 1, 2, 3): 2, (0, 2, 1, 3): -1, (0, 3, 1, 2): -1}
     return tuple(Term(vvvv, coupling, sign * w, lorentz_legs=legs) for legs, w in weights.items())
 
@@ -153,6 +165,7 @@ _BOSON_VERTICES = (
 
 
 def _restricted(f: Particle, nonzero: frozenset[str]) -> Particle:
+    """The fermion without the mass or the width that is switched off."""
     if f.mass not in nonzero:
         return replace(f, mass=None, width=None)
     return replace(f, width=None) if f.width in _SWITCHES - nonzero else f
@@ -160,7 +173,7 @@ def _restricted(f: Particle, nonzero: frozenset[str]) -> Particle:
 
 @cache
 def _model(nonzero: frozenset[str]) -> Model:
-    """With those of `_SWITCHES` that are `nonzero`."""
+    """The model that has, of `_SWITCHES`, only those that are `nonzero`."""
     doublets = [(_restricted(a, nonzero), _restricted(b, nonzero)) for a, b in _DOUBLETS]
     vertices = list(_BOSON_VERTICES)
     for doublet in doublets:

@@ -29,10 +29,11 @@ _AT_REST = fw.Vector([1.0, 0.0, 0.0, 0.0])
 
 
 class Branchings(NamedTuple):
-    """`rows` has a node, its parts X and Y, its slot, and the first of its three variables.
+    """The ways in which each node can branch, as tables on the device.
 
+    A row of `rows` has a node, its parts X and Y, its slot, and the first of its three variables.
     Those are the squared masses of X and Y, and 1 - cos(theta) of Y. Smaller nodes come first.
-    `nodes` has the first slot and row of each node, and how many.
+    `nodes` has the first slot and the first row of each node, and the number of its rows.
     """
 
     rows: Any
@@ -41,13 +42,20 @@ class Branchings(NamedTuple):
     def generate(
         self, slots: Slots, b: Four, s: fw.Scalar, masses: Any, random: Any, note: Any
     ) -> Any:
-        """The outgoing momenta. `b` is the second beam, and `note(k, slot)` keeps the choices."""
+        """Random outgoing momenta with the squared energy s, in their rest frame.
+
+        `b` is the momentum of the second beam, and `note(k, slot)` is told of each slot that is
+        used.
+        """
         chain, everything = 2 ** len(masses), 2 ** len(masses) - 1
 
         def branch(step: fw.Scalar, owners: Any) -> Any:
-            """Each particle has the node that holds it, with its momentum and squared mass."""
+            """Split one node.
+
+            For each particle, `owners` has its node with the momentum and s of that.
+            """
             node, p, s = owners[0]
-            for owner in owners[1:]:
+            for owner in owners[1:]:  # The last node with two or more particles branches next.
                 mask = owner[0] & everything
                 node, p, s = fw.where((mask & (mask - 1)) > 0, owner, (node, p, s))
             r = random.uniform(5)
@@ -66,7 +74,7 @@ class Branchings(NamedTuple):
                 note(4 * step + k, chosen)
             parts = (x, p - p_y, s_x), (y, p_y, s_y)
             return tuple(
-                fw.where(owner[0] == node, fw.where((x >> leg & 1) > 0, *parts), owner)
+                fw.where(owner[0] == node, fw.where(((x >> leg) & 1) > 0, *parts), owner)
                 for leg, owner in enumerate(owners)
             )
 
@@ -74,10 +82,12 @@ class Branchings(NamedTuple):
         return [p for _, p, _ in fw.fold(len(masses) - 1, branch, (root,) * len(masses))]
 
     def density(self, slots: Slots, b: Four, outgoing: Sequence[Four], masses: Any) -> fw.Scalar:
-        """Against Lorentz-invariant phase space, with all of its factors of 2 pi."""
+        """The density of an event in Lorentz-invariant phase space, with all factors of 2 pi."""
         chain = 2 ** len(masses)
         sets = [[leg for leg in range(len(masses)) if mask >> leg & 1] for mask in range(chain)]
         sums = [sum((outgoing[leg] for leg in legs), 0 * _AT_REST) for legs in sets]
+        # For each set: its squared mass, its product with the axis of a decay and then with the
+        # beam, and its density as a node that decays and then as one of the chain.
         squares = fw.Local(
             [
                 masses[legs[0]] ** 2 if len(legs) == 1 else dot(p, p)
@@ -89,12 +99,12 @@ class Branchings(NamedTuple):
 
         def add(row: fw.Scalar, nothing: tuple[()]) -> tuple[()]:
             node, x, y, slot, index = map(fw.integer, self.rows[row])
-            s, s_x, s_y = (squares[part & chain - 1] for part in (node, x, y))
+            s, s_x, s_y = (squares[part & (chain - 1)] for part in (node, x, y))
             of_x, of_y, of_angle = (slots.variable(index + k) for k in range(3))
             angle = _Angle(
                 of_angle, s, s_x, s_y, along[node] / fw.sqrt(s), dot(b, b), node >= chain
             )
-            z = (along[y & chain - 1 | node & chain] - angle.least) / angle.slope
+            z = (along[(y & (chain - 1)) | (node & chain)] - angle.least) / angle.slope
             found = (
                 slots.density(angle.variable, 2.0, z) * 8 * math.pi * fw.sqrt(s) / angle.momentum
             )
@@ -102,7 +112,7 @@ class Branchings(NamedTuple):
                 found *= fw.where(v.maps > 0, 2 * math.pi * slots.density(v, high, value), 1)
             # Where rounding has left no room for the branching, the density is as good as infinite.
             found = fw.where((s > 0) & (angle.momentum > 0), found, 1e30)
-            densities[node] += slots.chances[slot] * found * densities[x] * densities[y]
+            densities[node] += slots.probabilities[slot] * found * densities[x] * densities[y]
             return nothing
 
         fw.fold(self.rows.indices[0], add, ())
@@ -110,20 +120,21 @@ class Branchings(NamedTuple):
 
 
 def _left(s: fw.Scalar, taken: fw.Scalar) -> fw.Scalar:
-    """The largest squared mass beside another."""
+    """The largest squared mass that fits within s beside the squared mass `taken`."""
     return (fw.sqrt(s) - fw.sqrt(fw.maximum(taken, 0))) ** 2
 
 
 class _Angle:
-    """In the rest frame of a node, axis.p_Y = least + slope z, where z = 1 - cos(theta)."""
+    """The angle of a branching.
+
+    In the node's rest frame, axis.p_Y = least + slope (1 - cos(theta)).
+    """
 
     def __init__(
         self, v: Variable, s: Any, s_x: Any, s_y: Any, axis_energy: Any, s_b: Any, in_chain: Any
     ) -> None:
-        self.energy, self.momentum = (
-            (s + s_y - s_x) / (2 * fw.sqrt(s)),
-            breakup_momentum(s, s_x, s_y),
-        )
+        self.energy = (s + s_y - s_x) / (2 * fw.sqrt(s))
+        self.momentum = breakup_momentum(s, s_x, s_y)
         length = fw.sqrt(fw.maximum(axis_energy**2 - fw.where(in_chain, s_b, 1), 1e-30))
         self.slope = length * self.momentum
         self.least = axis_energy * self.energy - self.slope
@@ -147,17 +158,17 @@ class Topologies:
 
     def __init__(self, family: Family, cuts: Sequence[Cut], values: Mapping[str, float]) -> None:
         self._cuts, count = cuts, len(family.process.outgoing)
-        masses = [values[p.mass] if p.mass else 0.0 for p in family.process.outgoing]
+        masses = [p.mass_in(values) for p in family.process.outgoing]
         self._chain, self._least = 2**count, least_masses(cuts, masses)
         #: The mass and width of each particle that may carry a node.
-        self._lines = {
-            sum(1 << leg - 2 if leg > 1 else self._chain for leg in legs): sorted(
-                {(values.get(p.mass or "", 0.0), values.get(p.width or "", 0.0)) for p in particles}
-            )
-            for legs, particles in family.propagators.items()
-        }
+        self._lines: dict[int, list[tuple[float, float]]] = {}
+        for legs, particles in family.propagators.items():
+            # Leg 1 is the second beam, and the outgoing particles start at leg 2.
+            node = sum(self._chain if leg == 1 else 1 << (leg - 2) for leg in legs)
+            self._lines[node] = sorted({(p.mass_in(values), p.width_in(values)) for p in particles})
 
     def squared_mass(self, table: SlotTable, mask: int, least: float = 0) -> int:
+        """Add the variable for the squared mass of a set of particles, and return its index."""
         low = max(self._least[mask], least) ** 2
         if mask.bit_count() == 1:
             return table.variable(low, None)
@@ -176,7 +187,7 @@ class Topologies:
         return -(self._lines[y | self._chain][0][0] ** 2 + pt**2)
 
     def _options(self, node: int) -> list[tuple[int, int, float]]:
-        """X, Y and the pole of the angle."""
+        """The parts X and Y, and the pole of the angle, of each way in which a node can branch."""
         mask = node % self._chain
         parts = [(mask ^ y, y) for y in range(1, mask) if y & mask == y]
         exists = {*self._lines, *(part for part, _ in parts if part.bit_count() == 1)}
@@ -186,12 +197,16 @@ class Topologies:
             if node != mask and x in exists and y | self._chain in self._lines
         ]
         decays = [(x, y, FLAT) for x, y in parts if x < y and x in exists and y in exists]
-        at_four_point_vertex = [(x, y, FLAT) for x, y in parts if x in exists]
-        return exchanges + decays * (mask in self._lines) or at_four_point_vertex
+        options = exchanges + decays if mask in self._lines else exchanges
+        if options:
+            return options
+        return [(x, y, FLAT) for x, y in parts if x in exists]  # It ends in a four-point vertex.
 
     def branchings(self, table: SlotTable) -> Branchings:
+        """Add the choices and variables of all nodes to the table, and return the nodes."""
         options: dict[int, list[Any]] = {}
-        for node in (pending := [2 * self._chain - 1]):
+        pending = [2 * self._chain - 1]
+        for node in pending:  # It grows on the way.
             if node not in options and (node % self._chain).bit_count() > 1:
                 options[node] = self._options(node)
                 pending += [part for x, y, _ in options[node] for part in (x, y)]
@@ -201,6 +216,7 @@ class Topologies:
             first = table.choice(len(options[node]))
             nodes[node] = first, len(rows), len(options[node])
             for slot, (x, y, pole) in enumerate(options[node], first):
+                # The three variables of a row follow each other, so it needs only the first.
                 rows.append((node, x, y, slot, self.squared_mass(table, x)))
                 self.squared_mass(table, y % self._chain)
                 table.variable(0.0, pole)

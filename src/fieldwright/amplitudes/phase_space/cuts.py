@@ -14,6 +14,7 @@ import fieldwright as fw
 from fieldwright.amplitudes.model.lorentz import Four
 from fieldwright.amplitudes.phase_space import kinematics as of
 
+#: The letters in the names of cuts: jet, b quark, photon and charged lepton.
 _KINDS = "jbal"
 #: From the codes of the outgoing particles and their kinds, the sets of them that a cut acts on.
 _Selection = Callable[[Sequence[int], str], list[tuple[int, ...]]]
@@ -46,19 +47,24 @@ class Cut(NamedTuple):
 
 
 def kind_of(pdg: int, heaviest_jet: int) -> str:
-    """Jet, b quark, photon (a), charged lepton, neutrino or heavy particle."""
+    """The letter for a jet, b quark, photon (a), charged lepton, neutrino or heavy particle."""
     code = abs(pdg)
     if code <= 5 or code == 21:
         return "b" if heaviest_jet < code <= 5 else "j"
-    return "a" if code == 22 else "nl"[code % 2] if 11 <= code <= 16 else "h"
+    if code in (11, 13, 15):
+        return "l"
+    if code in (12, 14, 16):
+        return "n"
+    return "a" if code == 22 else "h"
 
 
 def _each(kind: str) -> _Selection:
+    """The selection of each particle of this kind by itself."""
     return lambda codes, kinds: [(k,) for k, own in enumerate(kinds) if own == kind]
 
 
 def _all(wanted: str, least: int = 1) -> _Selection:
-    """With fewer than `least` such particles there is no cut."""
+    """The selection of all particles of these kinds together, if there are `least` or more."""
 
     def select(codes: Sequence[int], kinds: str) -> list[tuple[int, ...]]:
         legs = tuple(k for k, own in enumerate(kinds) if own in wanted)
@@ -68,11 +74,12 @@ def _all(wanted: str, least: int = 1) -> _Selection:
 
 
 def _pairs(wanted: str, test: Callable[[int, int], bool] = lambda a, b: True) -> _Selection:
-    allowed = {*wanted.split(), *wanted[::-1].split()}
+    """The selection of each pair with such kinds, in either order, whose codes pass the test."""
+    allowed = [sorted(pair) for pair in wanted.split()]
     return lambda codes, kinds: [
         (i, k)
         for i, k in itertools.combinations(range(len(codes)), 2)
-        if kinds[i] + kinds[k] in allowed and test(codes[i], codes[k])
+        if sorted(kinds[i] + kinds[k]) in allowed and test(codes[i], codes[k])
     ]
 
 
@@ -110,52 +117,50 @@ TABLES = [f"{name}_{end}_pdg" for name in _BY_CODE for end in ("min", "max")] + 
 ONLY_ANTIPARTICLES = "mxx_only_part_antipart"
 #: If their lower bound is above the upper, they exclude what lies between.
 _MASSES_OF_PAIRS = [f"mm{c}{c}" for c in _KINDS]
-#: In GeV. `ptheavy` sees what is above the first, and the cuts below nothing above the second.
+#: In GeV. `ptheavy` sees the particles above the first mass. The cuts on one or two particles see
+#: none above the second.
 _HEAVY, _TOO_HEAVY = 10, 20
+_CODES_IN_TABLES = {"6", "23", "24", "25"}
 _OF_ONE_OR_TWO = re.compile("(pt|e)[jbal]|eta[jbal]min|(dr|mm)[jbal]{2}")
 
 
 def is_number(value: Any) -> bool:
+    """Whether a value from an input is a number of a sensible size, and not true or false."""
     return type(value) in (int, float) and abs(value) < 1e100
 
 
 def check_cut(name: str, value: Any) -> None:
+    """Raise a ValueError unless there is such a cut and it can have this value."""
     known = [*OFF, *TABLES, ONLY_ANTIPARTICLES, "maxjetflavor"]
     if name not in known:
         close = difflib.get_close_matches(name.lower(), known, n=1)
-        raise ValueError(
-            f"there is no cut `{name}`" + (f"; did you mean `{close[0]}`?" if close else "")
-        )
+        hint = f"; did you mean `{close[0]}`?" if close else ""
+        raise ValueError(f"there is no cut `{name}`{hint}")
     if name == "maxjetflavor":
         fits, wanted = is_number(value) and value in range(6), "0 to 5"
     elif name in OFF:
         fits, wanted = is_number(value), "a number"
+    elif name == ONLY_ANTIPARTICLES:
+        fits = isinstance(value, dict) and value.keys() <= {*_CODES_IN_TABLES, "default"}
+        fits = fits and all(type(flag) is bool for flag in value.values())
+        wanted = "a table of true or false for the codes 6, 23, 24 and 25"
     else:
-        heavy, flags = {"6", "23", "24", "25"}, name == ONLY_ANTIPARTICLES
-        fits = isinstance(value, dict) and all(
-            (code in heavy | {"default"} and type(x) is bool)
-            if flags
-            else (code in heavy and is_number(x))
-            for code, x in value.items()
-        )
-        wanted = (
-            f"a table of {'true or false' if flags else 'numbers'} for the codes 6, 23, 24 and 25"
-        )
+        fits = isinstance(value, dict) and value.keys() <= _CODES_IN_TABLES
+        fits = fits and all(map(is_number, value.values()))
+        wanted = "a table of numbers for the codes 6, 23, 24 and 25"
     if not fits:
         raise ValueError(f"`{name}` must be {wanted}, not {value!r:.80}")
 
 
 def _on_heavy_particles(settings: Mapping[str, Any], codes: Sequence[int]) -> Iterator[Any]:
+    """The observable, the legs and both bounds of each cut that is a table by particle code."""
+
     def entry(name: str, code: int, default: Any) -> Any:
         return settings.get(name, {}).get(str(abs(code)), default)
 
     for (leg, code), (name, observable) in itertools.product(enumerate(codes), _BY_CODE.items()):
-        yield (
-            observable,
-            (leg,),
-            entry(f"{name}_min_pdg", code, 0),
-            entry(f"{name}_max_pdg", code, -1),
-        )
+        low, high = entry(f"{name}_min_pdg", code, 0), entry(f"{name}_max_pdg", code, -1)
+        yield observable, (leg,), low, high
     by_default = settings.get(ONLY_ANTIPARTICLES, {}).get("default", False)
     for (i, a), (k, b) in itertools.combinations(enumerate(codes), 2):
         if a == -b or (a == b and not entry(ONLY_ANTIPARTICLES, a, by_default)):
@@ -163,11 +168,12 @@ def _on_heavy_particles(settings: Mapping[str, Any], codes: Sequence[int]) -> It
 
 
 def kinds_of(settings: Mapping[str, Any], codes: Sequence[int]) -> str:
+    """The letter of each outgoing particle, as `kind_of` gives it."""
     return "".join(kind_of(code, settings.get("maxjetflavor", 4)) for code in codes)
 
 
 def _kinds_for(cut: str, kinds: str, masses: Sequence[float]) -> str:
-    """For some cuts MadGraph goes by mass as well, which matters only with unusual cards."""
+    """The kinds as one cut sees them, since for some cuts MadGraph goes by the mass as well."""
     if cut == "ptheavy":
         return "".join("h" if mass > _HEAVY else " " for mass in masses)
     if _OF_ONE_OR_TWO.fullmatch(cut):
@@ -178,7 +184,7 @@ def _kinds_for(cut: str, kinds: str, masses: Sequence[float]) -> str:
 def cuts_on(
     settings: Mapping[str, Any], codes: Sequence[int], masses: Sequence[float] | None = None
 ) -> tuple[Cut, ...]:
-    """Those that act on outgoing particles with these codes. A negative upper bound is none."""
+    """The cuts that act on outgoing particles with these codes. A negative upper bound is none."""
     kinds, found = kinds_of(settings, codes), []
 
     def add(observable: of.Observable, legs: tuple[int, ...], low: float, high: float) -> None:
@@ -200,16 +206,17 @@ def cuts_on(
 
 
 def lower_bound(cuts: Sequence[Cut], observable: of.Observable, *legs: int) -> float:
+    """The least value that the cuts allow for an observable of these particles."""
     return max((c.low for c in cuts if c.quantity == Quantity(observable, legs)), default=0.0)
 
 
 def least_masses(cuts: Sequence[Cut], masses: Sequence[float]) -> list[float]:
-    """For each set of outgoing particles, as a mask of bits: no event that passes is lighter."""
+    """For each set of outgoing particles, as a mask of bits: the least mass that can pass."""
     pts = [lower_bound(cuts, of.pt, leg) for leg in range(len(masses))]
     least = [0.0] * 2 ** len(masses)
 
     def product(i: int, k: int) -> float:
-        """2 p_i.p_k"""
+        """The least value of 2 p_i.p_k that can pass."""
         angle = min(lower_bound(cuts, of.delta_r, i, k), math.pi)
         from_mass = lower_bound(cuts, of.mass, i, k) ** 2 - masses[i] ** 2 - masses[k] ** 2
         return max(
@@ -221,14 +228,16 @@ def least_masses(cuts: Sequence[Cut], masses: Sequence[float]) -> list[float]:
         pairs = itertools.starmap(product, itertools.combinations(legs, 2))
         parts = (least[part] + least[mask ^ part] for part in range(1, mask) if part & mask == part)
         by_pairs = math.sqrt(sum(masses[leg] ** 2 for leg in legs) + sum(pairs))
-        least[mask] = max(by_pairs, lower_bound(cuts, of.mass, *legs) * (len(legs) > 1), *parts)
-    least[-1] = max(least[-1], sum(map(math.hypot, masses, pts)) * (len(masses) > 1))
+        by_cut = lower_bound(cuts, of.mass, *legs) if len(legs) > 1 else 0.0
+        least[mask] = max(by_pairs, by_cut, *parts)
+    if len(masses) > 1:  # All together have no pt, so their transverse masses add up.
+        least[-1] = max(least[-1], sum(map(math.hypot, masses, pts)))
     return least
 
 
 @fw.kernel
 def apply_cuts(x: fw.Site, passed: Any, points: Any, cuts: Sequence[Cut]) -> None:
-    """The site if its event exists and passes, or else -1."""
+    """Write the site's own number if its event exists and passes, and otherwise -1."""
     outgoing = [points.momenta[leg, x] for leg in range(2, points.momenta.indices[0])]
     keep = points.number[x] >= 0
     for cut in cuts:

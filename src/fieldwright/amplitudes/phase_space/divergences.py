@@ -16,12 +16,12 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.amplitudes.beams.beams import Beams
-from fieldwright.amplitudes.model.definition import Particle
+from fieldwright.amplitudes.model.definition import FERMION, VECTOR, Particle
 from fieldwright.amplitudes.phase_space.cuts import OFF, Cut, least_masses
-from fieldwright.amplitudes.phase_space.limits import Events, Limits
+from fieldwright.amplitudes.phase_space.limits import Events, SingularLimits
 from fieldwright.amplitudes.processes.subprocesses import Family, carriers, widths_at_photon
 
-#: As a part of s. A denominator below this is lost in rounding, and as good as zero.
+#: A denominator below this part of s is lost in rounding, and as good as zero.
 _RESOLUTION = 1e-14
 #: Partons that matter have at most this part of the s of their hadrons.
 _PARTONS_SHARE = 0.01
@@ -29,24 +29,32 @@ _BUT_FOR_A_MASS = ", but for a mass that is too small to resolve at this energy"
 
 
 class _Singularity(NamedTuple):
+    """Sample events at a singularity, and the words for its place and for its remedy."""
+
     events: Events
     where: str
     remedy: str
 
 
 def _cut_on(*names: str) -> str:
+    """The advice to use one of these cuts, of which some may not exist."""
     known = [f"`{name}`" for name in dict.fromkeys(names) if name in OFF or "pdg" in name]
     return f"it needs a cut, such as {' or '.join(known)}, in a run card or under [cuts]"
 
 
 def _excludes(cut: Cut, outgoing: Sequence[fw.Vector], boosts: np.ndarray) -> bool:
-    """A narrow window lets some events pass if there are others on both sides of it."""
+    """Whether a cut removes the whole limit that these events sample.
+
+    A narrow window that none of them hits lets some pass if they lie on both sides of it.
+    """
     values = np.asarray(cut.quantity(outgoing, boosts))
     is_straddled = (values < cut.low).any() and (values > cut.high).any()
     return not (is_straddled or np.any(cut.passes(outgoing, boosts)))
 
 
 class _Search:
+    """The places where the propagators of a family may be singular."""
+
     def __init__(
         self,
         family: Family,
@@ -58,17 +66,16 @@ class _Search:
         self._process, self._propagators = family.process, family.propagators
         self._kinds, self._values, self._energy = kinds, values, beams.energy
         self._s = beams.energy**2 * (_PARTONS_SHARE if beams.has_partons else 1)
-        #: In GeV^2.
+        #: A squared mass below this, in GeV^2, counts as zero.
         self._unresolved = _RESOLUTION * self._s
-        incoming, outgoing = (
-            list(map(self._mass, side))
-            for side in (family.process.incoming, family.process.outgoing)
-        )
-        self.limits, self._least = Limits(incoming, outgoing, beams), least_masses(cuts, outgoing)
+        incoming = [self._mass(particle) for particle in family.process.incoming]
+        outgoing = [self._mass(particle) for particle in family.process.outgoing]
+        self.limits = SingularLimits(incoming, outgoing, beams)
+        self._least = least_masses(cuts, outgoing)
 
     def _mass(self, particle: Particle) -> float:
-        """Zero if it is too small to keep a propagator from its pole."""
-        mass = self._values[particle.mass] if particle.mass else 0.0
+        """A particle's mass, or zero if that is too small to keep a propagator from its pole."""
+        mass = particle.mass_in(self._values)
         return mass if mass**2 > self._unresolved else 0.0
 
     def _least_mass(self, outgoing: Sequence[int]) -> float:
@@ -79,7 +86,7 @@ class _Search:
         return [p for p in carriers(self._process, self._propagators, *legs) if not self._mass(p)]
 
     def _proviso(self, *particles: Particle) -> str:
-        has_mass = any(p.mass and self._values[p.mass] for p in particles)
+        has_mass = any(p.mass_in(self._values) for p in particles)
         return _BUT_FOR_A_MASS if has_mass else ""
 
     def _on_pt(self, k: int) -> str:
@@ -89,9 +96,10 @@ class _Search:
         return " ".join(self._process.outgoing[k].name for k in outgoing)
 
     def single_particles(self) -> Iterator[_Singularity]:
+        """The limits in which one particle is soft, or goes along a beam."""
         has_charges = any(p.charge for p in self._process.particles)
         for k, particle in enumerate(self._process.outgoing):
-            is_radiated = particle.spin != 2 and (particle.pdg != 22 or has_charges)
+            is_radiated = particle.spin != FERMION and (particle.pdg != 22 or has_charges)
             if is_radiated and not self._mass(particle):
                 where = f"`{particle.name}` is soft"
                 yield _Singularity(self.limits.soft(k), where, _cut_on(self._on_pt(k)))
@@ -121,6 +129,7 @@ class _Search:
             yield _Singularity(self.limits.along_beam(k, beam, math.inf), where, remedy)
 
     def pairs(self) -> Iterator[_Singularity]:
+        """The limits in which two massless particles are collinear, or both are soft."""
         kinds = self._kinds
         # With nothing else outgoing, the pair is soft where the partons are.
         has_exchange = len(kinds) == 2 and bool(self._massless(0, 2) or self._massless(0, 3))
@@ -133,12 +142,12 @@ class _Search:
             if parents:
                 where = f"{pair} are collinear{self._proviso(a, b)}"
                 yield _Singularity(self.limits.collinear(i, k), where, _cut_on(*on_angle, *on_mass))
-            if has_exchange or any(parent.spin == 3 for parent in parents):
+            if has_exchange or any(parent.spin == VECTOR for parent in parents):
                 where = f"{pair} are soft{self._proviso(a, b)}"
                 yield _Singularity(self.limits.soft(i, k), where, _cut_on(self._on_pt(i), *on_mass))
 
     def poles(self) -> Iterator[_Singularity]:
-        """Where an internal particle is real."""
+        """The places where an internal particle is on shell."""
         for side, particles in self._propagators.items():
             legs = sorted(leg - 2 for leg in side if leg > 1)
             others = [k for k in range(len(self._kinds)) if k not in legs]
@@ -150,7 +159,7 @@ class _Search:
                     yield from self._resonance(particle, legs, others)
 
     def _resonance(self, p: Particle, legs: list[int], others: list[int]) -> Iterator[_Singularity]:
-        mass, width = self._mass(p), self._values[p.width] if p.width else 0.0
+        mass, width = self._mass(p), p.width_in(self._values)
         most = self._energy * (1 + 1e-9) - self._least_mass(others)
         is_in_reach = self._least_mass(legs) * (1 + 1e-9) < mass < most
         if is_in_reach and mass * width < 10 * self._unresolved:
@@ -164,7 +173,10 @@ class _Search:
             yield _Singularity(self.limits.resonance(legs, mass), where, remedy)
 
     def _exchange(self, p: Particle, beam: int, legs: list[int]) -> Iterator[_Singularity]:
-        """Only the size of the beams would make it finite (Melnikov and Serbo, hep-ph/9601290)."""
+        """The pole at which a beam decays into `legs` and the exchanged particle p.
+
+        Only the size of the beams would make it finite (Melnikov and Serbo, hep-ph/9601290).
+        """
         incoming, mass = self._process.incoming[beam], self._mass(p)
         if self._mass(incoming) > (self._least_mass(legs) + mass) * (1 + 1e-9):
             where = (

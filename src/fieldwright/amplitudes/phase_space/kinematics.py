@@ -13,6 +13,7 @@ from typing import Any
 import fieldwright as fw
 from fieldwright.amplitudes.model.lorentz import Four, dot
 
+#: A function of some momenta and of the boost. Most are those of the sum of the momenta.
 Observable = Callable[[Sequence[Four], fw.Scalar], fw.Scalar]
 
 
@@ -21,20 +22,20 @@ def spatial(p: Four) -> fw.Vector:
 
 
 def boosted(p: Four, frame: Four, mass: fw.Scalar) -> Four:
-    """From where `frame` is at rest to where it is given."""
+    """The momentum p, which is given where `frame` is at rest, in the frame that `frame` is in."""
     energy = (frame[0] * p[0] + spatial(frame).inner(spatial(p))) / mass
     along = (energy + p[0]) / (frame[0] + mass)
     return fw.Vector([energy, *(p[k] + along * frame[k] for k in (1, 2, 3))])
 
 
 def turned_round(p: Four, is_turned: fw.Scalar) -> Four:
-    """Rotated by pi about the x axis, which exchanges the beams, if `is_turned`."""
+    """The momentum rotated by pi about the x axis, which exchanges the beams, if `is_turned`."""
     sign = fw.where(is_turned, -1.0, 1.0)
     return fw.Vector([p[0], p[1], sign * p[2], sign * p[3]])
 
 
 def breakup_momentum(s: fw.Scalar, s_a: fw.Scalar, s_b: fw.Scalar) -> fw.Scalar:
-    """Of two parts with squared masses s_a and s_b, in the rest frame of both."""
+    """The momentum of two parts with squared masses s_a and s_b, in the rest frame of both."""
     return fw.sqrt(fw.maximum((s - s_a - s_b) ** 2 - 4 * s_a * s_b, 0) / (4 * s))
 
 
@@ -75,6 +76,7 @@ def delta_r(momenta: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
 
 
 def hardest_first(momenta: Sequence[Four]) -> list[Four]:
+    """The momenta in the order of falling pt, by a sorting network that has no branches."""
     ordered = [(pt([p]), p) for p in momenta]
     for i, k in itertools.combinations(range(len(ordered)), 2):
         a, b = ordered[i], ordered[k]
@@ -84,7 +86,7 @@ def hardest_first(momenta: Sequence[Four]) -> list[Four]:
 
 @cache
 def pt_of_hardest(first: int = 0, stop: int | None = None) -> Observable:
-    """The scalar sum over a slice of the particles in the order of their pt."""
+    """The observable that sums the pt of the particles whose rank in pt is from first to stop."""
 
     def observable(momenta: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
         pts = [pt([p]) for p in momenta]
@@ -99,13 +101,18 @@ def _sum_of_transverse_masses(momenta: Sequence[Four], boost: fw.Scalar) -> fw.S
     return sum(fw.sqrt(fw.maximum(p[0] ** 2 - p[3] ** 2, 0)) for p in momenta)
 
 
+def _sum_of_transverse_energies(momenta: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
+    return sum(p[0] * pt([p]) / fw.sqrt(fw.norm2(spatial(p)) + 1e-300) for p in momenta)
+
+
 #: MadGraph's dynamical scale choices 1 to 4, of all outgoing momenta.
 SCALES: dict[str, Observable] = {
-    "et": lambda ps, _: sum(p[0] * pt([p]) / fw.sqrt(fw.norm2(spatial(p)) + 1e-300) for p in ps),
+    "et": _sum_of_transverse_energies,
     "ht": _sum_of_transverse_masses,
     "ht/2": lambda ps, boost: _sum_of_transverse_masses(ps, boost) / 2,
     "sqrt_s": partonic_energy,
 }
+#: The observables that a histogram may have.
 HISTOGRAMMED: dict[str, Observable] = {
     "pt": pt,
     "mass": mass,

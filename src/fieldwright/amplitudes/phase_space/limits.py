@@ -29,15 +29,15 @@ def _only(events: Events, wanted: np.ndarray) -> Events:
     return {leg: fw.Vector(x[wanted] for x in p) for leg, p in events.items()}
 
 
-class Limits:
-    """For these masses of the two incoming and of the outgoing particles."""
+class SingularLimits:
+    """Sample events for these masses of the two incoming and of the outgoing particles."""
 
     def __init__(self, incoming: Sequence[float], outgoing: Sequence[float], beams: Beams) -> None:
         self._incoming, self._masses, self._beams = incoming, outgoing, beams
         self._rng = np.random.default_rng(0)
 
     def _between(self, low: Any, high: Any) -> np.ndarray:
-        """They crowd towards both ends, to within 1e-6 or so, since a cut may leave little else."""
+        """Random numbers that crowd towards both ends, since a cut may leave little else."""
         share = 1 / (1 + np.exp(self._rng.normal(0, 4, _SAMPLES)))
         return np.asarray(low + (high - low) * share)
 
@@ -47,7 +47,7 @@ class Limits:
         return np.array([sine * np.cos(phi), sine * np.sin(phi), cosine])
 
     def _energy(self, least: float = 0) -> np.ndarray:
-        """Of the two partons."""
+        """Random energies of the two partons, from `least` or their threshold on."""
         least, most = max(least, sum(self._masses), sum(self._incoming)), self._beams.energy
         return self._between(least if self._beams.has_partons else most, most)
 
@@ -66,9 +66,14 @@ class Limits:
         return self._between(low, high), np.resize(low < high, _SAMPLES)
 
     def _at_rest(self, legs: Sequence[int], energy: np.ndarray) -> Events:
-        """Any one recoils against the others, so that each pair's mass has its full range."""
+        """Momenta for these particles that together are at rest with this energy.
+
+        Any one of them recoils against the others, so that each pair's mass has its full range.
+        """
         if len(legs) == 1:
-            return {legs[0]: fw.Vector([self._least(legs) + 0 * energy, *np.zeros((3, _SAMPLES))])}
+            return {
+                legs[0]: fw.Vector([np.full(_SAMPLES, self._least(legs)), *np.zeros((3, _SAMPLES))])
+            }
         options = []
         for leg in legs if len(legs) > 2 else legs[:1]:
             mass, rest = np.full(_SAMPLES, self._masses[leg]), [k for k in legs if k != leg]
@@ -82,6 +87,7 @@ class Limits:
         }
 
     def _flying(self, legs: Sequence[int], mass: np.ndarray, momentum: np.ndarray) -> Events:
+        """Momenta for these particles that together have this mass and this spatial momentum."""
         frame = fw.Vector([np.sqrt(mass**2 + (momentum**2).sum(axis=0)), *momentum])
         if len(legs) == 1:
             return {legs[0]: frame}
@@ -90,7 +96,7 @@ class Limits:
     def _back_to_back(
         self, energy: Any, legs: Sequence[int], mass: Any, recoil: Any, direction: np.ndarray
     ) -> Events:
-        """`legs` have this mass and direction together, and all others the mass `recoil`."""
+        """Events in which `legs` have this mass and direction, and the others the mass `recoil`."""
         p = breakup_momentum(energy**2, mass**2, recoil**2) * direction
         return self._flying(legs, mass, p) | self._flying(self._others(legs), recoil, -p)
 
@@ -102,6 +108,7 @@ class Limits:
         return np.asarray(self._beams.rapidity + room * share[: len(room)])
 
     def soft(self, *legs: int) -> Events:
+        """Events in which these particles are soft."""
         others = self._others(legs)
         if len(others) < 2 and not self._beams.has_partons:
             return {}
@@ -112,7 +119,10 @@ class Limits:
         return hard | {leg: fw.Vector([energy, *energy * self._directions()]) for leg in legs}
 
     def along_beam(self, leg: int, beam: int, slack: float) -> Events:
-        """The squared mass of the others is within `slack` of that of the other beam."""
+        """Events in which a particle goes along a beam.
+
+        The squared mass of the others is within `slack` of that of the other beam.
+        """
         energy, mass = self._energy(), np.full(_SAMPLES, self._masses[leg])
         target = self._incoming[1 - beam] ** 2
         low, high = math.sqrt(max(0, target - slack)), math.sqrt(target + slack)
@@ -121,20 +131,21 @@ class Limits:
         return _only(self._back_to_back(energy, [leg], mass, recoil, direction), exists)
 
     def collinear(self, i: int, k: int) -> Events:
-        if not (others := self._others([i, k])):
+        """Events in which two massless particles are collinear."""
+        others = self._others([i, k])
+        if not others:
             return {}
         energy, share = self._energy(), self._between(0, 1)
         recoil, _ = self._mass(others, 0, energy)
         p = breakup_momentum(energy**2, 0, recoil**2) * self._directions()
-        pair = self._flying([i], 0 * energy, share * p) | self._flying(
-            [k], 0 * energy, p - share * p
-        )
-        return pair | self._flying(others, recoil, -p)
+        first = self._flying([i], np.zeros(_SAMPLES), share * p)
+        second = self._flying([k], np.zeros(_SAMPLES), p - share * p)
+        return first | second | self._flying(others, recoil, -p)
 
     def resonance(self, legs: Sequence[int], mass: float) -> Events:
-        """These particles have this mass together."""
-        masses = np.full(_SAMPLES, mass)
-        if not (others := self._others(legs)):
+        """Events in which these particles have this mass together."""
+        masses, others = np.full(_SAMPLES, mass), self._others(legs)
+        if not others:
             is_tuned = math.isclose(mass, self._beams.energy, rel_tol=1e-9)
             is_passed = self._beams.has_partons and mass < self._beams.energy
             return self._at_rest(legs, masses) if is_tuned or is_passed else {}
@@ -143,7 +154,7 @@ class Limits:
         return _only(self._back_to_back(energy, legs, masses, recoil, self._directions()), exists)
 
     def decay_of_beam(self, beam: int, legs: Sequence[int], m: float) -> Events:
-        """It decays into `legs` and a real particle of mass m, which the other beam absorbs."""
+        """Events in which a beam decays to `legs` and a particle of mass m that meets the other."""
         m_a, m_b, energy = self._incoming[beam], self._incoming[1 - beam], self._energy()
         mass, decays = self._mass(legs, 0, m_a - m)
         # In the rest frame of the beam that decays, the other meets that particle at any angle.

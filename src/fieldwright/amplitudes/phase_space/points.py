@@ -16,48 +16,63 @@ _MAX_FLAVOURS = 11
 
 
 class Points(NamedTuple):
-    """An event is known by its number within a series. A site that holds none has -1."""
+    """The fields of some trial events.
+
+    An event is known by its `number` within a series. A site that holds no event has -1.
+    """
 
     number: Any
-    #: In the rest frame of the two partons, and its rapidity in the laboratory.
+    #: The momenta in the rest frame of the two partons, and its rapidity in the laboratory.
     momenta: Any
     boost: Any
+    #: The logarithm of each parton's share of its beam.
     log_x: Any
-    #: Of the flux and the partons' variables, in pb.
+    #: The weight from the flux and from the partons' variables, in pb.
     measure: Any
+    #: The slot that each random variable or choice has used, or -1.
     slots: Any
 
     @classmethod
     def around(cls, momenta: fw.Field) -> Points:
-        real, slots = momenta.like(fw.REAL, indices=()), 4 * momenta.indices[0] - 10
-        integers = real.like(fw.INTEGER), real.like(fw.INTEGER, indices=slots)
-        return cls(integers[0], momenta, real, real.like(indices=2), real.like(), integers[1])
+        """The fields for the events whose momenta go into this field."""
+        real, outgoing = momenta.like(fw.REAL, indices=()), momenta.indices[0] - 2
+        # The partons use two slots, and each branching four.
+        slots = real.like(fw.INTEGER, indices=2 + 4 * (outgoing - 1))
+        return cls(real.like(fw.INTEGER), momenta, real, real.like(indices=2), real.like(), slots)
 
 
 class Collision(NamedTuple):
-    """`hadrons` says for each beam whether it has partons. The last two are variables' indices."""
+    """What a kernel needs to know of the beams, and the masses of all particles."""
 
     masses: tuple[float, ...]
+    #: For each beam, whether it has partons.
     hadrons: tuple[bool, ...]
+    #: The squared energy of the beams in their rest frame, and the rapidity of that frame.
     s: float
     rapidity: float
     #: The cross section of the beams as they are polarised, over that of unpolarised ones.
     polarisation: float
+    #: The indices of the variables for the partons' squared energy and for their rapidity.
     of_s: int
     of_rapidity: int
 
 
-class Couplings(NamedTuple):
-    """What the scales decide, and the subprocess of the family that an event belongs to."""
+class Luminosity(NamedTuple):
+    """The fields that `scales_and_partons` fills."""
 
+    #: The factor on |M|^2 in the weight: the parton luminosity, and later the phase space too.
     factor: Any
+    #: The larger factorisation scale.
     scale: Any
+    #: The subprocess of the family that the event belongs to.
     member: Any
+    #: 1 where x or a scale lies beyond the tables, and otherwise 0.
     beyond: Any
 
 
 @fw.kernel(checked=False)
 def number_trials(x: fw.Site, number: Any, span: Any) -> None:
+    """Number the sites from span[0] on. Those from span[1] on hold no event."""
     own = span[0] + x.coordinates[0]
     number[x] = fw.where(own < span[1], own, -1)
 
@@ -66,6 +81,7 @@ def number_trials(x: fw.Site, number: Any, span: Any) -> None:
 def make_points(
     x: fw.Site, out: Points, random: Any, series: Any, collision: Collision, slots: Any, space: Any
 ) -> None:
+    """Draw the partons' energy and rapidity, and then the outgoing momenta from `space`."""
     random = random.of_event(out.number[x], series[...])
     (m_a, m_b, *masses), S = collision.masses, collision.s
     s, y, measure, chosen = S, 0.0, PICOBARN * collision.polarisation, [-1, -1]
@@ -73,6 +89,7 @@ def make_points(
         r, v = random.uniform(2), slots.variable(collision.of_s)
         s, chosen[0] = slots.draw(v, S, r[0])
         measure *= (1 / slots.density(v, S, s) if len(masses) > 1 else 2 * math.pi) / s
+        # With one hadron, s decides its parton's share and so the rapidity.
         y = (collision.hadrons[0] - collision.hadrons[1]) * fw.log(s / S) / 2
     if all(collision.hadrons):
         v = slots.variable(collision.of_rapidity)
@@ -94,15 +111,19 @@ def make_points(
 
 @fw.kernel(checked=False)
 def queue_points(x: fw.Site, queue: Any, trials: Any, kept: Any, places: Any, lattice: Any) -> None:
-    """The first `places[0]` events stay, and those kept follow, from number `places[1]` on."""
+    """Add the trials that were kept to a queue.
+
+    Its first `places[0]` events stay. The trials follow from entry `places[1]` of `kept` on.
+    """
     stays, rank = x.coordinates[0] < places[0], x.coordinates[0] - places[0] + places[1]
     source = fw.where(rank < lattice.volume, kept[lattice.site(rank)], -1)
     site = lattice.site(source)
     for target, field in zip(queue, trials, strict=True):
         for k in itertools.product(*map(range, field.indices)):
-            new = (
-                fw.where(source < 0, -1, field[site]) if target is queue.number else field[*k, site]
-            )
+            if target is queue.number:
+                new = fw.where(source < 0, -1, field[site])
+            else:
+                new = field[*k, site]
             target[*k, x] = fw.where(stays, target[*k, x], new)
 
 
@@ -110,18 +131,22 @@ def queue_points(x: fw.Site, queue: Any, trials: Any, kept: Any, places: Any, la
 def phase_space_weight(
     x: fw.Site, factor: Any, points: Points, collision: Collision, slots: Any, space: Any
 ) -> None:
+    """Multiply `factor` by the measure of each event over its density."""
     _, b, *outgoing = (points.momenta[leg, x] for leg in range(len(collision.masses)))
     factor[x] *= points.measure[x] / space.density(slots, b, outgoing, collision.masses[2:])
 
 
 def is_mirror_image(members: Any, member: fw.Scalar, r: fw.Scalar) -> fw.Scalar:
-    """A member that counts twice has its beams exchanged in half of its events."""
+    """Whether the beams are exchanged, as in half of the events of a member that counts twice."""
     _, _, count = members[member]
     return r < (count - 1) / 2
 
 
 def _luminosity(partons: Any, members: Any, r: fw.Scalar) -> tuple[fw.Scalar, fw.Scalar]:
-    """The sum of |x f x f| over members, with the sign of one that is chosen by its share."""
+    """The sum of |x f x f| over the members, and one member that is chosen by its share.
+
+    The sum has the sign of that member's term.
+    """
 
     def term(k: fw.Scalar) -> fw.Scalar:
         a, b, count = members[k]
@@ -138,17 +163,24 @@ def _luminosity(partons: Any, members: Any, r: fw.Scalar) -> tuple[fw.Scalar, fw
 
 @fw.kernel(checked=False)
 def scales_and_partons(
-    x: fw.Site, out: Couplings, alpha_s: Any, points: Points, random: Any, series: Any,
+    x: fw.Site, out: Luminosity, alpha_s: Any, points: Points, random: Any, series: Any,
     scales: Any, factor: fw.Scalar, coupling: Any, densities: Any, flavours: Any, members: Any,
     has_qcd: bool,
 ) -> None:  # fmt: skip
-    """`scales` are that of alpha_s and one for each beam. A fixed beam has no `flavours`."""
+    """alpha_s and the parton luminosity of each event.
+
+    `scales` are that of alpha_s and one for each beam, and `factor` multiplies the dynamic ones.
+    `flavours` has the places of each beam's partons in the grid, or None for a fixed beam. A row of
+    `members` has the index of both partons among those, and how often the member counts.
+    """
     outgoing = [points.momenta[leg, x] for leg in range(2, points.momenta.indices[0])]
     mu = [factor * SCALES[s](outgoing, 0) if isinstance(s, str) else s for s in scales]
     alpha_s[x], is_undefined = coupling.at(2 * fw.log(mu[0]))
     beyond = is_undefined if has_qcd else False
     partons = [fw.Local([1.0], _MAX_FLAVOURS) for _ in flavours]
-    for beam, table in ((k, table) for k, table in enumerate(flavours) if table is not None):
+    for beam, table in enumerate(flavours):
+        if table is None:
+            continue
         xf, outside = densities.at(points.log_x[beam, x], 2 * fw.log(mu[1 + beam]))
 
         def fill(k: fw.Scalar, nothing: Any, xf: Any = xf, beam: int = beam) -> Any:

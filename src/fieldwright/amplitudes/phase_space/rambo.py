@@ -1,4 +1,4 @@
-"""RAMBO: a phase space with no preferences (Kleiss, Stirling and Ellis, CPC 40 (1986) 359)."""
+"""RAMBO, a flat phase space (Kleiss, Stirling and Ellis, Comput. Phys. Commun. 40 (1986) 359)."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ _NEWTON_STEPS = 24
 
 
 def _isotropic(random: Any) -> Any:
+    """A massless momentum in any direction, whose energy has the density E exp(-E)."""
     r = random.uniform(4)
     cos, phi = 2 * r[0] - 1, 2 * math.pi * r[1]
     sin = fw.sqrt(1 - cos**2)
@@ -23,7 +24,7 @@ def _isotropic(random: Any) -> Any:
 
 @dataclass(frozen=True)
 class Rambo:
-    """With the methods of `Branchings`. It also serves for a single outgoing particle."""
+    """A phase space with the methods of `Branchings`. It also serves for one outgoing particle."""
 
     def generate(
         self, slots: Any, b: Four, s: fw.Scalar, masses: Any, random: Any, note: Any
@@ -35,6 +36,7 @@ class Rambo:
         q = [_isotropic(random) for _ in masses]
         q = [boosted(p, lowered(sum(q[1:], q[0])), mass(q)) / mass(q) for p in q]
 
+        # The spatial momenta are scaled so that the energies add up with the masses too.
         def energies(scale: fw.Scalar) -> list[fw.Scalar]:
             return [fw.sqrt(m**2 + (scale * p[0]) ** 2) for m, p in zip(masses, q, strict=True)]
 
@@ -48,7 +50,8 @@ class Rambo:
         ]
 
     def density(self, slots: Any, b: Four, outgoing: Sequence[Four], masses: Any) -> fw.Scalar:
-        if (n := len(outgoing)) == 1:
+        n = len(outgoing)
+        if n == 1:
             return 1.0
         k = [fw.sqrt(fw.norm2(spatial(p))) for p in outgoing]
         speeds = [size / p[0] for size, p in zip(k, outgoing, strict=True)]

@@ -1,8 +1,11 @@
 """Random variables that follow poles and resonances, and learn the rest from the weights.
 
 A variable is mapped to a level that would be flat for a pole, or for one of its resonances, and
-each map is cut into equal bins. A bin is a slot with a chance of its own, as is each option of a
-discrete choice. The maps need only square roots, which stay in the vector unit.
+each map is cut into equal bins. A slot is such a bin, or an option of a discrete choice, and has a
+probability of its own. The maps need only square roots, which stay in the vector unit.
+
+This is importance sampling as in VEGAS (Lepage, J. Comput. Phys. 27 (1978) 192), except that the
+edges of the bins stay fixed and their probabilities adapt.
 """
 
 from __future__ import annotations
@@ -15,28 +18,32 @@ import numpy as np
 import fieldwright as fw
 from fieldwright.amplitudes.beams.splines import last_not_above
 
-#: Of a variable's range: how near to it a pole may be.
+#: How near a pole may be to a variable's range, as a part of that range.
 _NEAREST_POLE = 1e-13
 #: No slot has less than this part of an equal share, so that no weight can be arbitrarily large.
 _FLOOR = 0.02
-#: A slot's present chance counts as much as this many events.
+#: A slot's present probability counts as much as this many events.
 _INERTIA = 2.0
 
 
 def _pole(x: fw.Scalar, centre: fw.Scalar) -> tuple[fw.Scalar, fw.Scalar]:
-    """The level and its slope, which falls as the power -7/8."""
+    """The level of x and its slope, which falls as the power -7/8 of the distance from the pole."""
     level = fw.sqrt(fw.sqrt(fw.sqrt(x - centre)))
     return level, level / (8 * (x - centre))
 
 
 def _resonance(x: fw.Scalar, centre: fw.Scalar, width: fw.Scalar) -> tuple[fw.Scalar, fw.Scalar]:
-    """The slope is within a factor of two of Breit and Wigner's curve."""
+    """The level of x and its slope, which is within a factor of two of the Breit-Wigner curve."""
     inverse = 1 / (width + abs(x - centre))
     return (x - centre) * inverse, width * inverse**2
 
 
 class Variable(NamedTuple):
-    """Its first slot, how many maps it has, and its first resonance. With no maps it is `low`."""
+    """A random variable from `low` up to a bound that each event sets.
+
+    It has `maps` maps, whose slots start at `first`. One is for the pole, and the others are for
+    the resonances from the index `resonance` on. With no maps it is fixed at `low`.
+    """
 
     first: Any
     maps: Any
@@ -46,13 +53,14 @@ class Variable(NamedTuple):
 
 
 class Slots(NamedTuple):
-    """As kernels see them."""
+    """The variables and the probabilities of all slots, as kernels see them."""
 
-    chances: Any
-    #: The sum of the chances before each, within its variable or choice.
+    probabilities: Any
+    #: The sum of the probabilities before each slot, within its variable or choice.
     before: Any
     variables: Any
     resonances: Any
+    #: The bins of one map, and the steps that a bisection among a variable's slots needs.
     bins: int
     steps: int
 
@@ -61,12 +69,16 @@ class Slots(NamedTuple):
         return Variable(*map(fw.integer, places), low, pole)  # type: ignore[call-arg]
 
     def choose(self, first: fw.Scalar, count: fw.Scalar, r: fw.Scalar) -> fw.Scalar:
+        """The slot that a uniform number r picks among `count` slots from `first` on."""
         return last_not_above(self.before, first, count, r, self.steps)
 
     def draw(self, v: Variable, high: fw.Scalar, r: fw.Scalar) -> tuple[fw.Scalar, fw.Scalar]:
-        """A value and its slot, or -1 for a variable that is fixed."""
+        """The value and the slot that a uniform number r picks.
+
+        A fixed variable has the slot -1.
+        """
         slot = self.choose(v.first, v.maps * self.bins, r)
-        place = (slot - v.first + (r - self.before[slot]) / self.chances[slot]) / self.bins
+        place = (slot - v.first + (r - self.before[slot]) / self.probabilities[slot]) / self.bins
         which = fw.integer((slot - v.first + 0.5) / self.bins)
         pole, (centre, width) = _pole_of(v, high), self.resonances[v.resonance + which - 1]
         start, end = (
@@ -78,7 +90,7 @@ class Slots(NamedTuple):
         return fw.where(v.maps > 0, (_within(value, v.low, high), slot), (v.low, -1))  # type: ignore[no-any-return]
 
     def density(self, v: Variable, high: fw.Scalar, value: fw.Scalar) -> fw.Scalar:
-        """Zero for one that is fixed."""
+        """The probability density of a value, summed over all maps. A fixed variable has zero."""
         value = _within(value, v.low, high)
 
         def of_map(which: fw.Scalar, mapping: Any, *shape: fw.Scalar) -> fw.Scalar:
@@ -87,7 +99,7 @@ class Slots(NamedTuple):
             )
             scale = self.bins / (end - start)
             bin = fw.minimum(fw.integer((level - start) * scale), self.bins - 1)
-            return self.chances[v.first + which * self.bins + bin] * scale * slope
+            return self.probabilities[v.first + which * self.bins + bin] * scale * slope
 
         at_pole = fw.sum_over(fw.minimum(v.maps, 1), lambda _: of_map(0, _pole, _pole_of(v, high)))
         return at_pole + fw.sum_over(
@@ -100,13 +112,16 @@ def _within(value: fw.Scalar, low: fw.Scalar, high: fw.Scalar) -> fw.Scalar:
 
 
 def _pole_of(v: Variable, high: fw.Scalar) -> fw.Scalar:
-    """A distant one is brought nearer, where its map is as flat and loses no digits."""
+    """A variable's pole.
+
+    A distant one is brought nearer, where it is as flat and loses no digits.
+    """
     span = high - v.low
     return v.low - _within(v.low - v.pole, _NEAREST_POLE * span, 100 * span)
 
 
 class SlotTable:
-    """Collects variables and choices, and adapts their chances."""
+    """The variables and choices of a phase space on the host, which adapts their probabilities."""
 
     def __init__(self, bins: int) -> None:
         self._bins, self._resonances = bins, [(0.0, 1.0)]
@@ -116,15 +131,20 @@ class SlotTable:
         self.size = 0
 
     def choice(self, options: int, of_bins: bool = False) -> int:
-        """Returns its first slot."""
-        self._groups += [(options, of_bins)] * (options > 0)
+        """Add a choice among this many options, and return its first slot."""
+        first = self.size
+        if options:
+            self._groups.append((options, of_bins))
         self.size += options
-        return self.size - options
+        return first
 
     def variable(
         self, low: float, pole: float | None, resonances: Sequence[tuple[float, float]] = ()
     ) -> int:
-        """Without a pole it is fixed. A resonance is a centre and a width. Returns its index."""
+        """Add a variable, and return its index.
+
+        Without a pole it is fixed at `low`. A resonance is a centre and a width.
+        """
         maps = 0 if pole is None else 1 + len(resonances)
         first = self.choice(maps * self._bins, of_bins=True)
         self._variables.append(Variable(first, maps, len(self._resonances), low, pole or 0))
@@ -138,38 +158,44 @@ class SlotTable:
         return Slots(fw.Buffer(size), fw.Buffer(size), *tables, self._bins, steps)
 
     def _split(self, values: np.ndarray) -> list[np.ndarray]:
+        """Views of the values of all slots, one for each variable or choice."""
         return np.split(values, np.cumsum([count for count, _ in self._groups]))[:-1]
 
-    def equal_chances(self) -> np.ndarray:
+    def equal_probabilities(self) -> np.ndarray:
         return np.array([1 / count for count, _ in self._groups for _ in range(count)])
 
-    def load(self, slots: Slots, chances: np.ndarray) -> None:
+    def load(self, slots: Slots, probabilities: np.ndarray) -> None:
+        """Copy the probabilities to the device."""
         if self.size:
-            slots.chances.assign(chances)
-            slots.before.assign(np.concatenate([c.cumsum() - c for c in self._split(chances)]))
+            slots.probabilities.assign(probabilities)
+            groups = self._split(probabilities)
+            slots.before.assign(np.concatenate([p.cumsum() - p for p in groups]))
 
-    def adapted(self, chances: np.ndarray, sums: np.ndarray) -> np.ndarray:
-        """`sums` has |w| and w^2 of the events that used each slot.
+    def adapted(self, probabilities: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """Better probabilities, from the sums of |w| and w^2 of the events that used each slot.
 
-        The variance is least if a slot's share of w^2 equals its chance (Kleiss and Pittau,
+        The variance is least if a slot's share of w^2 equals its probability (Kleiss and Pittau,
         hep-ph/9405257). A group that few events have used moves only a little.
         """
-        chances = chances.copy()
-        groups = zip(self._groups, self._split(chances), self._split(sums), strict=True)
+        probabilities = probabilities.copy()
+        groups = zip(self._groups, self._split(probabilities), self._split(sums), strict=True)
         for (count, of_bins), p, own in groups:
-            if not (squares := own[:, 1].sum()):
+            absolute, squares = own[:, 0].sum(), own[:, 1].sum()
+            if not squares:
                 continue
-            events, excess = own[:, 0].sum() ** 2 / squares, own[:, 1] / squares / p
+            events = absolute**2 / squares  # The number of unweighted events that they are worth.
+            excess = own[:, 1] / squares / p
             trust = events / (events + _INERTIA * count)
-            if of_bins:
+            if of_bins:  # Neighbouring bins share what few events have shown.
                 rows = np.pad(excess.reshape(-1, self._bins), [(0, 0), (1, 1)], "edge")
                 blur = (1 - trust) ** 0.5 / 3
                 excess = (rows[:, 1:-1] + blur * np.diff(rows, 2)).ravel()
             p *= np.sqrt(trust * excess + 1 - trust)
             np.maximum(p / p.sum(), _FLOOR / count, out=p)
             p /= p.sum()
-        return chances
+        return probabilities
 
 
 def real_table(rows: Sequence[Sequence[float]]) -> fw.Buffer:
+    """A buffer with one element for each row of numbers."""
     return fw.Buffer(len(rows), fw.Element((len(rows[0]),), "real")).assign(np.array(rows, float))

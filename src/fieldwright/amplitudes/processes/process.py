@@ -32,6 +32,8 @@ _NOT_SUPPORTED = {
 
 @dataclass(frozen=True)
 class Process:
+    """A process of definite particles in a model, and the diagrams that it may have."""
+
     text: str
     model: Model
     incoming: tuple[Particle, ...]
@@ -49,7 +51,7 @@ class Process:
 
     @property
     def divisor(self) -> int:
-        """Initial spins and colours, and the orders of identical final particles."""
+        """What |M|^2 is divided by: initial spins and colours, and n! for identical particles."""
         states = math.prod(len(p.helicities) * abs(p.colour) for p in self.incoming)
         return states * math.prod(map(math.factorial, Counter(self.outgoing).values()))
 
@@ -57,9 +59,13 @@ class Process:
         return self.text
 
 
-def _allows(name: str, relation: str, limit: str, qed: int, legs: int) -> bool:
+def _allows(condition: tuple[str, str, str], qed: int, legs: int) -> bool:
+    """Whether a condition such as `QCD<=2` holds for a diagram with this power of QED."""
+    name, relation, limit = condition
     order = {"qed": qed, "qcd": legs - 2 - qed, "weighted": legs - 2 + qed}[name]
-    return {"==": order == int(limit), ">": order > int(limit)}.get(relation, order <= int(limit))
+    if relation == "==":
+        return order == int(limit)
+    return order > int(limit) if relation == ">" else order <= int(limit)
 
 
 class Request(NamedTuple):
@@ -73,7 +79,7 @@ class Request(NamedTuple):
     qed: frozenset[int] | None
 
     def choices(self, word: str) -> list[Particle]:
-        """As in MadGraph, a b quark without a mass is one of the partons."""
+        """The particles that a word stands for. As in MadGraph, a massless b is a parton."""
         names = LABELS.get(word, word).split()
         if LABELS.get(word) == _PARTONS and not self.model.by_name["b"].mass:
             names += ["b", "b~"]
@@ -84,22 +90,24 @@ class Request(NamedTuple):
 
 
 def parse_request(text: str, model: Model) -> Request:
+    """Read a process that may have labels, such as `p p > t t~ j`."""
     request = Request(" ".join(text.split()), model, [], [], frozenset(), None)
     error = request.error
 
     def words(names: str) -> list[str]:
-        for name in (name for name in names.split() if name not in model.by_name | LABELS):
-            close = difflib.get_close_matches(name, model.by_name, n=1)
-            hint = (
-                f"did you mean `{close[0]}`?" if close else f"there are {' '.join(model.by_name)}"
-            )
-            raise error(f"there is no particle `{name}`; {hint}")
+        for name in names.split():
+            if name not in model.by_name and name not in LABELS:
+                close = difflib.get_close_matches(name, model.by_name, n=1)
+                known = " ".join(model.by_name)
+                hint = f"did you mean `{close[0]}`?" if close else f"there are {known}"
+                raise error(f"there is no particle `{name}`; {hint}")
         return names.split()
 
     if len(text) > _MAX_CHARACTERS:
         raise error(f"it has over {_MAX_CHARACTERS} characters")
-    for symbol in (symbol for symbol in _NOT_SUPPORTED if symbol in text):
-        raise error(f"{_NOT_SUPPORTED[symbol]} (`{symbol}`) are not supported")
+    for symbol, feature in _NOT_SUPPORTED.items():
+        if symbol in text:
+            raise error(f"{feature} (`{symbol}`) are not supported")
     legs, _, forbidden = _ORDER.sub(" ", text.lower()).partition("/")
     if legs.count(">") != 1:
         raise error("it needs one `>` between the incoming and the outgoing particles")
@@ -113,17 +121,18 @@ def parse_request(text: str, model: Model) -> Request:
         if before != after:
             raise error(f"it violates charge, which is {before:.3g} before and {after:.3g} after")
     orders = _ORDER.findall(text.lower())
-    qed = frozenset(k for k in range(count - 1) if all(_allows(*o, k, count) for o in orders))  # type: ignore[call-arg]
+    qed = frozenset(k for k in range(count - 1) if all(_allows(o, k, count) for o in orders))
     named = [p for word in words(forbidden.replace("/", " ")) for p in request.choices(word)]
     banned = frozenset(named + [particle.anti for particle in named])
     return Request(request.text, model, incoming, outgoing, banned, qed if orders else None)
 
 
 def parse_process(text: str, model: Model) -> Process:
-    """One without labels."""
+    """Read a process that has no labels."""
     request = parse_request(text, model)
-    for word in (word for word in request.incoming + request.outgoing if word in LABELS):
-        raise request.error(f"`{word}` stands for several particles; name one of them")
+    for word in request.incoming + request.outgoing:
+        if word in LABELS:
+            raise request.error(f"`{word}` stands for several particles; name one of them")
     incoming, outgoing = (
         tuple(model.by_name[name] for name in side) for side in (request.incoming, request.outgoing)
     )

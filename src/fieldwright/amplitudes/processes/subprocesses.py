@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldwright.amplitudes.model.definition import Model, Particle
+from fieldwright.amplitudes.model.definition import VECTOR, Model, Particle
 from fieldwright.amplitudes.processes.process import Process, Request
 from fieldwright.amplitudes.processes.recursion import Amplitudes, Current, diagrams_of
 
@@ -31,11 +31,13 @@ class Family:
     members: list[tuple[tuple[Particle, ...], bool]] = field(default_factory=list)
 
     def names(self) -> list[str]:
-        return [
-            _name(beams, outgoing)
-            for (a, b, *outgoing), mirrored in self.members
-            for beams in [(a, b), (b, a)][: 1 + mirrored]
-        ]
+        """The text of each subprocess, with both orders of the beams where both count."""
+        names = []
+        for (a, b, *outgoing), mirrored in self.members:
+            names.append(_name((a, b), outgoing))
+            if mirrored:
+                names.append(_name((b, a), outgoing))
+        return names
 
 
 def _name(incoming: Sequence[Particle], outgoing: Sequence[Particle]) -> str:
@@ -49,15 +51,17 @@ def _conserved(model: Model, only_qcd: bool) -> dict[Particle, np.ndarray]:
     count = {p: unit.get(p, 0) - unit.get(p.anti, 0) for p in model.by_name.values()}
     vertices = [v for v in model.vertices if v.qcd or not only_qcd]
     changes = np.array([sum(count[p] for p in vertex.particles) for vertex in vertices])
+    # What no vertex changes is the null space.
     conserved = np.linalg.svd(changes)[2][np.linalg.matrix_rank(changes) :]
     return {particle: conserved @ numbers for particle, numbers in count.items()}
 
 
 def _final_states(request: Request) -> Iterator[tuple[Particle, ...]]:
-    """Each once, in whatever order."""
+    """Each final state that the labels allow, in only one order of its particles."""
     seen = set()
     for state in itertools.product(*map(request.choices, request.outgoing)):
-        if (key := tuple(sorted(particle.pdg for particle in state))) not in seen:
+        key = tuple(sorted(particle.pdg for particle in state))
+        if key not in seen:
             seen.add(key)
             yield state
 
@@ -65,7 +69,7 @@ def _final_states(request: Request) -> Iterator[tuple[Particle, ...]]:
 def _in_standard_order(
     words: Sequence[str], incoming: Sequence[Particle], outgoing: Sequence[Particle]
 ) -> tuple[Particle, ...]:
-    """Within each label, so that subprocesses that are alike also look alike."""
+    """The outgoing particles sorted within each label, so that alike subprocesses look alike."""
 
     def rank(p: Particle) -> Any:
         return p.spin, [abs(p.pdg) != abs(q.pdg) for q in incoming], abs(p.pdg), -p.pdg
@@ -78,9 +82,10 @@ def _in_standard_order(
 
 
 def _candidates(request: Request, qed: frozenset[int], mirror: bool) -> Iterator[Any]:
+    """Each subprocess that conserves all quantum numbers, and whether its mirror image counts."""
     numbers = _conserved(request.model, qed == {0})
-    # As in MadEvent. An exchanged particle cannot decay, and a width would spoil the cancellations
-    # between diagrams at high energy.
+    # As in MadEvent, the t channel has no widths. An exchanged particle cannot decay, and a width
+    # would spoil the cancellations between diagrams at high energy.
     widths = frozenset(particle.width for particle in request.model.particles if particle.width)
     finals = list(_final_states(request))
     after = np.array([sum(numbers[p] for p in state) for state in finals])
@@ -96,8 +101,13 @@ def _candidates(request: Request, qed: frozenset[int], mirror: bool) -> Iterator
             yield Process(text, request.model, (a, b), outgoing, forbidden, qed, widths), mirrored
 
 
-def _survey(process: Process, amplitudes: Amplitudes, known: dict[Any, int]) -> tuple[Any, Any]:
-    """What the formula for |M|^2 depends on, and the propagators in it."""
+def _formula_and_propagators(
+    process: Process, amplitudes: Amplitudes, known: dict[Any, int]
+) -> tuple[Any, Any]:
+    """A key that is equal for processes with one formula for |M|^2, and the propagators in it.
+
+    `known` numbers the currents of all processes so far.
+    """
     propagators: Propagators = defaultdict(set)
 
     @cache
@@ -106,13 +116,13 @@ def _survey(process: Process, amplitudes: Amplitudes, known: dict[Any, int]) -> 
             (rule, coupling, tuple(map(formula, inputs)), factor)
             for (rule, coupling, inputs), factor in current.terms
         )
-        if (p := current.particle) and terms:
+        p = current.particle
+        if p and terms:
             legs = set(current.legs)
             side = set(range(len(process.particles))) - legs if 0 in legs else legs
             propagators[frozenset(side)].add(p)
-        return known.setdefault(
-            (current.legs, p and (p.propagator, p.mass, p.width), terms), len(known)
-        )
+        propagation = (p.propagator, p.mass, p.width) if p else None
+        return known.setdefault((current.legs, propagation, terms), len(known))
 
     products = frozenset(
         (flow, formula(small), formula(rest), qcd, factor)
@@ -129,12 +139,13 @@ def carriers(process: Process, propagators: Propagators, *legs: int) -> set[Part
 
 
 def widths_at_photon(process: Process, propagators: Propagators, beam: int, leg: int) -> set[str]:
-    """Of particles that absorb a photon or gluon from `beam`, which goes on as `leg`, and decay.
+    """The widths of particles that absorb a photon or gluon from `beam` and then decay.
 
-    Unless such a particle has one width on both sides of that vertex, the current is not conserved.
-    The error grows as 1 / t, to many times the cross section (Argyres et al., hep-ph/9507216).
+    The beam goes on as `leg`. Unless such a particle has one width on both sides of that vertex,
+    the current is not conserved. The error grows as 1 / t, to many times the cross section (Argyres
+    et al., hep-ph/9507216).
     """
-    if not any(p.spin == 3 and not p.mass for p in carriers(process, propagators, beam, leg)):
+    if not any(p.spin == VECTOR and not p.mass for p in carriers(process, propagators, beam, leg)):
         return set()
     return {
         after.width
@@ -147,7 +158,7 @@ def widths_at_photon(process: Process, propagators: Propagators, beam: int, leg:
 
 
 def _conserving_currents(process: Process, propagators: Propagators) -> Process:
-    """With those widths in the t channel that it needs. An external particle can have none."""
+    """The process with the widths that it needs in the t channel, but none for an external leg."""
     lines = itertools.product((0, 1), range(2, len(process.particles)))
     needed = {name for line in lines for name in widths_at_photon(process, propagators, *line)}
     needed -= {particle.width for particle in process.particles}
@@ -155,21 +166,29 @@ def _conserving_currents(process: Process, propagators: Propagators) -> Process:
 
 
 def families(request: Request, mirror: bool, cuts: Callable[[Process], Hashable]) -> list[Family]:
-    """With `mirror` the beams are alike. As in MadGraph, all take the least QED of any."""
+    """The subprocesses of a request, in families. As in MadGraph, all take the least QED of any.
+
+    With `mirror` the beams are alike, so a subprocess also stands for its mirror image.
+    Subprocesses for which `cuts` differs are never in one family.
+    """
     least_first = [frozenset(range(most + 1)) for most in range(len(request.outgoing) + 1)]
     found: dict[Any, Family] = {}
     known: dict[Any, int] = {}
     for qed in least_first if request.qed is None else [request.qed]:
         for process, mirrored in _candidates(request, qed, mirror):
-            if amplitudes := diagrams_of(process):
-                formula, propagators = _survey(process, amplitudes, known)
-                if (mended := _conserving_currents(process, propagators)) != process:
-                    formula, propagators = _survey(mended, diagrams_of(mended), known)
-                has_qcd = any(product.qcd for terms in amplitudes.values() for product, _ in terms)
-                new = Family(mended, propagators, has_qcd)
-                family = found.setdefault((formula, cuts(process)), new)
-                family.members.append((process.particles, mirrored))
+            amplitudes = diagrams_of(process)
+            if not amplitudes:
+                continue
+            formula, propagators = _formula_and_propagators(process, amplitudes, known)
+            mended = _conserving_currents(process, propagators)
+            if mended != process:
+                formula, propagators = _formula_and_propagators(mended, diagrams_of(mended), known)
+            has_qcd = any(product.qcd for terms in amplitudes.values() for product, _ in terms)
+            family = found.setdefault(
+                (formula, cuts(process)), Family(mended, propagators, has_qcd)
+            )
+            family.members.append((process.particles, mirrored))
         if found:
             return list(found.values())
-    limited = " with those coupling orders" * (request.qed is not None)
+    limited = "" if request.qed is None else " with those coupling orders"
     raise request.error(f"it has no tree diagram{limited}")

@@ -20,20 +20,27 @@ from fieldwright.amplitudes.phase_space.divergences import refuse_divergence
 from fieldwright.amplitudes.processes.process import Process, parse_request
 from fieldwright.amplitudes.processes.subprocesses import Family, families
 from fieldwright.amplitudes.settings.histograms import Histogram, histograms_of
-from fieldwright.amplitudes.settings.inputs import Z_MASS, EventInput
+from fieldwright.amplitudes.settings.inputs import EventInput
 from fieldwright.amplitudes.settings.run_card import in_folder
 
-#: As MadGraph has it. It matters for a target at rest.
+#: In GeV, as MadGraph has it. It matters for a target at rest.
 _PROTON_MASS = 0.938
-#: The charm and bottom thresholds of MadGraph's running coupling.
-_THRESHOLDS = (1.42, 4.7)
 _NEUTRINOS = (12, 14, 16)
 
 
-class Experiment:
-    """`settings` are the given ones, with the defaults that depend on the process filled in.
+def _usual_kind(choices: list[Particle], pdf: str | None) -> str:
+    """A beam is a proton if it is a label for partons, or one parton while a set is given."""
+    is_coloured, is_photon = choices[0].colour != 1, choices[0].pdg == 22
+    if is_coloured and len(choices) > 1:
+        return "proton"
+    return "proton" if pdf and (is_coloured or is_photon) else "fixed"
 
-    With `sqrt_s`, the beams share that energy in their rest frame, whatever `settings` say.
+
+class Experiment:
+    """The model, beams, coupling and families of subprocesses that an input stands for.
+
+    `settings` are the given ones, with the defaults that depend on the process filled in. With
+    `sqrt_s`, the beams share that energy in their rest frame, whatever `settings` say.
     """
 
     def __init__(self, settings: EventInput, sqrt_s: float | None = None) -> None:
@@ -58,7 +65,7 @@ class Experiment:
 
     @property
     def pdf_name(self) -> str:
-        """As LHAPDF names the set, with the member unless that is 0."""
+        """The name of the set as LHAPDF has it, with the member unless that is 0."""
         assert self.grid
         name = self.grid.metadata.path.stem
         return f"{name}/{self.grid.member}" if self.grid.member else name
@@ -75,7 +82,7 @@ class Experiment:
         return any(particle.pdg == 5 for choices in labels for particle in choices)
 
     def mass(self, particle: Particle) -> float:
-        return self.parameters[particle.mass] if particle.mass else 0.0
+        return particle.mass_in(self.parameters)
 
     def cuts(self, process: Process) -> tuple[Cut, ...]:
         codes = [particle.pdg for particle in process.outgoing]
@@ -85,10 +92,12 @@ class Experiment:
         return histograms_of(self.settings.histograms, self.request, process)
 
     def threshold(self, process: Process) -> float:
+        """The least energy at which an event of a subprocess can pass its cuts."""
         outgoing = least_masses(self.cuts(process), list(map(self.mass, process.outgoing)))[-1]
         return max(outgoing, sum(map(self.mass, process.incoming)))
 
     def place_in_grid(self, beam: int, parton: Particle) -> int:
+        """The index among the PDF set's flavours of a parton from this beam."""
         assert self.grid
         code = (parton if CHARGES[self.beams.kinds[beam]] > 0 else parton.anti).pdg
         if code not in self.grid.flavours:
@@ -100,17 +109,18 @@ class Experiment:
 
     @cached_property
     def on_device(self) -> tuple[running.Coupling, Densities | None]:
+        """The running coupling and the parton densities, as kernels see them."""
         return running.Coupling.of(self.running), Densities.of(self.grid) if self.grid else None
 
-    def _running(self) -> running.Table:
+    def _running(self) -> running.CouplingTable:
         if own := self.settings.alpha_s:
-            return running.solved(own.at_mz, Z_MASS, own.loops, _THRESHOLDS)
+            return running.solved(own.at_mz, running.Z_MASS, own.loops, running.MADGRAPH_THRESHOLDS)
         if self.grid:
             return running.of_set(self.grid.metadata)
         return running.of_param_card(self.parameters["alpha_s"])
 
     def _choose_jet_flavours(self) -> None:
-        """As in MadGraph's card for five flavours, a b quark is a jet if it is in `p` and `j`."""
+        """Make a b quark a jet if it is in `p` and `j`, as MadGraph does with five flavours."""
         cuts = self.settings.cuts
         if "maxjetflavor" in cuts or not self.has_b_in_labels:
             return
@@ -123,11 +133,12 @@ class Experiment:
         self.settings = self.settings.model_copy(update={"cuts": cuts | {"maxjetflavor": 5}})
 
     def _polarise_beams(self) -> float:
-        """Returns the factor on the unpolarised cross section.
+        """Settle the polarisations, and return their factor on the unpolarised cross section.
 
         Only left-handed neutrinos interact, and their beams are left-handed unless said otherwise.
         """
-        section, card, factor, degrees = self.settings.beams, self.settings.card, 1.0, []
+        section, card = self.settings.beams, self.settings.card
+        factor, degrees = 1.0, []
         codes = [self.request.choices(word)[0].pdg for word in self.request.incoming]
         naturals = [-math.copysign(100, code) if abs(code) in _NEUTRINOS else 0.0 for code in codes]
         for beam, natural in enumerate(naturals, 1):
@@ -148,16 +159,10 @@ class Experiment:
         return factor
 
     def _beams(self, sqrt_s: float | None) -> Beams:
-        section, choices = (
-            self.settings.beams,
-            list(map(self.request.choices, self.request.incoming)),
-        )
-        has_partons = [
-            bool(first.colour != 1 and (others or section.pdf))
-            or (first.pdg == 22 and bool(section.pdf))
-            for first, *others in choices
-        ]
-        kinds = section.kinds or ["proton" if has else "fixed" for has in has_partons]
+        """The beams, whose kinds follow from the process unless the settings give them."""
+        section = self.settings.beams
+        choices = [self.request.choices(word) for word in self.request.incoming]
+        kinds = section.kinds or [_usual_kind(particles, section.pdf) for particles in choices]
         for beam, (kind, particles) in enumerate(zip(kinds, choices, strict=True), 1):
             if kind == "fixed" and len(particles) > 1:
                 raise self.request.error(
@@ -172,9 +177,8 @@ class Experiment:
             self.mass(p[0]) if kind == "fixed" else _PROTON_MASS
             for kind, p in zip(kinds, choices, strict=True)
         ]
-        if sqrt_s and any(
-            mass for mass, kind in zip(masses, kinds, strict=True) if kind == "fixed"
-        ):
+        fixed_masses = [mass for mass, kind in zip(masses, kinds, strict=True) if kind == "fixed"]
+        if sqrt_s and any(fixed_masses):
             excess = (masses[0] ** 2 - masses[1] ** 2) / (2 * sqrt_s)
             energies = [sqrt_s / 2 + excess, sqrt_s / 2 - excess]
             section = section.model_copy(update={"energies": energies})
@@ -182,10 +186,12 @@ class Experiment:
         return Beams.of(section.energies, kinds, masses)
 
     def _families(self) -> list[Family]:
-        beams, pairs = self.beams, (self.beams.kinds, self.beams.energies, self.scales[1:])
+        """The families that the beams can make, each checked for divergences."""
+        beams = self.beams
         for beam in beams.hadrons:
             for parton in self.request.choices(self.request.incoming[beam]):
-                self.place_in_grid(beam, parton)
+                self.place_in_grid(beam, parton)  # It refuses a parton that the set lacks.
+        pairs = beams.kinds, beams.energies, self.scales[1:]
         are_alike = beams.has_partons and all(a == b for a, b in pairs)
         found = families(self.request, are_alike, lambda p: (self.cuts(p), self.histograms(p)))
         thresholds = [self.threshold(family.process) for family in found]

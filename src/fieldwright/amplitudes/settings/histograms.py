@@ -29,17 +29,21 @@ class _Particle:
 
 
 class Histogram(NamedTuple):
-    """Its slots are the underflow, the bins and the overflow."""
+    """A histogram as a kernel sees it. Its bins lie between an underflow and an overflow."""
 
     observable: str
     particles: tuple[_Particle, ...]
+    #: The place of its underflow among the bins of all histograms.
     first: int
     bins: int
     low: float
     high: float
 
-    def slot(self, outgoing: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
-        """A bin includes its lower edge, and the last one its upper edge too."""
+    def bin_of(self, outgoing: Sequence[Four], boost: fw.Scalar) -> fw.Scalar:
+        """The place of an event's bin, which includes its lower edge.
+
+        The last includes both edges.
+        """
         momenta = [hardest_first([outgoing[k] for k in p.legs])[p.rank] for p in self.particles]
         value = HISTOGRAMMED[self.observable](momenta, boost)
         place = fw.minimum(self.bins * (value - self.low) / (self.high - self.low), self.bins - 1)
@@ -59,7 +63,8 @@ def _ranked(names: Sequence[str], request: Request) -> list[tuple[str, int]]:
             raise fw.FieldwrightError(outgoing)
         # Without a number it is the hardest that no other name has taken.
         taken = {n for w, n in parts if w == word} | {k + 1 for w, k in found if w == word}
-        rank = (number or next(n for n in itertools.count(1) if n not in taken)) - 1
+        first_free = next(n for n in itertools.count(1) if n not in taken)
+        rank = (number or first_free) - 1
         choices = set(request.choices(word))
         if rank >= sum(set(request.choices(own)) <= choices for own in request.outgoing):
             raise fw.FieldwrightError(outgoing)
@@ -74,7 +79,7 @@ def _ranked(names: Sequence[str], request: Request) -> list[tuple[str, int]]:
 def histograms_of(
     sections: Sequence[HistogramSection], request: Request, process: Process
 ) -> tuple[Histogram, ...]:
-    """Those of one subprocess. `j` is any of its jets, whichever word of the process made it."""
+    """The histograms of one subprocess. `j` is any of its jets, whichever word made it."""
 
     def particle(word: str, rank: int) -> _Particle:
         choices = request.choices(word)
@@ -82,7 +87,7 @@ def histograms_of(
 
     everything = tuple(_Particle((leg,), 0) for leg in range(len(process.outgoing)))
     histograms = []
-    for section, first in zip(sections, first_slots(sections), strict=False):
+    for section, first in zip(sections, first_bins(sections), strict=False):
         named = tuple(itertools.starmap(particle, _ranked(section.particles, request)))
         low, high = section.range
         histograms.append(
@@ -91,14 +96,15 @@ def histograms_of(
     return tuple(histograms)
 
 
-def first_slots(sections: Sequence[HistogramSection]) -> list[int]:
-    """The first slot of each histogram, and then the number of all slots."""
+def first_bins(sections: Sequence[HistogramSection]) -> list[int]:
+    """The place of each histogram's underflow among all bins, and then the number of all."""
     return list(itertools.accumulate((section.bins + 2 for section in sections), initial=0))
 
 
 def histogram_results(
     section: HistogramSection, first: int, means: np.ndarray, errors: np.ndarray
 ) -> dict[str, Any]:
+    """The entry of one histogram in the results, from the means and errors of all bins."""
     inner = slice(first + 1, first + 1 + section.bins)
     return {
         "observable": section.observable,
@@ -112,6 +118,7 @@ def histogram_results(
 
 
 def plot_histogram(path: Path, process: str, histogram: dict[str, Any]) -> None:
+    """Draw an entry of the results as an SVG file."""
     edges = np.array(histogram["edges"])
     name = f"{histogram['observable']}({' '.join(histogram['particles']) or 'all'})"
     curves, errors = (

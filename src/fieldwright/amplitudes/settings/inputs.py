@@ -18,14 +18,14 @@ from pydantic import (
 
 import fieldwright as fw
 from fieldwright import runs
+from fieldwright.amplitudes.beams.running import Z_MASS
 from fieldwright.amplitudes.phase_space.cuts import check_cut, is_number
 from fieldwright.amplitudes.phase_space.kinematics import HISTOGRAMMED, SCALES
 from fieldwright.amplitudes.settings.run_card import NEW_SEED, RunCard, located
 
-#: Above it, double precision cannot tell a forward W from the beam.
+#: In GeV. Above this energy, double precision cannot tell a forward W from the beam.
 MAX_ENERGY = 2e5
 MAX_EVENTS = 10**12
-Z_MASS = 91.188
 #: A new seed is below this, so that any reader of JSON holds it exactly.
 _NEW_SEEDS = 2**53
 
@@ -49,6 +49,8 @@ _TWO = Field(min_length=2, max_length=2)
 
 
 class BeamSection(runs.Section):
+    """The table [beams]."""
+
     energies: Annotated[list[Annotated[float, Field(gt=0, le=MAX_ENERGY / 2)]], _TWO]
     kinds: Annotated[list[Literal["proton", "antiproton", "fixed"]], _TWO] | None = None
     pdf: str | None = None
@@ -57,10 +59,12 @@ class BeamSection(runs.Section):
     @field_validator("pdf")
     @classmethod
     def _if_a_folder(cls, pdf: str | None, info: ValidationInfo) -> str | None:
-        return pdf and located(pdf, cls.folder_of(info))
+        return located(pdf, cls.folder_of(info)) if pdf else pdf
 
 
 class ScaleSection(runs.Section):
+    """The table [scales]."""
+
     renormalisation: Scale = Z_MASS
     factorisation: Annotated[list[Scale], _TWO] | None = None
     factor: Annotated[float, Field(ge=1e-3, le=1e3)] = 1.0
@@ -72,7 +76,7 @@ class ScaleSection(runs.Section):
 
     @property
     def all_three(self) -> tuple[Any, ...]:
-        """That of alpha_s, and one for each beam."""
+        """The scale of alpha_s, and the factorisation scale of each beam."""
         return self.renormalisation, *(self.factorisation or [self.renormalisation] * 2)
 
     @property
@@ -81,11 +85,15 @@ class ScaleSection(runs.Section):
 
 
 class CouplingSection(runs.Section):
+    """The table [alpha_s]."""
+
     at_mz: Annotated[float, Field(ge=0.01, le=0.3)]
     loops: Annotated[int, Field(ge=1, le=4)] = 2
 
 
 class HistogramSection(runs.Section):
+    """One of the tables [[histograms]]."""
+
     observable: str
     particles: Annotated[list[str], Field(max_length=5)] = []
     range: Annotated[list[float], _TWO]
@@ -105,6 +113,8 @@ class HistogramSection(runs.Section):
 
 
 class EventInput(runs.Input):
+    """The input of a cross section and its events, which a run card may fill in."""
+
     simulation: Literal["events"] = "events"
     process: str
     param_card: str | None = None
@@ -127,11 +137,11 @@ class EventInput(runs.Input):
 
     @property
     def card(self) -> RunCard | None:
-        """The run card that has filled it in."""
+        """The run card that has filled this input in, if any."""
         return self._run_card
 
     def seeded(self) -> Self:
-        """With a number for its seed. A new one is the same on all ranks."""
+        """This input with a number for its seed. A new seed is the same on all ranks."""
         if self.seed != NEW_SEED:
             return self
         seed = fw.world.first(lambda: 1 + secrets.randbelow(_NEW_SEEDS - 1))
@@ -140,11 +150,12 @@ class EventInput(runs.Input):
         return settings
 
     def resumed(self, earlier: Mapping[str, Any]) -> Self:
-        """A run keeps the seed that it drew, and what it took from a run card by older rules."""
+        """This input with the run's own seed, and what it took from a card by older rules."""
         kept: dict[str, Any] = {}
         if self._has_new_seed and type(earlier.get("seed")) is int:
             kept["seed"] = earlier["seed"]
-        left_open, before = self.card.left_open if self.card else set(), earlier.get("scales", {})
+        left_open = self.card.left_open if self.card else set()
+        before = earlier.get("scales", {})
         if "alpha_s" in left_open and "alpha_s" not in earlier:
             kept["alpha_s"] = None
         scales = self.scales
@@ -156,7 +167,10 @@ class EventInput(runs.Input):
         return self.model_copy(update=kept | {"scales": scales})
 
     def reduced(self, length: int) -> tuple[Self, dict[str, float]]:
-        """A rougher integration, and a thousand events for each unit of `length`."""
+        """An input for the tuner, and how many times longer each region takes in the whole run.
+
+        It has a rougher integration, and a thousand events for each unit of `length`.
+        """
         accuracy, events = max(self.accuracy, 0.02 / length**0.5), min(self.events, 1000 * length)
         repeats = dict.fromkeys(("unweighting", "event records"), self.events / max(events, 1))
         repeats["integration"] = (accuracy / self.accuracy) ** 2
@@ -165,8 +179,9 @@ class EventInput(runs.Input):
     @model_validator(mode="wrap")
     @classmethod
     def _with_run_card(cls, table: Any, validate: Any, info: ValidationInfo) -> Any:
-        """The card gives what the input leaves open, and the result runs without it."""
-        if not isinstance(path := table.get("run_card", ""), str):
+        """Take what the input leaves open from its run card, so that the result needs no card."""
+        path = table.get("run_card", "")
+        if not isinstance(path, str):
             raise ValueError("`run_card` must be the name of a file")
         rest = {key: value for key, value in table.items() if key != "run_card"}
         card = RunCard(cls.folder_of(info) / path) if path else None
@@ -177,7 +192,7 @@ class EventInput(runs.Input):
     @field_validator("param_card")
     @classmethod
     def _resolve(cls, path: str | None, info: ValidationInfo) -> str | None:
-        return path and str((cls.folder_of(info) / path).resolve())
+        return str((cls.folder_of(info) / path).resolve()) if path else path
 
     @field_validator("cuts")
     @classmethod

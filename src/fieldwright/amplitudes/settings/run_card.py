@@ -33,7 +33,7 @@ DEFAULTS: dict[str, Any] = {
 }  # fmt: skip
 FOR_ONE_BEAM = [f"{key}{k}" for key in ("pdlabel", "fixed_fac_scale", "polbeam") for k in (1, 2)]
 CUTS = [*cuts.OFF, *cuts.TABLES, cuts.ONLY_ANTIPARTICLES, "maxjetflavor"]
-#: Features that there are not, and the values that leave them off.
+#: The keys of features that are not supported, and the values that leave them off.
 ONLY_OFF: dict[str, list[Any]] = {
     **{key: [False] for key in "gridpack gridrun use_syst boost_event".split()},
     **{key: [0] for key in "nb_neutron1 nb_neutron2 ickkw xqcut cutuse".split()},
@@ -60,7 +60,7 @@ WITHOUT_EFFECT = [
     sys_scalecorrelation xmtcentral d gseed issgridfile""".split(),
 ]
 KNOWN = list(dict.fromkeys([*DEFAULTS, *FOR_ONE_BEAM, *CUTS, *ONLY_OFF, *WITHOUT_EFFECT]))
-#: Those of an input, whose own errors could name neither the card nor its key.
+#: The ranges that an input allows. Its own errors could name neither the card nor its key.
 _RANGES = {
     "nevents": (0, 10**12), "iseed": (0, 2**63 - 1), "lhaid": (0, 10**9), "scalefact": (1e-3, 1e3),
     **dict.fromkeys(["ebeam1", "ebeam2"], (0, 1e5)),
@@ -74,10 +74,12 @@ _BUILT_IN = {
     "cteq6l1": ("cteq6l1", {"at_mz": 0.130, "loops": 1}),
 }
 _FLAGS = {"true": True, "t": True, "on": True, "false": False, "f": False, "off": False}
+#: The `dynamical_scale_choice` for the scale from clustering.
 _CLUSTERED = -1
 
 
 def _scalar(text: str) -> Any:
+    """A flag, a number such as `10k` or `1/2`, or else the text itself."""
     text = re.sub(r"(?<!\s)\s*([,/*\]])\s*", r"\1", text.strip().strip("'\""))
     if text.strip(".") in _FLAGS:
         return _FLAGS[text.strip(".")]
@@ -92,14 +94,16 @@ def _scalar(text: str) -> Any:
 
 
 def _value(text: str) -> Any:
-    if not (table := re.fullmatch(r"\{(.*)\}", text.strip())):
+    """The value on a line, which is a scalar or a table such as `{6: 100}`."""
+    table = re.fullmatch(r"\{(.*)\}", text.strip())
+    if not table:
         return _scalar(text)
     pairs = (entry.partition(":") for entry in table[1].split(",") if entry.strip())
     return {key.strip().strip("'\""): _scalar(value) for key, _, value in pairs}
 
 
 def in_folder(pdf: str, name: str) -> str:
-    """`pdf` may be a folder of sets, which is then searched for `name`."""
+    """The set `name` within `pdf` if that is a folder of sets, and otherwise `pdf` itself."""
     return str(Path(pdf, name)) if Path(pdf).is_dir() and not info_file(Path(pdf)) else pdf
 
 
@@ -113,7 +117,7 @@ class RunCard:
         self.values: dict[str, Any] = {}
         #: Of the keys for alpha_s and the scales, those that the input has left to the card.
         self.left_open: set[str] = set()
-        #: It asks for alpha_s at the clustered scale, which is right only if alpha_s is not needed.
+        #: Whether alpha_s is at the clustered scale, which will do only if alpha_s is not needed.
         self.lacks_scale = False
         for place, line in enumerate(lines, 1):
             text, equals, key = re.split("[#!]", line.lower())[0].rpartition("=")
@@ -130,9 +134,8 @@ class RunCard:
         earlier, self._lines[key] = self._lines.get(key), place
         if key not in KNOWN:
             close = difflib.get_close_matches(key[:80], KNOWN, n=1)
-            raise self.error(
-                key, "is not known" + (f"; did you mean `{close[0]}`?" if close else "")
-            )
+            hint = f"; did you mean `{close[0]}`?" if close else ""
+            raise self.error(key, f"is not known{hint}")
         if self.values.setdefault(key, value) != value:
             raise self.error(key, f"has another value on line {earlier}")
         if key in ONLY_OFF and value not in ONLY_OFF[key]:
@@ -148,7 +151,7 @@ class RunCard:
         return fw.FieldwrightError(f"{self._path}{place}: `{one_line(key):.80}` {problem}")
 
     def clustering_error(self, switches: str) -> fw.FieldwrightError:
-        """For a result that depends on the scale which MadGraph finds by clustering."""
+        """The error for a result that depends on the scale which MadGraph finds by clustering."""
         return self.error(
             "dynamical_scale_choice",
             f"must be 1 to 4 (3 is half the sum of transverse masses) unless {switches} True, "
@@ -158,6 +161,7 @@ class RunCard:
     def _one_of(
         self, key: str, meanings: Mapping[Any, Any], wanted: str, default: Any = None
     ) -> Any:
+        """What the value of a key means, which must be one of `meanings`."""
         value = self.values.get(key, DEFAULTS.get(key, default))
         if isinstance(value, dict) or value not in meanings:
             shown = f"{value:g}" if isinstance(value, float) else repr(value)
@@ -167,34 +171,45 @@ class RunCard:
     def _flag(self, key: str, default: bool = False) -> bool:
         return bool(self._one_of(key, {True: True, False: False}, "True or False", default))
 
-    def _positive(self, key: str, whole: bool = False) -> Any:
-        """A whole number may be zero."""
+    def _positive(self, key: str) -> float:
         value = self.values.get(key, DEFAULTS[key])
-        if not cuts.is_number(value) or not (value >= 0 and value % 1 == 0 if whole else value > 0):
-            raise self.error(
-                key, f"must be a {'whole' if whole else 'positive'} number, not {value!r:.80}"
-            )
+        if not (cuts.is_number(value) and value > 0):
+            raise self.error(key, f"must be a positive number, not {value!r:.80}")
+        self._check_range(key, value)
+        return float(value)
+
+    def _whole(self, key: str) -> int:
+        value = self.values.get(key, DEFAULTS[key])
+        if not (cuts.is_number(value) and value >= 0 and value % 1 == 0):
+            raise self.error(key, f"must be a whole number, not {value!r:.80}")
+        self._check_range(key, value)
+        return int(value)
+
+    def _check_range(self, key: str, value: float) -> None:
         least, most = _RANGES[key]
         if not least <= value <= most:
             raise self.error(key, f"must lie between {least:g} and {most:g}, not {value:g}")
-        return int(value) if whole else float(value)
 
     def polarisation(self, beam: int, default: float) -> float:
-        """Of beam 1 or 2, in per cent. Its default depends on the particle."""
-        value = self.values.get(key := f"polbeam{beam}", default)
+        """The polarisation of beam 1 or 2 in per cent, whose default depends on the particle."""
+        key = f"polbeam{beam}"
+        value = self.values.get(key, default)
         if not (cuts.is_number(value) and abs(value) <= 100):
             raise self.error(key, f"must lie between -100 and 100, not {value!r:.80}")
         return float(value)
 
     def _scale(self, is_fixed: bool, key: str) -> float | str | None:
-        """None is the scale from clustering."""
+        """A fixed scale in GeV, the name of a dynamic one, or None for that from clustering."""
         if is_fixed:
-            return float(self._positive(key))
+            return self._positive(key)
         choices = {_CLUSTERED: None, **dict(enumerate(SCALES, 1))}
         return self._one_of("dynamical_scale_choice", choices, "1 to 4")  # type: ignore[no-any-return]
 
     def _scales(self, own: Mapping[str, Any], hadrons: list[int]) -> dict[str, Any]:
-        """A clustered scale that only labels the events is replaced by the partons' energy."""
+        """The table [scales], of which the input has its `own` part.
+
+        A clustered scale that only labels the events is replaced by the partons' energy.
+        """
         scales = dict(own)
         if "renormalisation" not in own:
             scale = self._scale(self._flag("fixed_ren_scale"), "scale")
@@ -215,9 +230,11 @@ class RunCard:
         return scales
 
     def _pdf_label(self, hadrons: list[int]) -> str:
+        """The `pdlabel` of the beams that are hadrons, which must agree."""
         labels = {label: label for label in (*_BUILT_IN, "lhapdf")}
         keys = [f"pdlabel{k}" if f"pdlabel{k}" in self.values else "pdlabel" for k in hadrons]
-        keys += ["pdlabel"] if "pdlabel" in self.values else []
+        if "pdlabel" in self.values:
+            keys.append("pdlabel")
         first, *others = (self._one_of(key, labels, " or ".join(labels)) for key in keys)
         for key, label in zip(keys[1:], others, strict=True):
             if label != first:
@@ -232,7 +249,9 @@ class RunCard:
             sets = Path()
         if own is None:
             label = self._pdf_label(hadrons)
-            name, alpha_s = _BUILT_IN.get(label) or (str(self._positive("lhaid", True)), None)
+            if label == "lhapdf":
+                return str(sets / str(self._whole("lhaid"))), None
+            name, alpha_s = _BUILT_IN[label]
             return str(sets / name), alpha_s
         label = self.values.get(f"pdlabel{hadrons[0]}", self.values.get("pdlabel", "nn23lo1"))
         if not isinstance(own, str) or not isinstance(label, str) or label not in _BUILT_IN:
@@ -247,8 +266,8 @@ class RunCard:
             return table  # Its validation says why.
         norms = {name: name for name in ("average", "sum", "unity")}
         rest = {
-            "events": self._positive("nevents", whole=True),
-            "seed": self._positive("iseed", whole=True) or NEW_SEED,
+            "events": self._whole("nevents"),
+            "seed": self._whole("iseed") or NEW_SEED,
             "normalisation": self._one_of("event_norm", norms, " or ".join(norms)),
         }
         beams = {
@@ -256,7 +275,8 @@ class RunCard:
             "kinds": [self._one_of(f"lpp{k}", _BEAMS, "1, -1 or 0") for k in (1, 2)],
         } | table.get("beams", {})
         kinds = beams["kinds"] if isinstance(beams["kinds"], list) else []
-        if hadrons := [k for k, kind in enumerate(kinds[:2], 1) if kind != "fixed"]:
+        hadrons = [k for k, kind in enumerate(kinds[:2], 1) if kind != "fixed"]
+        if hadrons:
             beams["pdf"], alpha_s = self._densities(beams.get("pdf"), hadrons, folder)
             if alpha_s:
                 rest["alpha_s"] = alpha_s
@@ -266,6 +286,7 @@ class RunCard:
         return rest | table | {"beams": beams, "scales": scales, "cuts": all_cuts}
 
     def _cuts(self) -> dict[str, Any]:
+        """The cuts that are switched on, by the card or by default."""
         found = DEFAULTS | self.values
         # MadGraph squares these bounds, so a sign does not switch them off.
         found["dsqrt_shat"] = abs(found.get("dsqrt_shat", 0))

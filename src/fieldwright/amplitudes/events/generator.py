@@ -1,0 +1,114 @@
+"""Trial events of one family of subprocesses, made from their numbers.
+
+An event depends only on the seed, its series and its number. So it does not matter how numbers are
+dealt to chunks and ranks, and an accepted event can be made again from its number.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import fieldwright as fw
+from fieldwright.amplitudes.matrix_elements.evaluator import Evaluator, chunk_size
+from fieldwright.amplitudes.matrix_elements.matrix_element import program_of
+from fieldwright.amplitudes.phase_space import points
+from fieldwright.amplitudes.phase_space.branchings import FLAT, Topologies
+from fieldwright.amplitudes.phase_space.points import Collision, Luminosity, Points
+from fieldwright.amplitudes.phase_space.rambo import Rambo
+from fieldwright.amplitudes.phase_space.variables import SlotTable, real_table
+from fieldwright.amplitudes.processes.subprocesses import Family
+from fieldwright.amplitudes.settings.experiment import Experiment
+
+#: The bins of a variable's map, by the number of outgoing particles. More of those have more
+#: variables to learn.
+_BINS = {1: 64, 2: 64, 3: 48, 4: 32, 5: 24}
+
+
+class Chunk:
+    """The fields of some events that are evaluated together."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator, self.lattice, real = evaluator, evaluator.lattice, evaluator.me2
+        self.points = Points.around(evaluator.momenta)
+        self.luminosity = Luminosity(
+            real.like(), real.like(), real.like(fw.INTEGER), real.like(fw.INTEGER)
+        )
+
+
+class Generator:
+    """The phase space, the parton luminosity and the matrix element of one family.
+
+    Attributes:
+        table: The variables of the phase space.
+        slots: Those variables on the device, with their present probabilities.
+        series: A buffer for the series that the events are from.
+        members: A buffer with the two partons of each subprocess, and how often it counts.
+    """
+
+    def __init__(self, experiment: Experiment, family: Family) -> None:
+        self.experiment, self.family = experiment, family
+        process, beams = family.process, experiment.beams
+        outgoing = len(process.outgoing)
+        self.program, self.cuts = program_of(process), experiment.cuts(process)
+        self.table = SlotTable(_BINS[outgoing])
+        topologies = Topologies(family, self.cuts, experiment.parameters)
+        everything = 2**outgoing - 1
+        self.collision = Collision(
+            masses=tuple(map(experiment.mass, process.particles)),
+            hadrons=tuple(beam in beams.hadrons for beam in (0, 1)),
+            s=beams.energy**2,
+            rapidity=beams.rapidity,
+            polarisation=experiment.polarisation_factor,
+            of_s=topologies.squared_mass(self.table, everything, experiment.threshold(process)),
+            of_rapidity=self.table.variable(-1.0, FLAT),
+        )
+        is_flat = outgoing == 1 or experiment.settings.phase_space == "rambo"
+        self._space = Rambo() if is_flat else topologies.branchings(self.table)
+        self.slots, self.series = self.table.on_device(), fw.Buffer((), fw.INTEGER)
+        self._flavours, self.members = self._parton_tables()
+        self._coupling, self._densities = experiment.on_device
+        self._for_points, self._for_flavours = self.random("phase space"), self.random("flavours")
+
+    def random(self, purpose: str) -> fw.Random:
+        """This family's random numbers for one purpose, whose name decides the numbers."""
+        return fw.Random(self.experiment.settings.seed, f"{purpose} {self.family.process}")
+
+    def _parton_tables(self) -> tuple[list[Any], fw.Buffer]:
+        """The `flavours` and the `members` that `points.scales_and_partons` takes."""
+        members, places = self.family.members, []
+        flavours: list[Any] = [None, None]
+        for beam in (0, 1):
+            partons = list(dict.fromkeys(particles[beam] for particles, _ in members))
+            places.append([partons.index(particles[beam]) for particles, _ in members])
+            if beam in self.experiment.beams.hadrons:
+                in_grid = [self.experiment.place_in_grid(beam, parton) for parton in partons]
+                flavours[beam] = fw.Buffer(len(in_grid), fw.INTEGER).assign(in_grid)
+        counts = [2 if mirrored else 1 for _, mirrored in members]
+        return flavours, real_table(list(zip(*places, counts, strict=True)))
+
+    def new_chunk(self, schedule: str, longer: int, most: int) -> Chunk:
+        """A chunk of at most `most` events, which has the same size on all ranks."""
+        sharing = 2 * len(self.experiment.families)  # Each has one for trials, and one for records.
+        size = chunk_size(self.program, schedule, fw.current_backend(), sharing, longer)
+        events = min(most, *fw.world.gather(size))
+        return Chunk(Evaluator(self.program, self.experiment.parameters, events, schedule))
+
+    def make_points(self, out: Points) -> None:
+        """Make the momenta of the events whose numbers are in `out`."""
+        inputs = self._for_points, self.series, self.collision, self.slots, self._space
+        points.make_points(out.number.lattice, out, *inputs)
+
+    def evaluate(self, chunk: Chunk) -> None:
+        """Compute the parton luminosity and |M|^2 of the points in a chunk."""
+        points.scales_and_partons(
+            chunk.lattice, chunk.luminosity, chunk.evaluator.alpha_s, chunk.points,
+            self._for_flavours, self.series, self.experiment.scales,
+            self.experiment.settings.scales.factor, self._coupling, self._densities,
+            self._flavours, self.members, self.family.has_qcd,
+        )  # fmt: skip
+        chunk.evaluator()
+
+    def weigh_phase_space(self, factor: fw.Field, events: Points) -> None:
+        """Multiply `factor` by the weight that each event has from the flux and the phase space."""
+        inputs = events, self.collision, self.slots, self._space
+        points.phase_space_weight(factor.lattice, factor, *inputs)
