@@ -39,8 +39,7 @@ def set_up(folder, process, text, **table):
     return Experiment(EventInput.from_dict(table).seeded())
 
 
-def test_each_key_of_an_input(toy, tmp_path, monkeypatch):
-    monkeypatch.setattr("fieldwright.amplitudes.events.simulation.plot_histogram", lambda *_: None)
+def test_each_key_of_an_input(toy, tmp_path):
     histogram = {"observable": "pt", "particles": ["t"], "range": [0, 300], "bins": 3}
     base = {
         "simulation": "events", "process": "u u~ > t t~", "events": 40, "accuracy": 0.1,

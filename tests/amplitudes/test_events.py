@@ -137,20 +137,37 @@ MUONS = {
 }
 
 
-def test_back_ends_and_chunks_change_no_event(backend, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def muons(tmp_path_factory):
+    """The events of MUONS as NumPy makes them."""
     with fw.use("numpy"):
-        commands.run(MUONS, tmp_path / "a")
+        commands.run(MUONS, folder := tmp_path_factory.mktemp("muons"))
+    return read(folder / "events.lhe")[2]
+
+
+@pytest.fixture(scope="module")
+def muons_in_short_blocks(tmp_path_factory):
+    """The results and the event file of a run that was never stopped."""
+    with fw.use("numpy"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(unweighting, "_LONGEST_BLOCK", 64)
+        results = commands.run(MUONS, folder := tmp_path_factory.mktemp("short_blocks"))
+    return results, (folder / "events.lhe").read_bytes()
+
+
+def test_back_ends_and_chunks_change_no_event(backend, muons, tmp_path, monkeypatch):
     monkeypatch.setattr(generator, "chunk_size", lambda *_: 1024)
-    commands.run(MUONS, tmp_path / "b")
-    (*_, a), (*_, b) = (read(tmp_path / name / "events.lhe") for name in "ab")
-    assert_close(b["p"], a["p"], 1e-9)
-    assert (a["spin"] == b["spin"]).all()
+    commands.run(MUONS, tmp_path)
+    *_, events = read(tmp_path / "events.lhe")
+    assert_close(events["p"], muons["p"], 1e-9)
+    assert (events["spin"] == muons["spin"]).all()
 
 
 @pytest.mark.parametrize("stage", [sampler.Sampler, unweighting.Unweighting])
-def test_a_stopped_run_resumes_to_the_same_file(uncompiled, tmp_path, monkeypatch, stage):
+def test_a_stopped_run_resumes_to_the_same_file(
+    uncompiled, muons_in_short_blocks, tmp_path, monkeypatch, stage
+):
     monkeypatch.setattr(unweighting, "_LONGEST_BLOCK", 64)
-    whole = commands.run(MUONS, tmp_path / "whole")
+    whole, text = muons_in_short_blocks
     name = "survey" if stage is sampler.Sampler else "next_block"
     original, calls = getattr(stage, name), []
 
@@ -168,7 +185,7 @@ def test_a_stopped_run_resumes_to_the_same_file(uncompiled, tmp_path, monkeypatc
         commands.run(MUONS | {"events": 400}, tmp_path / "parts", resume=True)
     for _ in range(2):
         assert commands.run(MUONS, tmp_path / "parts", resume=True) == whole
-    assert len({(tmp_path / name / "events.lhe").read_bytes() for name in ("whole", "parts")}) == 1
+    assert (tmp_path / "parts" / "events.lhe").read_bytes() == text
     assert json.loads((tmp_path / "parts" / "results.json").read_text()) == whole
 
 
