@@ -22,7 +22,7 @@ from fieldwright.files import toml_text
 FOOTER = "</LesHouchesEvents>\n"
 _PROTON, _FIRST_TAG = 2212, 501
 #: The text of this many events is made at once, in arrays that stay in the processor's cache.
-_PIECE = 2048
+_PIECE = 4096
 _NO_PX_AND_PY = b" %+.10e %+.10e" % (0, 0)
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
@@ -136,9 +136,8 @@ class EventFormat:
         def lines(legs: slice, status_and_mothers: bytes, p: np.ndarray, *zeros: bytes) -> Any:
             """The lines of some legs. The last axis of p has spatial components, and then E."""
             spatial = joined_rows(scientific(p[..., :-1], 10, signed=True))
-            momenta = *zeros, spatial, scientific(p[..., -1], 10)
-            start = codes[:, legs], status_and_mothers, colours[:, legs]
-            return joined_rows(joined(*start, *momenta, ends[:, legs]))
+            start = joined(codes[:, legs], status_and_mothers, colours[:, legs], *zeros)
+            return joined_rows(joined(start, spatial, scientific(p[..., -1], 10), ends[:, legs]))
 
         scale, alpha_s = scientific(numbers[:, :2], 8).T
         incoming = numbers[:, 2:6].reshape(len(numbers), 2, 2)

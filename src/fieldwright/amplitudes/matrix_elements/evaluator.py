@@ -88,7 +88,7 @@ def chunk_size(
 
 def power_of_two_within(limit: int) -> int:
     """The largest power of two that is not above `limit`, and at least 1."""
-    return 2 ** max(0, limit.bit_length() - 1)
+    return 1 << max(0, limit.bit_length() - 1)
 
 
 class Evaluator:

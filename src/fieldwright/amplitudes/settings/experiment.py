@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import fieldwright as fw
 from fieldwright.amplitudes.beams import running
@@ -28,7 +28,7 @@ _PROTON_MASS = 0.938
 _NEUTRINOS = (12, 14, 16)
 
 
-def _usual_kind(choices: list[Particle], pdf: str | None) -> str:
+def _usual_kind(choices: list[Particle], pdf: str | None) -> Literal["proton", "fixed"]:
     """A beam is a proton if it is a label for partons, or one parton while a set is given."""
     is_coloured, is_photon = choices[0].colour != 1, choices[0].pdg == 22
     if is_coloured and len(choices) > 1:
