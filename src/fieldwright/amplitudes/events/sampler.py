@@ -111,11 +111,13 @@ class Sampler:
         self.generator, self._check_for_stop = generator, check_for_stop
         #: The bins of all histograms, or 1 if there are none.
         self.bins = max(1, first_bins(generator.experiment.settings.histograms)[-1])
-        self._mean, self._excess = fw.Buffer(), fw.Buffer()
+        self._mean, self._max_weight, self._excess = fw.Buffer(), fw.Buffer(), fw.Buffer()
 
     def prepare(self) -> None:
-        """Record the kernels of an integration now, so that they can compile side by side."""
+        """Bind all kernels now, so that they compile side by side and not when each is needed."""
         _ = self._survey_tally, self._integral_tally
+        if self.generator.experiment.settings.events:
+            _ = self._hit_or_miss
 
     @cached_property
     def _events(self) -> _WeightedEvents:
@@ -183,11 +185,13 @@ class Sampler:
         return _Tally(run, (spectrum, bins))
 
     @cached_property
-    def _hits(self) -> tuple[fw.Field, fw.Random]:
-        """A field with a row for the hits of each of some chunks, and their random numbers."""
-        number = self._events.chunk.points.number
+    def _hit_or_miss(self) -> tuple[fw.Field, list[fw.BoundKernel]]:
+        """A field with a row for the hits of each of some chunks, and the kernel for each row."""
+        number, weights = self._events.chunk.points.number, self._events.weights
         rows = max(1, min(_CHUNKS_OF_HITS, _EVENTS_OF_HITS // number.lattice.volume))
-        return number.like(indices=rows), self.generator.random("luck")
+        hits, random = number.like(indices=rows), self.generator.random("luck")
+        rest = self._excess, weights, number, random, self.generator.series, self._max_weight
+        return hits, [tallies.hit_or_miss.bind(hits.lattice, hits, k, *rest) for k in range(rows)]
 
     def accepted(
         self, series: int, start: int, stop: int, max_weight: float
@@ -198,22 +202,19 @@ class Sampler:
             The numbers of the accepted events in order. And the sum of |w| over all trials, with
             the part of it that lies above `max_weight`.
         """
-        events, (hits, random) = self._events, self._hits
-        lattice, number = events.chunk.lattice, events.chunk.points.number
+        events, (hits, into_row) = self._events, self._hit_or_miss
+        self._max_weight.assign(max_weight)
         numbers, totals, row = [np.zeros(0, np.int32)], np.zeros(2), 0
 
         def read_hits(rows: int) -> np.ndarray:
-            found = hits.read_sites(0, lattice.volume)[:, :rows]
+            found = hits.read_sites(0, hits.lattice.volume)[:, :rows]
             return np.extract(found >= 0, found)
 
         for _ in events.chunks(series, start, stop):
-            tallies.hit_or_miss(
-                lattice, hits, row, self._excess, events.weights, number, random,
-                self.generator.series, max_weight,
-            )  # fmt: skip
+            into_row[row]()
             totals += tallies.Sums(*events.sums.to_numpy()).absolute, self._excess.to_numpy()
             row += 1
-            if row == hits.indices[0]:
+            if row == len(into_row):
                 numbers.append(read_hits(row))
                 row = 0
         if row:

@@ -101,12 +101,12 @@ def fill_histograms(
 @fw.kernel(checked=False)
 def hit_or_miss(
     x: fw.Site, hits: Any, row: fw.Scalar, excess: Any, weights: Any, number: Any, random: Any,
-    series: Any, max_weight: fw.Scalar,
+    series: Any, max_weight: Any,
 ) -> None:  # fmt: skip
     """Accept each event with the probability |w| / max_weight, which is von Neumann's method.
 
     A row of `hits` gets its number or -1, and `excess` sums what |w| has above `max_weight`.
     """
     r = random.of_event(number[x], series[...]).uniform()
-    hits[row, x] = fw.where(abs(weights[x]) > r * max_weight, number[x], -1)
-    excess.add(fw.maximum(abs(weights[x]) - max_weight, 0))
+    hits[row, x] = fw.where(abs(weights[x]) > r * max_weight[...], number[x], -1)
+    excess.add(fw.maximum(abs(weights[x]) - max_weight[...], 0))
