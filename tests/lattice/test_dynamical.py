@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -149,10 +150,27 @@ def source(tmp_path):
     return tmp_path / "input.toml"
 
 
-def test_resuming_is_exact_and_each_action_is_recorded(compiled, source, tmp_path):
-    whole, parts = tmp_path / "whole", tmp_path / "parts"
-    results = commands.run(source, whole)
-    commands.run(source, parts, overrides=["run.trajectories=1"])
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """Gives the folder of INPUT with so many trajectories, which runs once on each back end."""
+    folders = {}
+
+    def folder(trajectories):
+        key = fw.current_backend(), trajectories
+        if key not in folders:
+            place = tmp_path_factory.mktemp("finished")
+            (place / "input.toml").write_text(INPUT)
+            overrides = [f"run.trajectories={trajectories}"]
+            commands.run(place / "input.toml", place / "out", overrides=overrides)
+            folders[key] = place / "out"
+        return folders[key]
+
+    return folder
+
+
+def test_resuming_is_exact_and_each_action_is_recorded(compiled, finished, tmp_path):
+    whole, parts = finished(4), shutil.copytree(finished(1), tmp_path / "parts")
+    results = json.loads((whole / "results.json").read_text())
     commands.run(parts / "input.toml", parts, overrides=["run.trajectories=4"], resume=True)
     assert contents(parts) == contents(whole)
 
@@ -186,9 +204,10 @@ def test_the_monitored_force_is_the_actions():
         ("fermions.0.spectrum=[0.01, 10.0]", "outside the range of the rational approximation"),
     ],
 )
-def test_a_failure_names_its_cause_and_keeps_the_checkpoint(source, tmp_path, change, cause):
-    out = tmp_path / "out"
-    commands.run(source, out, overrides=["run.trajectories=1"])
+def test_a_failure_names_its_cause_and_keeps_the_checkpoint(
+    source, finished, tmp_path, change, cause
+):
+    out = shutil.copytree(finished(1), tmp_path / "out")
     before = contents(out)
     with pytest.raises(fw.FieldwrightError, match="trajectory 4: ") as raised:
         commands.run(source, out, overrides=[change], resume=True)
@@ -196,8 +215,8 @@ def test_a_failure_names_its_cause_and_keeps_the_checkpoint(source, tmp_path, ch
     assert contents(out) == before
 
 
-def test_a_nan_stops_the_run_and_loses_no_trajectory(source, tmp_path, monkeypatch):
-    commands.run(source, tmp_path / "whole")
+def test_a_nan_stops_the_run_and_loses_no_trajectory(source, finished, tmp_path, monkeypatch):
+    whole = finished(4)
     refresh, calls = HMC.refresh_momenta, iter(range(9))
 
     def spoiling_the_fourth(hmc):
@@ -209,7 +228,7 @@ def test_a_nan_stops_the_run_and_loses_no_trajectory(source, tmp_path, monkeypat
     with pytest.raises(fw.FieldwrightError, match=r"trajectory 4: .*NaN.*holds trajectory 3"):
         commands.run(source, tmp_path / "parts")
     commands.run(source, tmp_path / "parts", resume=True)
-    assert contents(tmp_path / "parts") == contents(tmp_path / "whole")
+    assert contents(tmp_path / "parts") == contents(whole)
 
 
 @pytest.mark.parametrize(

@@ -161,7 +161,7 @@ def test_the_factors_multiply_to_the_determinant(make, flavours, power):
         eigenvalues = np.linalg.eigvalsh(dense(K)[np.ix_(even, even)])
         total = -power * np.linalg.slogdet(dense(D))[1]
         for action in actions:  # Before a refresh phi is 0, so the value is the site term's.
-            total -= action.value(U) + np.log(action._weight(action._exact)(eigenvalues)).sum()
+            total -= action.value(U) + np.log(action._energy.r(eigenvalues)).sum()
         return total
 
     assert log_weight_less_log_det(1) == pytest.approx(log_weight_less_log_det(2), abs=1e-7)

@@ -8,6 +8,7 @@ import pytest
 from helpers import CONFIGURATIONS, assert_close, error_of, json_of, reference_file
 
 import fieldwright as fw
+from fieldwright import commands
 from fieldwright.lattice import GaugeField, read_configuration, write_configuration
 
 FORMATS = ["nersc", "ildg", "scidac", "openqcd", "milc"]
@@ -100,10 +101,24 @@ def test_reading_takes_less_than_twice_the_memory_of_the_field(tmp_path, format)
     assert U.nbytes < peak < 2 * U.nbytes
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_large_file_is_read_in_threads(tmp_path, format, monkeypatch):
+    path, _ = written(tmp_path, format, "su3_4x4x4x8.nersc")
+    expected = read_configuration(path).to_numpy()
+    monkeypatch.setattr("fieldwright.lattice.formats.stored._THREADS_FROM_BYTES", 0)
+    monkeypatch.setattr("fieldwright.lattice.formats.stored._LEAST_PIECE_BYTES", 2**13)
+    assert_close(read_configuration(path).to_numpy(), expected, 0)
+    content = path.read_bytes()
+    middle = len(content) // 2
+    path.write_bytes(content[:middle] + 32 * b"\xff" + content[middle + 32 :])
+    with pytest.raises(fw.FieldwrightError, match="NaN" if format == "openqcd" else "checksum"):
+        read_configuration(path)
+
+
 def test_the_convert_command(tmp_path):
     original, out = CONFIGURATIONS / "su3_4x4x4x8.ildg", tmp_path / "out"
     json_of("lattice", "convert", original, out, "--format", "openqcd")
     content = out.read_bytes()
-    assert json_of("lattice", "measure", out) == json_of("lattice", "measure", original)
+    assert json_of("lattice", "measure", out) == commands.measure_file(original)
     assert "exists already" in error_of("lattice", "convert", original, out, "--format", "milc")
     assert out.read_bytes() == content

@@ -41,7 +41,7 @@ def test_the_force_is_the_finite_difference_of_the_action(compiled, group, name)
 
 @pytest.mark.parametrize("name", ["wilson", "iwasaki"])
 def test_the_force_from_two_rows_of_each_link(compiled, name, monkeypatch):
-    monkeypatch.setattr(compiled, "is_gpu", True)
+    monkeypatch.setattr("fieldwright.lattice.dynamics.actions._TWO_ROWS_FROM_POINTS", 0)
     assert_force_is_the_slope(GaugeAction.named(name, 5.0), hot("SU(3)"))
 
 

@@ -11,6 +11,7 @@ from helpers import input_keys
 import fieldwright as fw
 from fieldwright import commands
 from fieldwright.lattice import GaugeField, write_configuration
+from fieldwright.lattice.simulations.measured_files import Describer
 from fieldwright.lattice.simulations.meson_input import MesonInput
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -53,7 +54,7 @@ EFFECTS = [
 REFUSALS = [
     ("format", 2, {}, "format"),
     ("simulation", "gauge", {}, "unknown key"),
-    ("configurations.shape", [4, 4, 4, 4], {}, "has shape"),
+    ("configurations.shape", [4, 4, 4, 6], {}, "has shape"),
     ("fermions.csw", 1.0, {}, "csw"),
     ("fermions.exponential", True, WILSON, "needs a `csw`"),
     ("fermions.twisted_mass", 0.1, WALLS, "twisted_mass"),
@@ -73,7 +74,7 @@ REFUSALS = [
 def project(tmp_path, monkeypatch):
     (folder := tmp_path / "project").mkdir()
     for seed, name in enumerate("abc"):
-        U = GaugeField(fw.Lattice((4, 4, 4, 6)), "SU(2)").randomise(seed)
+        U = GaugeField(fw.Lattice((4, 4, 4, 4)), "SU(2)").randomise(seed)
         write_configuration(U, folder / name)
     monkeypatch.chdir(folder)
     return folder
@@ -96,8 +97,7 @@ def test_the_tables_have_every_key():
 
 
 @pytest.mark.parametrize(("key", "value", "beside"), EFFECTS, ids=[row[0] for row in EFFECTS])
-def test_a_key_has_an_effect(project, monkeypatch, key, value, beside):
-    monkeypatch.setattr("fieldwright.runs.plot_curves", lambda *_, **__: None)  # Plots are slow.
+def test_a_key_has_an_effect(project, key, value, beside):
     assert commands.run(job(beside), "before") != commands.run(job(beside | {key: value}), "after")
 
 
@@ -108,7 +108,7 @@ def test_a_key_is_refused(project, key, value, beside, message):
 
 
 def correlators(folder):
-    return np.loadtxt(f"{folder}/correlators.csv", delimiter=",", skiprows=1)[:, 3].reshape(-1, 6)
+    return np.loadtxt(f"{folder}/correlators.csv", delimiter=",", skiprows=1)[:, 3].reshape(-1, 4)
 
 
 def test_the_noise_belongs_to_the_configuration_and_not_to_its_place_in_a_job(project):
@@ -128,6 +128,18 @@ def test_a_changed_file_is_named_even_with_its_old_size_and_date(project):
         commands.run(both, "out", resume=True)
     with pytest.raises(fw.FieldwrightError, match=r"lacks .*/b$"):
         commands.run(job({}), "out", resume=True)
+
+
+def test_a_file_that_changes_after_it_was_read_ahead_is_read_again(project):
+    with Describer() as describer:
+        describer.start("b")
+        describer.start("missing")
+        describer._started["b"].result()
+        shutil.copy("c", "b")
+        os.utime("b", (0, 0))
+        assert describer.describe("b")["fingerprint"] == describer.describe("c")["fingerprint"]
+        with pytest.raises(fw.FieldwrightError, match="cannot read missing"):
+            describer.describe("missing")
 
 
 def test_a_moved_project_resumes_without_the_files_that_it_has_measured(project, monkeypatch):

@@ -65,8 +65,7 @@ def test_the_pion_command():
     assert "`csw` is for the action wilson" in error_of(*arguments, "--csw", 1)
 
 
-@pytest.mark.parametrize("krylov", [CG(1e-12), MixedPrecision(CG(1e-12))], ids=["double", "mixed"])
-def test_a_heavy_quark_is_accurate_on_distant_slices(compiled, krylov):
+def test_a_heavy_quark_is_accurate_on_distant_slices(compiled):
     """The hopping expansion sums short paths first, so it has no cancellations to lose digits."""
     U = GaugeField(fw.Lattice((4, 4, 4, 32)), "SU(3)")
     U.assign(np.tile(read_configuration(FILE).to_numpy(), (1, 1, 1, 4, 1, 1, 1)))
@@ -78,8 +77,9 @@ def test_a_heavy_quark_is_accurate_on_distant_slices(compiled, krylov):
         total, term = total + term, -Dterm.to_numpy() / 8
     exact = (abs(total) ** 2).sum(axis=(0, 1, 2, 3, 5, 6))
     assert exact[16] < 1e-27 * exact[0]
-    ours = meson_correlators(D, BySlices(EvenOdd(krylov))).channels["pseudoscalar"]
-    assert np.abs(ours / exact - 1).max() < 1e-10
+    for krylov in CG(1e-12), MixedPrecision(CG(1e-12)):
+        ours = meson_correlators(D, BySlices(EvenOdd(krylov))).channels["pseudoscalar"]
+        assert np.abs(ours / exact - 1).max() < 1e-10
 
 
 def test_channels_from_the_whole_propagator(compiled):
@@ -138,12 +138,13 @@ def test_random_sources_average_to_point_sources():
 
 def test_domain_wall_forms_tend_to_one_propagator(compiled):
     """With b - c = 1, Möbius and Shamir approximate the sign of the same kernel."""
-    U = GaugeField(fw.Lattice((4, 4, 4, 8)), "SU(3)")
+    U = GaugeField(fw.Lattice((4, 4, 4, 8)), "SU(2)")  # On unit links all colours are alike.
     shamir, moebius = (
         meson_correlators(DomainWall(U, 0.2, extent=n, m5=1.0, b=1 + c, c=c), EvenOdd(CG(1e-8)))
         for n, c in [(24, 0.0), (12, 0.5)]
     )
-    assert_close(*(np.log(pion.channels["pseudoscalar"]) for pion in (shamir, moebius)), 1e-4)
+    pions = (3 / 2 * found.channels["pseudoscalar"] for found in (shamir, moebius))
+    assert_close(*map(np.log, pions), 1e-4)
 
 
 def test_effective_mass_of_a_known_correlator():

@@ -1,25 +1,33 @@
-"""Van der Vorst's stabilised biconjugate gradients."""
+"""Van der Vorst's stabilised biconjugate gradients, with the names of his paper."""
 
 from typing import Any
 
-import numpy as np
-
 import fieldwright as fw
-from fieldwright.linalg.krylov import Iteration, Krylov, ratio
+from fieldwright.linalg.krylov import R_SQUARED, Iteration, Krylov, clear_scalars, ratio
 from fieldwright.linalg.operators import Operator
-from fieldwright.linalg.vectors import (
-    FIFTH,
-    add_vector,
-    gaussian_vector,
-    inner_product,
-    scalars,
-)
+from fieldwright.linalg.vectors import FIFTH, add_vector, gaussian_vector, inner_product, scalars
+from fieldwright.linalg.workspace import before_first_use
+
+#: The places of rho = shadow^H r among the sums.
+RHO_REAL, RHO_IMAG = 1, 2
+#: The places of (A r)^H r and |A r|^2 among the products.
+AR_R, AR_SQUARED = 0, 1
 
 
 def _sum_residual(x: fw.Site, r: Any, shadow: Any, sums: Any) -> None:
     rho = shadow[x].inner(r)
-    for k, term in enumerate((fw.norm2(r), rho.real, rho.imag)):
-        sums.add(term, k)
+    sums.add(fw.norm2(r), R_SQUARED)
+    sums.add(rho.real, RHO_REAL)
+    sums.add(rho.imag, RHO_IMAG)
+
+
+def _rho(sums: Any) -> fw.Complex:
+    return fw.Complex(sums[RHO_REAL], sums[RHO_IMAG])
+
+
+@fw.kernel
+def bicgstab_start(x: fw.Site, solution: Any, p: Any, Ap: Any) -> None:
+    solution[x] = p[x] = Ap[x] = 0
 
 
 @fw.kernel
@@ -29,7 +37,7 @@ def bicgstab_restart(x: fw.Site, r: Any, shadow: Any, sums: Any) -> None:
 
 @fw.kernel
 def bicgstab_beta(x: fw.Site, beta: Any, omega: Any, overlap: Any, sums: Any) -> None:
-    beta[...] = ratio(fw.Complex(sums[1], sums[2]), overlap[...] * omega[...])
+    beta[...] = ratio(_rho(sums), overlap[...] * omega[...])
 
 
 @fw.kernel
@@ -38,21 +46,24 @@ def bicgstab_direction(x: fw.Site, p: Any, r: Any, Ap: Any, beta: Any, omega: An
 
 
 @fw.kernel(checked=False)
-def bicgstab_alpha(x: fw.Site, minus: Any, count: Any, overlap: Any, sums: Any, goal: Any) -> None:
-    running = sums[0] > goal[...]
-    minus[...] = -ratio(fw.Complex(sums[1], sums[2]), overlap[...], running)
+def bicgstab_alpha(
+    x: fw.Site, minus_alpha: Any, count: Any, overlap: Any, sums: Any, goal: Any
+) -> None:
+    running = sums[R_SQUARED] > goal[...]
+    minus_alpha[...] = -ratio(_rho(sums), overlap[...], running)
     count[...] += running
 
 
 @fw.kernel
 def bicgstab_products(x: fw.Site, r: Any, Ar: Any, products: Any) -> None:
-    products.add(Ar[x].inner(r[x]), 0)
-    products.add(fw.norm2(Ar[x]), 1)
+    products.add(Ar[x].inner(r[x]), AR_R)
+    products.add(fw.norm2(Ar[x]), AR_SQUARED)
 
 
 @fw.kernel
 def bicgstab_omega(x: fw.Site, omega: Any, products: Any, sums: Any, goal: Any) -> None:
-    omega[...] = ratio(products[0], products[1].real, sums[0] > goal[...])
+    running = sums[R_SQUARED] > goal[...]
+    omega[...] = ratio(products[AR_R], products[AR_SQUARED].real, running)
 
 
 @fw.kernel
@@ -64,37 +75,54 @@ def bicgstab_update(x: fw.Site, solution: Any, r: Any, vectors: Any, steps: Any,
 
 
 class _BiCGStabIteration(Iteration):
-    def _prepare(self) -> None:
-        r = self.r
+    def __init__(self, A: Operator, r: fw.Field) -> None:
         self.p, self.Ap, self.Ar = r.like(), r.like(), r.like()
-        #: Each iteration needs those of the one before.
-        self.omega, self.overlap = scalars(r, fw.COMPLEX), scalars(r, fw.COMPLEX)
+        self.minus_alpha, self.beta, self.omega = (scalars(r, fw.COMPLEX) for _ in range(3))
+        #: shadow^H A p
+        self.overlap = scalars(r, fw.COMPLEX)
+        self.products = scalars(r, fw.COMPLEX, shape=2)
         # The usual choice, the source, breaks down at once for a point source of Wilson fermions.
         self.shadow = r.like(batch={axis: n for axis, n in r.batch.items() if axis == FIFTH})
-        gaussian_vector(r.domain, self.shadow, fw.Random(0, "shadow", backend=r.backend))
+        random = fw.Random(0, "shadow", backend=r.backend)
+        before_first_use(gaussian_vector.bind(r.domain, self.shadow, random))
+        super().__init__(A, r, sums=3)
+
+    def start(self) -> None:
+        clear_scalars(fw.ONCE, (self.omega, self.overlap, self.count))
+        bicgstab_start(self.A.domain, self.correction, self.p, self.Ap)
+        self.restart()
+
+    def step(self) -> None:
+        A, r, p, Ap, Ar, shadow = self.A, self.r, self.p, self.Ap, self.Ar, self.shadow
+        minus_alpha, beta, omega = self.minus_alpha, self.beta, self.omega
+        sums, overlap, products = self.sums, self.overlap, self.products
+        # A step of biconjugate gradients along p.
+        bicgstab_beta(fw.ONCE, beta, omega, overlap, sums)
+        bicgstab_direction(A.domain, p, r, Ap, beta, omega)
+        A.apply(Ap, p)
+        inner_product(A.domain, shadow, Ap, overlap)
+        bicgstab_alpha(fw.ONCE, minus_alpha, self.count, overlap, sums, self.goal)
+        add_vector(A.domain, r, minus_alpha, Ap)
+        # A step of minimal residual along r.
+        A.apply(Ar, r)
+        bicgstab_products(A.domain, r, Ar, products)
+        bicgstab_omega(fw.ONCE, omega, products, sums, self.goal)
+        bicgstab_update(A.domain, self.correction, r, (p, Ar, shadow), (minus_alpha, omega), sums)
 
     def restart(self) -> None:
         bicgstab_restart(self.r.domain, self.r, self.shadow, self.sums)
 
-    def _iterate(self) -> None:
-        A, r, p, Ap, Ar, sums = self.A, self.r, self.p, self.Ap, self.Ar, self.sums
-        omega, overlap = self.omega, self.overlap
-        minus_alpha, beta = scalars(r, fw.COMPLEX), scalars(r, fw.COMPLEX)
-        products = scalars(r, fw.COMPLEX, shape=2)
-        bicgstab_beta(fw.ONCE, beta, omega, overlap, sums)
-        bicgstab_direction(A.domain, p, r, Ap, beta, omega)
-        A.apply(Ap, p)
-        inner_product(A.domain, self.shadow, Ap, overlap)
-        bicgstab_alpha(fw.ONCE, minus_alpha, self.count, overlap, sums, self.goal)
-        add_vector(A.domain, r, minus_alpha, Ap)
-        A.apply(Ar, r)
-        bicgstab_products(A.domain, r, Ar, products)
-        bicgstab_omega(fw.ONCE, omega, products, sums, self.goal)
-        bicgstab_update(A.domain, self.x, r, (p, Ar, self.shadow), (minus_alpha, omega), sums)
-
 
 class BiCGStab(Krylov):
-    """Usually faster than CG for Wilson fermions, but it can fail near the critical mass."""
+    """Stabilised biconjugate gradients, which are usually faster than CG for Wilson fermions.
 
-    def _iteration(self, A: Operator, x: fw.Field, r: fw.Field, goal: np.ndarray) -> Iteration:
-        return _BiCGStabIteration(A, x, r, goal)
+    The method is that of van der Vorst, SIAM J. Sci. Stat. Comput. 13 (1992) 631. It can fail near
+    the critical mass.
+
+    Args:
+        tolerance: The goal for |b - A x| / |b|.
+        max_iterations: How many iterations a solve may take. Each applies the operator twice.
+    """
+
+    def _method(self, A: Operator, r: fw.Field) -> Iteration:
+        return _BiCGStabIteration(A, r)

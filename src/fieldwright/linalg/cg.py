@@ -6,17 +6,24 @@ the recursive residual is still that of A x = b.
 
 from typing import Any
 
-import numpy as np
-
 import fieldwright as fw
-from fieldwright.linalg.krylov import Iteration, Krylov, ratio
+from fieldwright.linalg.krylov import R_SQUARED, Iteration, Krylov, clear_scalars, ratio
 from fieldwright.linalg.operators import Operator
 from fieldwright.linalg.vectors import inner_product, scalars, vector_norm
 
+#: The place of Re r^H (r - previous r) among the sums.
+R_CHANGE = 1
+
 
 def cg_beta(sums: Any, previous: Any) -> Any:
-    """Polak and Ribiere's form, which forgives the rounding of a low precision."""
-    return ratio(fw.maximum(sums[1], 0.0), previous[...])
+    """Polak and Ribiere's form of beta, which forgives the rounding of a low precision."""
+    return ratio(fw.maximum(sums[R_CHANGE], 0.0), previous[...])
+
+
+@fw.kernel
+def cg_start(x: fw.Site, solution: Any, p: Any, r: Any, sums: Any) -> None:
+    solution[x] = p[x] = 0
+    sums.add(fw.norm2(r[x]), R_SQUARED)
 
 
 @fw.kernel
@@ -26,66 +33,85 @@ def cg_direction(x: fw.Site, p: Any, r: Any, sums: Any, previous: Any) -> None:
 
 @fw.kernel(checked=False)
 def cg_step_length(
-    x: fw.Site, step: Any, previous: Any, count: Any, sums: Any, energy: Any, goal: Any
+    x: fw.Site, alpha: Any, beta: Any, previous: Any, count: Any, sums: Any, energy: Any, goal: Any
 ) -> None:
-    running = sums[0] > goal[...]
-    step[0], step[1] = ratio(sums[0], energy[...], running), cg_beta(sums, previous)
-    previous[...] = sums[0]
+    running = sums[R_SQUARED] > goal[...]
+    alpha[...] = ratio(sums[R_SQUARED], energy[...], running)
+    beta[...] = cg_beta(sums, previous)
+    previous[...] = sums[R_SQUARED]
     count[...] += running
 
 
 @fw.kernel
-def cg_update(x: fw.Site, solution: Any, r: Any, along: Any, Ap: Any, step: Any, sums: Any) -> None:
+def cg_update(x: fw.Site, solution: Any, r: Any, q: Any, Aq: Any, alpha: Any, sums: Any) -> None:
     old = r[x]
-    solution[x] += step[0] * along[x]
-    r[x] = new = old - step[0] * Ap[x]
-    sums.add(fw.norm2(new), 0)
-    sums.add(new.inner(new - old).real, 1)
+    solution[x] += alpha[...] * q[x]
+    r[x] = new = old - alpha[...] * Aq[x]
+    sums.add(fw.norm2(new), R_SQUARED)
+    sums.add(new.inner(new - old).real, R_CHANGE)
 
 
 @fw.kernel
 def cg_restart(x: fw.Site, p: Any, r: Any, overlap: Any, squared: Any, sums: Any) -> None:
-    """The old direction must be orthogonal to the new residual."""
+    """Makes the old direction orthogonal to the new residual."""
     p[x] -= ratio(overlap[...], squared[...]) * r[x]
-    for k in range(2):
-        sums.add(fw.norm2(r[x]), k)
+    sums.add(fw.norm2(r[x]), R_SQUARED)
+    sums.add(fw.norm2(r[x]), R_CHANGE)
 
 
 class CGIteration(Iteration):
-    def _prepare(self) -> None:
-        r = self.r
-        self.p, self.Ap = r.like(), r.like()
-        self.along = self.p if self.A.is_positive else r.like()
-        #: The last alpha and beta, the |r|^2 before them, and p^H A p.
-        self.step, self.previous, self.energy = scalars(r, shape=2), scalars(r), scalars(r)
+    """The solution moves along q, which is the search direction p, or A^H p in Craig's method."""
+
+    def __init__(self, A: Operator, r: fw.Field) -> None:
+        self.p, self.Aq = r.like(), r.like()
+        self.q = self.p if A.is_positive else r.like()
+        self.alpha, self.beta = scalars(r), scalars(r)
+        #: |r|^2 before the last update, and p^H A q.
+        self.previous, self.energy = scalars(r), scalars(r)
+        super().__init__(A, r, sums=2)
+
+    def start(self) -> None:
+        clear_scalars(fw.ONCE, (self.previous, self.count))
+        cg_start(self.A.domain, self.correction, self.p, self.r, self.sums)
+
+    def step(self) -> None:
+        A, r, p, q, Aq = self.A, self.r, self.p, self.q, self.Aq
+        sums, previous, energy = self.sums, self.previous, self.energy
+        cg_direction(A.domain, p, r, sums, previous)
+        if A.is_positive:
+            A._apply_with_energy(Aq, p, energy)
+        else:
+            A.apply(q, p, adjoint=True)
+            vector_norm(A.domain, q, energy)
+            A.apply(Aq, q)
+        cg_step_length(
+            fw.ONCE, self.alpha, self.beta, previous, self.count, sums, energy, self.goal
+        )
+        self.before_update()
+        cg_update(A.domain, self.correction, r, q, Aq, self.alpha, sums)
+
+    def before_update(self) -> None:
+        """Multi-shift CG moves its other systems here, while alpha is new and r is still old."""
 
     def restart(self) -> None:
-        r, overlap, squared = self.r, scalars(self.r, fw.COMPLEX), scalars(self.r)
+        r = self.r
+        with fw.unrecorded():
+            overlap, squared = scalars(r, fw.COMPLEX), scalars(r)
         inner_product(r.domain, r, self.p, overlap)
         vector_norm(r.domain, r, squared)
         cg_restart(r.domain, self.p, r, overlap, squared, self.sums)
 
-    def _iterate(self) -> None:
-        self._find_step()
-        self._take_step()
-
-    def _find_step(self) -> None:
-        A, p, sums = self.A, self.p, self.sums
-        cg_direction(A.domain, p, self.r, sums, self.previous)
-        if A.is_positive:
-            A._apply_with_energy(self.Ap, p, self.energy)
-        else:
-            A.apply(self.along, p, adjoint=True)
-            vector_norm(A.domain, self.along, self.energy)
-            A.apply(self.Ap, self.along)
-        cg_step_length(fw.ONCE, self.step, self.previous, self.count, sums, self.energy, self.goal)
-
-    def _take_step(self) -> None:
-        cg_update(self.A.domain, self.x, self.r, self.along, self.Ap, self.step, self.sums)
-
 
 class CG(Krylov):
-    """Conjugate gradients, for any invertible operator."""
+    """Conjugate gradients, for any invertible operator.
 
-    def _iteration(self, A: Operator, x: fw.Field, r: fw.Field, goal: np.ndarray) -> Iteration:
-        return CGIteration(A, x, r, goal)
+    The method is that of Hestenes and Stiefel, J. Res. Natl. Bur. Stand. 49 (1952) 409. An operator
+    that is not positive is solved as A A^H y = b with x = A^H y.
+
+    Args:
+        tolerance: The goal for |b - A x| / |b|.
+        max_iterations: How many iterations a solve may take.
+    """
+
+    def _method(self, A: Operator, r: fw.Field) -> Iteration:
+        return CGIteration(A, r)

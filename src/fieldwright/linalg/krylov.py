@@ -1,8 +1,12 @@
-"""What Krylov solvers share: an iteration that is recorded once and replayed."""
+"""What Krylov solvers share: an iteration that is recorded once and replayed.
+
+All scalars of an iteration stay in buffers on the device, with one value for each member of the
+batch. Kernels over `fw.ONCE` compute them, and give a member that has converged steps of zero.
+"""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +14,18 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.linalg.operators import Operator
-from fieldwright.linalg.solver import Solver
+from fieldwright.linalg.pace import Pace
+from fieldwright.linalg.solver import Method, Solver
 from fieldwright.linalg.vectors import scalars
+from fieldwright.linalg.workspace import WorkspaceCache, recorded
 
-#: Far from the goal, this many iterations run between looks at the residual, which stall a GPU.
-_BURST = 8
+#: The place of |r|^2 in `Iteration.sums`. Sums that one kernel makes share a buffer, because a GPU
+#: finishes each buffer of sums with a launch of its own.
+R_SQUARED = 0
 #: The recursive residual aims a little below the goal, since the true one lags behind it.
 _AIM = 0.9
+#: Iterations are recorded in bursts of these lengths, so that few replays make up any number.
+_BURSTS = 16, 8, 4, 2, 1
 
 
 def ratio(a: Any, b: Any, allowed: fw.Scalar = True) -> Any:
@@ -24,58 +33,76 @@ def ratio(a: Any, b: Any, allowed: fw.Scalar = True) -> Any:
     return fw.where(allowed & (b != 0), a / b, 0.0)
 
 
-class Iteration(ABC):
-    """Moves `x` and its residual `r`. A member that has reached its goal stays where it is."""
+@fw.kernel
+def clear_scalars(x: fw.Site, buffers: Any) -> None:
+    for buffer in buffers:
+        buffer[...] = 0
 
-    def __init__(self, A: Operator, x: fw.Field, r: fw.Field, goal: np.ndarray) -> None:
-        self.A, self.x, self.r = A, x, r
-        self._goal = (_AIM * goal) ** 2
-        self.goal, self.count = scalars(r).assign(self._goal), scalars(r, fw.INTEGER)
-        #: |r|^2, and what else the method sums while it updates r.
-        self.sums = scalars(r, shape=3)
-        self.steps = 0
-        self._prepare()
-        self.restart()
-        with fw.record() as self._step:
-            self._iterate()
-        with fw.record() as self._burst:
-            for _ in range(_BURST):
-                self._step()
 
-    @abstractmethod
-    def _prepare(self) -> None:
-        """Allocate all that the iteration needs."""
+class Iteration(Method):
+    """A Krylov method. It moves `correction`, and turns the source `r` into its residual.
+
+    A subclass allocates its own vectors and scalars, and then calls this constructor.
+    """
+
+    def __init__(self, A: Operator, r: fw.Field, sums: int) -> None:
+        self.A, self.r, self.correction = A, r, r.like(storage=None)
+        #: The value of |r|^2 at which a member stops.
+        self.goal = scalars(r)
+        self.sums, self.count = scalars(r, shape=sums), scalars(r, fw.INTEGER)
+        self._start = recorded(self.start)
+        self._bursts = {1: recorded(self.step)}
 
     @abstractmethod
-    def _iterate(self) -> None: ...
+    def start(self) -> None:
+        """Launch the kernels that wipe out the last solve, and sum |r|^2."""
+
+    @abstractmethod
+    def step(self) -> None:
+        """Launch the kernels of one iteration."""
 
     @abstractmethod
     def restart(self) -> None:
-        """Take up a residual that has been replaced, keeping the search direction."""
+        """Launch the kernels that take up a replaced residual, keeping the search direction."""
 
-    def squared_residual(self) -> np.ndarray:
-        return self.sums.to_numpy()[..., 0]
+    def run(self, size: np.ndarray, goal: np.ndarray, budget: int) -> None:
+        self.advance(self.begin(size, goal), budget)
 
-    def advance(self, budget: int, drop: float = 0.0) -> None:
+    def begin(self, size: np.ndarray, goal: np.ndarray) -> Pace:
+        """Start a solve, given |r| and its goal."""
+        squared_goal = np.square(_AIM * goal)
+        self.goal.assign(squared_goal)
+        self._start()
+        return Pace(np.square(size).ravel().tolist(), squared_goal.ravel().tolist())
+
+    def advance(self, pace: Pace, budget: int, drop: float = 0.0) -> None:
         """Iterate until all members have converged, or one has fallen to `drop` times its peak."""
-        now = peak = self.squared_residual()
-        running, steps = now > self._goal, 1
-        while running.any() and self.steps < budget:
-            (self._burst if steps > 1 else self._step)()
-            self.steps += steps
-            before, now = now, self.squared_residual()
-            peak = np.maximum(peak, now)
-            if (running & (now < drop**2 * peak)).any():
-                return
-            running = (now > self._goal) & (now < np.inf)
-            with np.errstate(all="ignore"):
-                after_a_burst = now * np.minimum(now / before, 1) ** (_BURST / steps)
-            far = (after_a_burst > self._goal)[running].any() and self.steps + _BURST <= budget
-            steps = _BURST if far else 1
+        while pace.is_running and pace.steps < budget and not pace.has_dropped(drop):
+            steps = min(pace.next_steps(drop), budget - pace.steps)
+            self._launch(steps)
+            pace.observe(self.squared_residuals(), steps)
+
+    def squared_residuals(self) -> list[float]:
+        """|r|^2 for each member. It waits for the device."""
+        squared: list[float] = self.sums.to_numpy()[..., R_SQUARED].ravel().tolist()
+        return squared
+
+    def _launch(self, steps: int) -> None:
+        for length in _BURSTS:
+            while steps >= length:
+                if length not in self._bursts:
+                    with fw.record() as burst:
+                        for _ in range(length):
+                            self._bursts[1]()
+                    self._bursts[length] = burst
+                self._bursts[length]()
+                steps -= length
 
 
 @dataclass(frozen=True)
 class Krylov(Solver):
+    """A solver whose method is an `Iteration`."""
+
     tolerance: float = 1e-10
     max_iterations: int = 100_000
 
@@ -84,13 +111,7 @@ class Krylov(Solver):
             raise fw.FieldwrightError(
                 f"a solver needs 0 < tolerance < 1 and at least one iteration, not {self}"
             )
+        object.__setattr__(self, "_workspaces", WorkspaceCache())  # The class is frozen.
 
     @abstractmethod
-    def _iteration(self, A: Operator, x: fw.Field, r: fw.Field, goal: np.ndarray) -> Iteration: ...
-
-    def _improve(
-        self, A: Operator, x: fw.Field, b: fw.Field, r: fw.Field, goal: np.ndarray, budget: int
-    ) -> np.ndarray:
-        iteration = self._iteration(A, x, r, goal)
-        iteration.advance(budget)
-        return iteration.count.to_numpy()
+    def _method(self, A: Operator, r: fw.Field) -> Iteration: ...

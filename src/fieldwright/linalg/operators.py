@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -32,19 +32,25 @@ class Format:
 
     @property
     def options(self) -> dict[str, Any]:
-        """For `fw.Field`. Half precision is storage only."""
+        """The arguments of `fw.Field` for this format. Half precision is storage only."""
         arithmetic = "double" if self.precision == "double" else "single"
         return {"precision": arithmetic, "storage": self.precision}
 
 
 class Operator(ABC):
-    """A linear map of fields of `element` on `domain`.
+    """A linear map of fields. Subclass it and write `apply`, and every solver can invert it.
 
-    `batch` holds the axes that its fields must have: a fifth dimension, or one along which its
-    parameters differ. It acts on any further axes member by member.
+    Args:
+        domain: The sites of the fields that it acts on.
+        element: What those fields hold at a site.
+        batch: The axes that its fields must have: a fifth dimension, or one along which its
+            parameters differ. It acts on any further axes member by member.
+        backend: Where its fields live.
+
+    Attributes:
+        is_positive: Whether it is Hermitian and positive definite, which halves the work of CG.
     """
 
-    #: Whether it is Hermitian and positive definite.
     is_positive = False
 
     def __init__(
@@ -53,17 +59,33 @@ class Operator(ABC):
         self.domain, self.element, self.batch, self.backend = domain, element, dict(batch), backend
         self._format = Format()
         self._scratches: dict[Any, fw.Field] = {}
+        #: Its copies in other precisions share this, and no other operator does.
+        self._token = object()
 
     @abstractmethod
     def apply(self, out: fw.Field, psi: fw.Field, adjoint: bool = False) -> None:
-        """out = A psi, or A^H psi. They must be different fields."""
+        """Set out = A psi. Solvers record this method, so it should only launch kernels.
+
+        Args:
+            out: The result. It must be another field than `psi`.
+            psi: The vector to act on.
+            adjoint: Whether to apply A^H in place of A.
+        """
 
     @property
     def precision(self) -> str:
+        """How its vectors are stored: in "double", "single" or "half" precision."""
         return self._format.precision
 
     def field(self, **batch: int) -> fw.Field:
-        """A new zero vector, as in `D.field(rhs=8)`."""
+        """Make a zero vector that this operator can act on.
+
+        Args:
+            **batch: Further batch axes and their sizes, as in `D.field(rhs=8)`.
+
+        Returns:
+            A new field in the operator's precision.
+        """
         for axis, size in self.batch.items():
             if batch.setdefault(axis, size) != size:
                 raise fw.FieldwrightError(
@@ -73,28 +95,58 @@ class Operator(ABC):
         return fw.Field(self.domain, self.element, batch=batch, backend=self.backend, **options)
 
     def pack(self, arrays: Sequence[ArrayLike]) -> fw.Field:
-        """Arrays as the right-hand sides of one field. `list(field.to_numpy())` unpacks it."""
+        """Put arrays into one field, as its right-hand sides.
+
+        Args:
+            arrays: One for each member of the batch axis "rhs".
+
+        Returns:
+            A new field. `list(field.to_numpy())` unpacks it.
+        """
         packed = self.field(rhs=len(arrays))
         for k, array in enumerate(arrays):
             packed.member(rhs=k).assign(array)
         return packed
 
     def in_precision(self, precision: str, reals: int | None = None) -> Self:
-        """The same operator in "double", "single" or "half" precision, with links of `reals`."""
+        """The same operator in another precision.
+
+        Args:
+            precision: "double", "single" or "half".
+            reals: 12 or 13 to compress its links to that many numbers.
+
+        Returns:
+            An operator that shares this one's parameters and links.
+        """
         twin = copy.copy(self)
         twin._format, twin._scratches = Format(precision, reals), {}
         return twin
 
     def normal(self) -> Operator:
-        """A^H A"""
+        """The positive operator A^H A."""
         return _Normal(self)
 
     def shifted(self, shifts: ArrayLike) -> Operator:
-        """A + shift, for one real shift or for a list of them along the batch axis "shift"."""
+        """The operator A + shift.
+
+        Args:
+            shifts: One real number, or a list of them, which becomes the batch axis "shift".
+        """
         return _Shifted(self, np.asarray(shifts, float))
 
+    # What follows is the interface between operators and the solvers of this package.
+
+    def _recording_key(self) -> Hashable | None:
+        """A value that is equal for operators whose recorded kernels can stand in for each other.
+
+        The package's own operators keep all that can change in fields and buffers, which a replay
+        reads anew. A user's class may read Python variables, so it gets None and is recorded anew
+        for each solve.
+        """
+        return self._token if type(self).__module__.startswith("fieldwright.") else None
+
     def _apply_with_energy(self, out: fw.Field, psi: fw.Field, energy: fw.Buffer) -> None:
-        """Also sum Re psi^H A psi."""
+        """Set out = A psi, and sum Re psi^H A psi into `energy`."""
         self.apply(out, psi)
         inner_product(self.domain, psi, out, energy)
 
@@ -110,6 +162,9 @@ class Operator(ABC):
 class Derived(Operator):
     """An operator that is built on another one, and has its precision."""
 
+    #: The numbers that it adds to those of its base.
+    _parameters: Hashable = ()
+
     def __init__(self, base: Any, domain: fw.Domain) -> None:
         super().__init__(domain, base.element, base.batch, base.backend)
         self._base, self._format = base, base._format
@@ -118,6 +173,10 @@ class Derived(Operator):
         twin = super().in_precision(precision, reals)
         twin._base = self._base.in_precision(precision, reals)
         return twin
+
+    def _recording_key(self) -> Hashable | None:
+        base = self._base._recording_key()
+        return None if base is None else (type(self), self._parameters, self.is_positive, base)
 
 
 class _Normal(Derived):
@@ -134,14 +193,19 @@ class _Normal(Derived):
 
 class _Shifted(Derived):
     def __init__(self, base: Operator, shifts: np.ndarray) -> None:
-        if shifts.ndim > 1 or not shifts.size or not np.isfinite(shifts).all():
-            raise fw.FieldwrightError(f"shifts are a number or a list of numbers, not {shifts}")
+        check_shifts(shifts)
         if shifts.ndim and "shift" in base.batch:
             raise fw.FieldwrightError("this operator has a list of shifts already")
         super().__init__(base, base.domain)
+        self._parameters = shifts.shape, shifts.tobytes()
         self._shifts = per_member(shifts, {"shift": shifts.size}, base.backend)
         self.batch, self.is_positive = {**self._shifts.batch, **base.batch}, base.is_positive
 
     def apply(self, out: fw.Field, psi: fw.Field, adjoint: bool = False) -> None:
         self._base.apply(out, psi, adjoint)
         add_vector(self.domain, out, self._shifts, psi)
+
+
+def check_shifts(shifts: np.ndarray) -> None:
+    if shifts.ndim > 1 or not shifts.size or not np.isfinite(shifts).all():
+        raise fw.FieldwrightError(f"shifts are a number or a list of numbers, not {shifts}")

@@ -1,46 +1,240 @@
-"""What every solver does: improve a solution until its true residual is small, or say why not."""
+"""What every solver does: improve a solution until its true residual is small, or say why not.
+
+A `Solver` is the user's description of an algorithm. For one operator and batch it builds a
+`Method`, which holds the vectors and recordings and finds approximate solutions. Methods nest, as
+CG does within mixed precision within even-odd preconditioning. Only the outermost loop, which is
+here, judges convergence, and it does so by the true residual in double precision.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import fieldwright as fw
 from fieldwright.linalg.operators import Operator
 from fieldwright.linalg.vectors import (
     Sources,
+    add_vector,
     members,
-    norm,
+    root_of,
     scalars,
     scale,
+    scale_vector,
     subtract_from,
+    vector_norm,
 )
+from fieldwright.linalg.workspace import WorkspaceCache, recorded, setting_up
 
 
 class Solution(NamedTuple):
-    """A field in double precision, and two arrays with an entry for each of its members."""
+    """The result of a solve. Its arrays have an entry for each member of the batch.
+
+    Attributes:
+        field: The solution x in double precision. Later solves leave it alone.
+        iterations: How many iterations each member took.
+        true_residual: |b - A x| / |b|, computed in double precision. It is 0 for a zero source.
+    """
 
     field: fw.Field
     iterations: np.ndarray
-    #: |b - A x| / |b|, computed in double precision. It is 0 for a source that is zero.
     true_residual: np.ndarray
 
 
 class ConvergenceError(fw.FieldwrightError):
-    """A solve did not reach its tolerance. `solution` is how far it got."""
+    """A solve did not reach its tolerance.
+
+    Attributes:
+        solution: How far it got.
+    """
 
     def __init__(self, message: str, solution: Solution) -> None:
         super().__init__(message)
         self.solution = solution
 
 
-def true_residual(A: Operator, r: fw.Field, x: fw.Field, b: fw.Field) -> np.ndarray:
-    """Set r = b - A x, and give its norm."""
-    A.apply(r, x)
-    subtract_from(r.domain, r, b, total := scalars(r))
-    return np.asarray(np.sqrt(total.to_numpy()))
+class Method(ABC):
+    """An algorithm that is set up for one operator A and one field r, to find A^-1 r."""
+
+    #: Where `run` leaves its result. It may be r itself.
+    correction: fw.Field
+    #: The iterations that each member took in the last `run`.
+    count: fw.Buffer
+
+    @abstractmethod
+    def run(self, size: np.ndarray, goal: np.ndarray, budget: int) -> None:
+        """Try for |r - A correction| <= goal, from zero and within `budget` iterations.
+
+        `size` is |r|, and r may be overwritten. Missing the goal is no error.
+        """
+
+
+class Residual:
+    """The work space of the outermost loop: the true residual r, and the method that lowers it."""
+
+    def __init__(self, A: Operator, x: fw.Field, b: fw.Field) -> None:
+        """It serves all solutions like `x`, and holds on to neither `x` nor `b`."""
+        self.A, self.r, self._total = A.in_precision("double"), x.like(), scalars(x)
+        self.method: Method | None = None
+        recorded(self._subtract, x, b)
+
+    def of_zero(self, b: fw.Field) -> np.ndarray:
+        """Set r = b, and give its norm."""
+        self._copy(b)
+        return root_of(self._total)
+
+    def of(self, x: fw.Field, b: fw.Field) -> np.ndarray:
+        """Set r = b - A x, and give its norm."""
+        self._subtract(x, b)
+        return root_of(self._total)
+
+    def set_up_method(self, solver: Solver, x: fw.Field, b: fw.Field) -> Method:
+        """Build the method when it is first needed, which is never if all guesses are good."""
+        if self.method is None:
+            with setting_up(self.A):
+                self.method = solver._method(self.A, self.r)
+                recorded(self._copy, b)
+                recorded(add_vector, x.domain, x, 1.0, self.method.correction)
+        return self.method
+
+    def _copy(self, b: fw.Field) -> None:
+        scale_vector(self.r.domain, self.r, 1.0, b)
+        vector_norm(self.r.domain, self.r, self._total)
+
+    def _subtract(self, x: fw.Field, b: fw.Field) -> None:
+        self.A.apply(self.r, x)
+        subtract_from(self.r.domain, self.r, b, self._total)
+
+
+class Solver(ABC):
+    """Solves A x = b to |b - A x| <= tolerance |b|, for each member of a batch on its own.
+
+    A solver keeps the vectors and recordings of its last solve, unless they are large. Use the
+    same solver again for the same operator, and the next solve starts at once.
+    """
+
+    tolerance: float
+    max_iterations: int
+    _workspaces: WorkspaceCache[Residual]
+
+    def solve(self, A: Operator, b: fw.Field, guess: fw.Field | None = None) -> Solution:
+        """Solve A x = b.
+
+        Args:
+            A: Any invertible operator.
+            b: The source, which may be a batch.
+            guess: Where to start, if not from zero. It is left unchanged.
+
+        Returns:
+            The solution, which has the batch axes of `b` and any others that `A` needs.
+
+        Raises:
+            ConvergenceError: If some member does not reach the tolerance.
+
+        Example:
+            x, iterations, true_residual = CG(1e-10).solve(D, point_source(D))
+        """
+        with fw.region("solve"):
+            return self._solve(A, for_each_parameter(A, b), self.tolerance, guess)
+
+    # What follows is the interface between the solvers of this package and their callers in it.
+
+    @abstractmethod
+    def _method(self, A: Operator, r: fw.Field) -> Method:
+        """Allocate and record the algorithm for the source `r`. It launches nothing."""
+
+    def _solve(
+        self, A: Operator, b: fw.Field, tolerance: ArrayLike, guess: fw.Field | None = None
+    ) -> Solution:
+        """Solve into a new field, to a tolerance that may differ between members."""
+        check_source(A, b)
+        batch = b.batch if guess is None else {**guess.batch, **b.batch}
+        x = A.in_precision("double").field(**batch)
+        return self._solve_into(x, A, b, tolerance, guess)
+
+    def _solve_into(
+        self,
+        x: fw.Field,
+        A: Operator,
+        b: fw.Field,
+        tolerance: ArrayLike,
+        guess: fw.Field | None = None,
+    ) -> Solution:
+        """Solve into `x`, whatever it holds."""
+        with self._borrow(x, A, b, with_method=guess is None) as residual:
+            size = source = residual.of_zero(b)
+            check_finite(source)
+            if guess is None:
+                scale_vector(x.domain, x, 0.0, residual.r)
+            else:
+                scale(x, np.where(source > 0, 1.0, 0.0), guess)
+                size = residual.of(x, b)
+            return self._refine(residual, x, b, size, source, tolerance)
+
+    def _prepare(self, x: fw.Field, A: Operator, b: fw.Field) -> None:
+        """Set up for `_solve_into` ahead of time."""
+        with self._borrow(x, A, b, with_method=True):
+            pass
+
+    def _borrow(
+        self, x: fw.Field, A: Operator, b: fw.Field, with_method: bool
+    ) -> AbstractContextManager[Residual]:
+        make = partial(self._new_workspace, x, A, b, with_method)
+        return self._workspaces.borrow(A, x.batch, make, A.is_positive)
+
+    def _new_workspace(self, x: fw.Field, A: Operator, b: fw.Field, with_method: bool) -> Residual:
+        residual = Residual(A, x, b)
+        if with_method:
+            residual.set_up_method(self, x, b)
+        return residual
+
+    def _refine(
+        self,
+        residual: Residual,
+        x: fw.Field,
+        b: fw.Field,
+        size: np.ndarray,
+        source: np.ndarray,
+        tolerance: ArrayLike,
+    ) -> Solution:
+        """Iterative refinement of `x`, whose residual has the norm `size`. `source` is |b|."""
+        goal, before = np.multiply(tolerance, source), np.inf
+        unit, iterations = np.where(source > 0, source, 1), np.zeros(source.shape, int)
+        while True:
+            solution = Solution(x, iterations, size / unit)
+            converged = size <= goal
+            if converged.all():
+                return solution
+            budget = self.max_iterations - int(iterations.max())
+            is_falling = (~converged & (size < before / 2)).any()
+            if budget <= 0 or not is_falling:
+                raise _failure(solution, converged, tolerance, is_spent=budget <= 0)
+            method = residual.set_up_method(self, x, b)
+            method.run(size, goal, budget)
+            add_vector(x.domain, x, 1.0, method.correction)
+            before, size = size, residual.of(x, b)  # type: ignore[assignment]
+            iterations = iterations + method.count.to_numpy()
+
+
+class Wrapper(Solver):
+    """A solver that works through another one, and has its tolerance."""
+
+    def __init__(self, solver: Solver) -> None:
+        if not self._can_wrap(solver):
+            raise fw.FieldwrightError(f"{type(self).__name__} cannot work through {solver!r}")
+        self._solver, self._workspaces = solver, WorkspaceCache()
+        self.tolerance, self.max_iterations = solver.tolerance, solver.max_iterations
+
+    def _can_wrap(self, solver: Solver) -> bool:
+        return isinstance(solver, Solver)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._solver!r})"
 
 
 def check_source(A: Operator, b: fw.Field) -> None:
@@ -50,10 +244,16 @@ def check_source(A: Operator, b: fw.Field) -> None:
         )
 
 
-def for_each_mass(A: Operator, b: fw.Field) -> fw.Field:
-    """`b` itself, unless its spins and colours are along the axis "rhs" of a list of masses.
+def check_finite(source_norm: np.ndarray) -> None:
+    if not np.isfinite(source_norm).all():
+        raise fw.FieldwrightError("the source holds NaN or infinity")
 
-    They then move to the axis "source", and are repeated for each mass.
+
+def for_each_parameter(A: Operator, b: fw.Field) -> fw.Field:
+    """The source to solve for, which is `b` unless it clashes with the parameters of `A`.
+
+    `Sources` and an operator with a list of parameters both use the axis "rhs". The members of the
+    source then move to the axis "source", and are repeated for each parameter.
     """
     if not (isinstance(b, Sources) and "rhs" in b.batch and "rhs" in A.batch):
         return b
@@ -63,72 +263,22 @@ def for_each_mass(A: Operator, b: fw.Field) -> fw.Field:
     return repeated
 
 
-class Solver(ABC):
-    """Solves A x = b to |b - A x| <= tolerance |b|, for each member of a batch on its own."""
-
-    tolerance: float
-    max_iterations: int
-
-    def solve(self, A: Operator, b: fw.Field, guess: fw.Field | None = None) -> Solution:
-        """The solution has the batch axes of `b` and any others that `A` needs."""
-        with fw.region("solve"):
-            return self._solve(A, for_each_mass(A, b), guess, np.asarray(self.tolerance))
-
-    def _solve(
-        self, A: Operator, b: fw.Field, guess: fw.Field | None, tolerance: np.ndarray
-    ) -> Solution:
-        check_source(A, b)
-        A = A.in_precision("double")
-        x = A.field(**{**(guess.batch if guess else {}), **b.batch})
-        r = x.like()
-        scale(r, 1.0, b)
-        size = source = norm(r)
-        if not np.isfinite(source).all():
-            raise fw.FieldwrightError("the source holds NaN or infinity")
-        if guess:
-            scale(x, (source > 0) * 1.0, guess)
-            size = true_residual(A, r, x, b)
-        goal, before = tolerance * source, np.full(source.shape, np.inf)
-        iterations = np.zeros(source.shape, int)
-        while True:
-            solution = Solution(x, iterations, size / np.where(source > 0, source, 1))
-            failing, budget = ~(size <= goal), self.max_iterations - int(iterations.max())
-            if not failing.any():
-                return solution
-            if budget <= 0 or not (size < before / 2)[failing].any():
-                raise self._failure(solution, failing, budget <= 0)
-            iterations = iterations + self._improve(A, x, b, r, goal, budget)
-            before, size = size, true_residual(A, r, x, b)
-
-    @abstractmethod
-    def _improve(
-        self, A: Operator, x: fw.Field, b: fw.Field, r: fw.Field, goal: np.ndarray, budget: int
-    ) -> np.ndarray:
-        """Given r = b - A x, which it may destroy, try for |r| <= goal. Returns the iterations."""
-
-    def _failure(self, solution: Solution, failing: np.ndarray, spent: bool) -> ConvergenceError:
-        residuals = np.where(failing, solution.true_residual, 0)
-        worst = np.unravel_index(residuals.argmax(), residuals.shape)
-        place = "".join(f" of {a} {k}" for a, k in zip(members(solution.field), worst, strict=True))
-        cause = "no more iterations are allowed" if spent else "it no longer falls"
-        if not np.isfinite(residuals[worst]):
-            cause = "the operator holds NaN or infinity, or is singular"
-        return ConvergenceError(
-            f"the solver did not converge: after {solution.iterations[worst]} iterations the true "
-            f"residual{place} is {residuals[worst]:.2g}, above the tolerance {self.tolerance:g}; "
-            + cause,
-            solution,
-        )
-
-
-class Wrapper(Solver):
-    """A solver that works through another one, and has its tolerance."""
-
-    def __init__(self, solver: Solver, kind: type[Solver] = Solver) -> None:
-        if not isinstance(solver, kind):
-            raise fw.FieldwrightError(f"{type(self).__name__} cannot work through {solver!r}")
-        self.solver = solver
-        self.tolerance, self.max_iterations = solver.tolerance, solver.max_iterations
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.solver!r})"
+def _failure(
+    solution: Solution, converged: np.ndarray, tolerance: ArrayLike, is_spent: bool
+) -> ConvergenceError:
+    """The error that names the worst member."""
+    residuals = np.where(converged, 0, solution.true_residual)
+    worst = np.unravel_index(residuals.argmax(), residuals.shape)
+    place = "".join(f" of {a} {k}" for a, k in zip(members(solution.field), worst, strict=True))
+    if not np.isfinite(residuals[worst]):
+        cause = "the operator holds NaN or infinity, or is singular"
+    elif is_spent:
+        cause = "no more iterations are allowed"
+    else:
+        cause = "it no longer falls"
+    wanted = np.broadcast_to(tolerance, residuals.shape)[worst]
+    return ConvergenceError(
+        f"the solver did not converge: after {solution.iterations[worst]} iterations the true "
+        f"residual{place} is {residuals[worst]:.2g}, above the tolerance {wanted:g}; {cause}",
+        solution,
+    )

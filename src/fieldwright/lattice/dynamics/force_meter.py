@@ -27,7 +27,7 @@ def squared_force(
 
 
 class ForceMeter:
-    """`steps` is what `schedule` gives."""
+    """Measures evenly spaced kicks among the `steps` of `integrators.schedule`."""
 
     def __init__(self, P: fw.Field, steps: Sequence[tuple[Level | None, float]]) -> None:
         self._P, self._before, self._steps = P, P.like(), steps
@@ -35,13 +35,15 @@ class ForceMeter:
         for turn, (level, _) in enumerate(steps):
             for action in level.actions if level else ():
                 turns[id(action)].append(turn)
-        self._sums = {
-            key: {turn: fw.Buffer(backend=P.backend) for turn in each[:: -(-len(each) // _SAMPLES)]}
-            for key, each in turns.items()
-        }
+        #: For each action, the sum of the squared force at each turn that is measured.
+        self._sums: dict[int, dict[int, fw.Buffer]] = {}
+        for key, own in turns.items():
+            stride = math.ceil(len(own) / _SAMPLES)
+            self._sums[key] = {turn: fw.Buffer(backend=P.backend) for turn in own[::stride]}
 
     @contextmanager
     def around(self, action: Action, turn: int) -> Iterator[None]:
+        """A block in which `action` kicks the momenta, as step number `turn`."""
         P, total = self._P, self._sums[id(action)].get(turn)
         if total:
             keep_momenta(P.domain, self._before, P)

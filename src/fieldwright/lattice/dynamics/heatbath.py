@@ -7,8 +7,8 @@ from typing import Any
 
 import fieldwright as fw
 from fieldwright.lattice.dynamics.streams import chain_stream
-from fieldwright.lattice.gauge.field import GaugeField, require_periodic
-from fieldwright.lattice.gauge.groups import QUATERNION_UNITS
+from fieldwright.lattice.gauge.field import GaugeField, require_periodic, reunitarise
+from fieldwright.lattice.gauge.groups import QUATERNION_UNITS, su2_subgroups
 from fieldwright.lattice.gauge.paths import staples
 
 
@@ -27,7 +27,7 @@ def _update_subgroups(
     V = staples(U, x, mu)
     link = U[mu, x]
     W = link @ V
-    for units in U.element.su2_subgroups:
+    for units in su2_subgroups(U.element):
         pull = [unit.H.inner(W).real for unit in units]
         strength = fw.sqrt(sum(k * k for k in pull))
         best = fw.where(strength > 0, _quaternion(pull) / strength, fw.Matrix.identity(2))
@@ -77,9 +77,18 @@ def over_relax(x: fw.Site, U: Any, mu: fw.Direction) -> None:
 
 
 class HeatBath:
-    """Updates `U` in place for the Wilson action at `beta`. All extents must be even.
+    """The heat bath with over-relaxation, for Wilson's gauge action.
 
-    `seed` and `stream` are as for `HMC`.
+    It updates SU(2) subgroups in turn, as Cabibbo and Marinari do in Phys. Lett. B 119 (1982) 387.
+    Each is sampled as by Kennedy and Pendleton, Phys. Lett. B 156 (1985) 393, or where the staples
+    pull weakly as by Creutz, Phys. Rev. D 21 (1980) 2308.
+
+    Args:
+        U: The links, which it updates in place. All extents must be even.
+        beta: The inverse coupling.
+        overrelaxation: How many over-relaxation sweeps follow each heat-bath sweep.
+        seed: The seed of the random numbers.
+        stream: The name of their stream, as for `HMC`.
     """
 
     def __init__(
@@ -114,8 +123,9 @@ class HeatBath:
         with fw.record() as sweeps:
             for half, mu in self._sets:
                 heat_bath(half, self.U, mu, self._beta, random)
-            for half, mu in self._sets * self._overrelaxation:
-                over_relax(half, self.U, mu)
+            for _ in range(self._overrelaxation):
+                for half, mu in self._sets:
+                    over_relax(half, self.U, mu)
         return sweeps
 
     def sweep(self) -> None:
@@ -124,5 +134,5 @@ class HeatBath:
         sweeps = self._sweeps
         with fw.region("sweep"):
             sweeps()
-            self.U._reunitarise()
+            reunitarise(self.U)
         self.U._last_stream = self.random.stream

@@ -10,7 +10,13 @@ import fieldwright as fw
 from fieldwright.lattice.dynamics.force_meter import ForceMeter
 from fieldwright.lattice.dynamics.integrators import Level, schedule
 from fieldwright.lattice.dynamics.streams import chain_stream
-from fieldwright.lattice.gauge.field import GaugeField, link_update, require_periodic
+from fieldwright.lattice.gauge.field import (
+    GaugeField,
+    link_update,
+    project_links,
+    require_periodic,
+    reunitarise,
+)
 
 
 @fw.kernel
@@ -29,16 +35,37 @@ def metropolis_number(x: fw.Site, random: Any) -> fw.Scalar:
 
 
 class Trajectory(NamedTuple):
+    """The outcome of one HMC update.
+
+    Attributes:
+        dh: The change of the energy H along the trajectory.
+        accepted: Whether the links have moved to its end.
+    """
+
     dh: float
     accepted: bool
 
 
 class HMC:
-    """Updates `U` in place by trajectories of H = S(U) - sum tr P^2, with dU/dt = P U.
+    """Hybrid Monte Carlo, with H = S(U) - sum tr P^2 and dU/dt = P U.
 
-    With `monitor` it measures forces for `statistics`. The random numbers come from
-    `fw.Random(seed, stream)`. By default the stream depends on the links at the first trajectory,
-    so that a chain which continues another does not repeat its numbers.
+    The algorithm is that of Duane, Kennedy, Pendleton and Roweth, Phys. Lett. B 195 (1987) 216.
+
+    Args:
+        U: The links, which it updates in place.
+        levels: The actions and their integrators, from the coarsest time scale to the finest.
+        length: The length of a trajectory. A length of 1 in Grid is sqrt(2) here.
+        seed: The seed of `fw.Random(seed, stream)`, from which all random numbers come.
+        monitor: Whether to measure the forces for `statistics`.
+        stream: By default it depends on the links at the first trajectory, so that a chain which
+            continues another does not repeat its numbers.
+
+    Attributes:
+        actions: The actions of all levels, in order.
+
+    Example:
+        hmc = HMC(U, [Level([GaugeAction(5.7)], steps=10)])
+        dh, accepted = hmc.trajectory()
     """
 
     def __init__(
@@ -67,6 +94,17 @@ class HMC:
                 for action in level.actions:
                     with self._meter.around(action, turn) if self._meter else nullcontext():
                         action.kick(self.momenta, U, step)
+        self._compile_ahead()
+
+    def _compile_ahead(self) -> None:
+        """Let the kernels outside the recording compile along with those in it."""
+        U, random = self.U, fw.Random(0, backend=self.U.backend)
+        refresh_momenta.bind(U.domain, self.momenta, U.group, random)
+        kinetic_energy.bind(U.domain, self.momenta)
+        project_links.bind(U.domain, U)
+        metropolis_number.bind(fw.ONCE, random)
+        for action in self.actions:
+            action._compile_ahead(U)
 
     @cached_property
     def random(self) -> fw.Random:
@@ -75,10 +113,12 @@ class HMC:
         return fw.Random(self._seed, stream, backend=self.U.backend)
 
     def statistics(self) -> list[dict[str, float]]:
-        """For each of `actions`: the rms force on a link in the last trajectory, if monitored.
+        """What has been measured for each of `actions`.
 
-        Quarks add their solver iterations since the last call, and rational ones the lowest and
-        highest eigenvalue seen.
+        Returns:
+            A dictionary for each action. With `monitor`, "force" is the rms force on a link in the
+            last trajectory. Quarks add their solver "iterations" since the last call, and rational
+            ones the "lowest" and "highest" eigenvalue seen.
         """
         return [
             ({"force": self._meter.rms(action)} if self._meter else {}) | action._statistics()
@@ -86,9 +126,11 @@ class HMC:
         ]
 
     def refresh_momenta(self) -> None:
+        """Draw new Gaussian momenta."""
         refresh_momenta(self.U.domain, self.momenta, self.U.group, self.random)
 
     def energy(self) -> float:
+        """The energy H for the present links, momenta and auxiliary fields."""
         with fw.region("energy"):
             kinetic = kinetic_energy(self.U.domain, self.momenta)
             return float(kinetic + sum(action.value(self.U) for action in self.actions))
@@ -98,12 +140,18 @@ class HMC:
         with fw.region("molecular dynamics"):
             self._evolution()
             # Each update leaves the group by a rounding error; this stops them from adding up.
-            self.U._reunitarise()
+            reunitarise(self.U)
 
     def trajectory(self, metropolis: bool = True) -> Trajectory:
-        """One update. Without `metropolis` it is always accepted, which is only for warming up.
+        """Make one update: draw momenta and auxiliary fields, integrate, and accept or reject.
 
         If it fails, the links and the random stream are left as they were before it.
+
+        Args:
+            metropolis: If false, the trajectory is always accepted, which is only for warming up.
+
+        Returns:
+            The change of the energy, and whether the trajectory was accepted.
         """
         require_periodic(self.U)
         with fw.region("trajectory"):

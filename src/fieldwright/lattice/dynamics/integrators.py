@@ -11,7 +11,8 @@ from fieldwright.lattice.dynamics.actions import Action
 
 MAX_LINK_UPDATES = 100_000
 
-# Omelyan, Mryglod and Folk (2003): the minimum-norm schemes with two and with five forces a step.
+# The minimum-norm schemes with two and with five forces a step, of Omelyan, Mryglod and Folk,
+# Comput. Phys. Commun. 151 (2003) 272.
 _LAMBDA = 0.1931833275037836
 _KICK1, _KICK2 = 0.08398315262876693, 0.6822365335719091
 _DRIFT1, _DRIFT2 = 0.2539785108410595, -0.03230286765269967
@@ -31,10 +32,16 @@ SCHEMES = {
 
 @dataclass(frozen=True)
 class Level:
-    """Actions whose forces are integrated together, in `steps` steps of `integrator`.
+    """One time scale of the HMC: actions whose forces are integrated together.
 
-    The first level's steps span the trajectory. Those of each later level span one link update of
-    the level before it.
+    Levels nest as in Sexton and Weingarten, Nucl. Phys. B 380 (1992) 665.
+
+    Args:
+        actions: The actions whose forces act on this time scale.
+        steps: How many steps it takes. Those of the first level span the trajectory, and those of
+            each later level span one link update of the level before it.
+        integrator: "leapfrog", or "omelyan2" or "omelyan4" of Omelyan, Mryglod and Folk, Comput.
+            Phys. Commun. 151 (2003) 272.
     """
 
     actions: Sequence[Action]
@@ -62,22 +69,23 @@ def schedule(levels: Sequence[Level], length: float) -> Iterator[tuple[Level | N
         )
     kicks: defaultdict[int, float] = defaultdict(float)
 
-    def due() -> Iterator[tuple[Level, float]]:
+    def due_kicks() -> Iterator[tuple[Level, float]]:
         yield from ((levels[depth], step) for depth, step in kicks.items())
         kicks.clear()
 
     def span(depth: int, time: float) -> Iterator[tuple[Level | None, float]]:
         if depth == len(levels):
-            yield from due()
+            yield from due_kicks()
             yield None, time
             return
         level = levels[depth]
         for _ in range(level.steps):
             for k, fraction in enumerate(SCHEMES[level.integrator]):
-                if k % 2:
+                is_drift = k % 2 == 1
+                if is_drift:
                     yield from span(depth + 1, fraction * time / level.steps)
                 else:
                     kicks[depth] += fraction * time / level.steps
 
     yield from span(0, length)
-    yield from due()
+    yield from due_kicks()

@@ -21,6 +21,8 @@ _LOWEST = 1e-6
 
 
 class Square(ABC):
+    """K for one Dirac operator D, and what a pseudofermion action needs to know of it."""
+
     #: How many flavours det K stands for.
     flavours: int
     K: Operator
@@ -36,7 +38,7 @@ class Square(ABC):
 
     @abstractmethod
     def complete(self, left: fw.Field, right: fw.Field, X: fw.Field) -> None:
-        """Fill both sides of the bilinear form."""
+        """Set right = X~ and left = D X~. It is recorded, so it only launches kernels."""
 
     def variation(self, left: fw.Field, right: fw.Field) -> list[Any]:
         """Sums with the gradient of Re left^H D right."""
@@ -55,8 +57,10 @@ class Square(ABC):
 
 
 def gaussian(A: Operator, random: fw.Random) -> fw.Field:
-    """With covariance 2."""
-    gaussian_vector(A.domain, eta := A.field(), random)
+    """A Gaussian vector with covariance 2, for A to act on."""
+    with fw.unrecorded():
+        eta = A.field()
+    gaussian_vector(A.domain, eta, random)
     return eta
 
 
@@ -71,22 +75,32 @@ class _WilsonSquare(Square):
         lattice = D.domain.lattice
         self._odd = None if any(n % 2 for n in lattice.shape) else lattice.odd
         self._M = D.schur() if self._odd else D
-        self.K, diagonal = self._M.normal(), max(abs(complex(D._term._mass)), 0.1)
-        bound = (diagonal + (16 / diagonal if self._odd else 4)) ** 2
-        self.spectrum = _LOWEST, bound * (4 if D._term._clover else 1.01)
+        self.K = self._M.normal()
+        # The hopping term has a norm of at most 4. The clover term gets a generous margin.
+        diagonal = max(abs(complex(D._term.mass)), 0.1)
+        norm_of_M = diagonal + (16 / diagonal if self._odd else 4)
+        self.spectrum = _LOWEST, norm_of_M**2 * (4 if D._term.has_clover else 1.01)
 
     def noise(self, random: fw.Random) -> fw.Field:
-        self._M.apply(out := self._M.field(), gaussian(self._M, random), adjoint=True)
+        out = self._M.field()
+        self._M.apply(out, gaussian(self._M, random), adjoint=True)
         return out
 
     def complete(self, left: fw.Field, right: fw.Field, X: fw.Field) -> None:
-        self._M.apply(image := X.like(), X)
+        M = self._M.in_precision("double")  # A copy, whose scratch goes with the recording.
+        with fw.unrecorded():
+            image = X.like()
+        M.apply(image, X)
+        scale_vector(X.domain, right, 1.0, X)
+        scale_vector(X.domain, left, 1.0, image)
+        if self._odd is None:
+            return
+        # The odd sites of either side are -D_oo^-1 D_oe times its even ones, with D^H on the left.
+        hopped, solved = M._scratch(X, self._odd, 0), M._scratch(X, self._odd, 1)
         for whole, even, adjoint in (right, X, False), (left, image, True):
-            scale_vector(even.domain, whole, 1.0, even)
-            if self._odd:
-                self.D.hop(hopped := even.like(domain=self._odd), even, adjoint)
-                self.D.diagonal(odd := hopped.like(), hopped, adjoint, inverse=True)
-                scale_vector(self._odd, whole, -1.0, odd)
+            self.D.hop(hopped, even, adjoint)
+            self.D.diagonal(solved, hopped, adjoint, inverse=True)
+            scale_vector(self._odd, whole, -1.0, solved)
 
     def variation(self, left: fw.Field, right: fw.Field) -> list[Any]:
         return super().variation(left, right) + self.D._term.variation(left, right)
@@ -106,10 +120,12 @@ class _StaggeredSquare(Square):
     def __init__(self, D: Staggered | HISQ) -> None:
         super().__init__(D)
         self.K, lowest = D.schur(), float(D._schur_factor) ** 2
-        self.spectrum = 0.99 * lowest or _LOWEST, lowest + (128 if isinstance(D, HISQ) else 65)
+        width = 128 if isinstance(D, HISQ) else 65
+        self.spectrum = (0.99 * lowest if lowest else _LOWEST), lowest + width
 
     def noise(self, random: fw.Random) -> fw.Field:
-        self.D.apply(whole := self.D.field(), gaussian(self.D, random), adjoint=True)
+        whole = self.D.field()
+        self.D.apply(whole, gaussian(self.D, random), adjoint=True)
         return self.K.field().assign(whole)
 
     def complete(self, left: fw.Field, right: fw.Field, X: fw.Field) -> None:
@@ -118,6 +134,7 @@ class _StaggeredSquare(Square):
 
 
 def square_of(D: Dirac) -> Square:
+    """K in double precision, for an operator that can be dynamical."""
     if D.batch or not isinstance(D, Wilson | Staggered | HISQ):
         raise fw.FieldwrightError(
             "dynamical quarks are Wilson, staggered or HISQ ones, with one mass for each operator"

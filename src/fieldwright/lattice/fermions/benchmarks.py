@@ -37,6 +37,7 @@ def _noise(A: Operator, domain: fw.Domain, rhs: int, seed: int) -> fw.Field:
 def _apply(
     name: str, part: str, reals: int | None, rhs: int, lattice: fw.Lattice, precision: str
 ) -> Any:
+    """Apply one `part` of an operator to `rhs` vectors."""
     exact: Any = _OPERATORS[name](GaugeField(lattice, "SU(3)").randomise(1))
     exact = exact.schur() if part == "schur" else exact
     A = exact.in_precision(precision, reals)
@@ -46,8 +47,8 @@ def _apply(
         "doe": ("hop", odd, even),
         "site": ("diagonal", even, even),
     }
-    method, *domains = pieces.get(part, ("apply", A.domain, A.domain))
-    out, psi = (_noise(A, domain, rhs, seed) for seed, domain in enumerate(domains))
+    method, target, source = pieces.get(part, ("apply", A.domain, A.domain))
+    out, psi = _noise(A, target, rhs, 0), _noise(A, source, rhs, 1)
     with fw.record() as work:
         for _ in range(_IN_A_ROW):
             getattr(A, method)(out, psi)
@@ -64,6 +65,7 @@ def _apply(
 def _solve(
     name: str, inner_precision: str, reals: int | None, rhs: int, lattice: fw.Lattice, outer: str
 ) -> Any:
+    """Solve the Schur form of an operator by CG, for `rhs` sources."""
     A = _OPERATORS[name](GaugeField(lattice, "SU(3)").randomise(1)).schur()
     b, solver = _noise(A, A.domain, rhs, 1), CG(1e-10)
     mixed = MixedPrecision(solver, inner_precision, reals=reals)

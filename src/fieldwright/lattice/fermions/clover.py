@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import fieldwright as fw
+from fieldwright.lattice.fermions.copies import StoredCopy
 from fieldwright.lattice.fermions.gamma import GAMMA, chiralities, from_chiralities
 from fieldwright.lattice.fermions.representations import Representation
 from fieldwright.lattice.gauge.paths import path
@@ -21,7 +22,7 @@ MAX_EXPONENT = 10.0
 
 
 def site_term(x: fw.Site, term: Any, spinor: fw.Matrix, adjoint: bool) -> fw.Matrix:
-    """Apply what `SiteTerm.stored` gave."""
+    """The site term or its inverse times a spinor. `term` comes from `SiteTerm.stored`."""
     halves = chiralities(spinor)
     if term.indices:
         blocks = (term[c, x].H if adjoint else term[c, x] for c in range(2))
@@ -56,11 +57,12 @@ def clear_blocks(x: fw.Site, A: Any) -> None:
 
 
 def _times_exponential(X: fw.Matrix, vector: fw.Vector, order: fw.Scalar) -> Any:
+    """exp(X) vector, by Horner's rule for the Taylor series."""
     return fw.fold(order, lambda k, v: vector + X @ v / (order - k), vector)
 
 
 def _exponential(X: fw.Matrix, order: fw.Scalar) -> fw.Matrix:
-    """Row by row in run-time loops, as is the inverse: a large representation has blocks of 70."""
+    """exp(X), row by row in run-time loops, since a block may have as many as 70 rows."""
     n = X.shape[0]
     rows = fw.Local([fw.Vector([0j] * n)], length=n)
 
@@ -74,7 +76,7 @@ def _exponential(X: fw.Matrix, order: fw.Scalar) -> fw.Matrix:
 
 
 def _inverse(M: fw.Matrix) -> tuple[fw.Matrix, fw.Scalar]:
-    """And log |det M|, by Gauss-Jordan elimination. The mass on the diagonal spares pivoting."""
+    """M^-1 and log |det M|, by Gauss-Jordan elimination. The mass makes pivoting needless."""
     n = M.shape[0]
     rows = fw.Local([M.row(i) for i in range(n)])
 
@@ -99,7 +101,10 @@ def _inverse(M: fw.Matrix) -> tuple[fw.Matrix, fw.Scalar]:
 
 @fw.kernel
 def clover_blocks(x: fw.Site, out: Any, A: Any, mass: Any, order: Any, inverse: bool) -> None:
-    """`mass` is 4 + m0 + i mu. An `order`, that of the series, makes the term exponential."""
+    """Computes the site term or its inverse, with `mass` = 4 + m0 + i mu.
+
+    If the `order` of a Taylor series is given, the clover term is exponential.
+    """
     m, twist = mass[...].real, mass[...].imag
 
     def fill(c: fw.Scalar, _: Any) -> tuple[()]:
@@ -131,7 +136,10 @@ def clover_bilinear(x: fw.Site, total: Any, Y: Any, A: Any, X: Any, m: float, or
 
 
 class SiteTerm:
-    """The term, and the copies of it and of its inverse that kernels have asked for."""
+    """The site term, and the copies of it and of its inverse that kernels have asked for.
+
+    The clover field A is zero until the first `update`.
+    """
 
     def __init__(
         self,
@@ -143,10 +151,14 @@ class SiteTerm:
         exponential: bool,
     ) -> None:
         """`mass` is 4 + m0, with the twisted mass as its imaginary part if there is any."""
-        self._mass, self._batch, self._backend = mass, batch, U.backend
-        self._copies: dict[Any, Any] = {}
-        self._fills: list[fw.BoundKernel] = []
-        self._clover = self._order = None
+        self.mass, self._backend = mass, U.backend
+        self._copies: dict[Any, StoredCopy] = {}
+        self._clover: fw.Field | None = None
+        #: That of the Taylor series of an exponential clover term.
+        self._order: int | None = None
+        self.has_clover = bool(csw)
+        self._mass_buffer = per_member(mass, batch, U.backend)
+        self._inverse_mass = per_member(1 / mass, batch, U.backend) if mass.all() else None
         if not csw:
             return
         if exponential:
@@ -160,43 +172,44 @@ class SiteTerm:
             )
         element = fw.Element((2 * R.dimension,) * 2, structure=["hermitian"])
         self._clover = U.like(element, domain=U.lattice, indices=2, precision="double")
-        self._planes = []
+        self._steps = [clear_blocks.bind(U.lattice, self._clover)]
         for mu, nu in itertools.combinations(U.lattice.directions, 2):
             product = -csw / 2 * np.asarray(GAMMA[mu] @ GAMMA[nu])
             spin = fw.Buffer(2, fw.Element((2, 2)), backend=U.backend)
             spin.assign([product[:2, :2], product[2:, 2:]])
-            self._planes.append(add_clover_plane.bind(U.lattice, self._clover, U, R, mu, nu, spin))
-        self.update()
+            self._steps.append(add_clover_plane.bind(U.lattice, self._clover, U, R, mu, nu, spin))
 
     def update(self) -> None:
-        """Follow the links."""
-        if self._clover is not None:
-            clear_blocks(self._clover.domain, self._clover)
-            for add_plane in self._planes:
-                add_plane()
-            fw.host_step(lambda: [fill() for fill in self._fills])
+        """Compute the clover field from the links, and all copies from that."""
+        if self.has_clover:
+            for step in self._steps:
+                step()
+            fw.host_step(self._fill_copies)
+
+    def _fill_copies(self) -> None:
+        for copy in self._copies.values():
+            copy.fill()
 
     def stored(self, domain: fw.Domain, format: Format, inverse: bool = False) -> Any:
-        """A kernel argument for `site_term`."""
+        """The kernel argument for `site_term`: a number for each member, or a field of blocks."""
+        if inverse and self._inverse_mass is None:
+            raise fw.FieldwrightError("the site term has no inverse at mass -4")
+        if self._clover is None:
+            return self._inverse_mass if inverse else self._mass_buffer
         key = domain, format.precision, inverse
         if key not in self._copies:
             with fw.unrecorded():
-                self._copies[key] = self._compute(domain, format, inverse)
-        return self._copies[key]
+                self._copies.setdefault(key, self._new_copy(self._clover, domain, format, inverse))
+        return self._copies[key].argument()
 
-    def _compute(self, domain: fw.Domain, format: Format, inverse: bool) -> Any:
-        if inverse and not self._mass.all():
-            raise fw.FieldwrightError("the site term has no inverse at mass -4")
-        if self._clover is None:
-            return per_member(1 / self._mass if inverse else self._mass, self._batch, self._backend)
-        mass, element = per_member(self._mass, self._batch, self._backend), self._clover.element
-        if mass.element == fw.COMPLEX:
-            element = fw.Element(element.shape)
-        out = self._clover.like(element, domain=domain, batch=mass.batch, **format.options)
-        fill = clover_blocks.bind(domain, out, self._clover, mass, self._order, inverse)
-        fill()
-        self._fills.append(fill)
-        return out
+    def _new_copy(
+        self, A: fw.Field, domain: fw.Domain, format: Format, inverse: bool
+    ) -> StoredCopy:
+        mass = self._mass_buffer
+        # With a twisted mass the blocks are no longer Hermitian.
+        element = fw.Element(A.element.shape) if mass.element == fw.COMPLEX else A.element
+        blocks = A.like(element, domain=domain, batch=mass.batch, **format.options)
+        return StoredCopy(blocks, clover_blocks.bind(domain, blocks, A, mass, self._order, inverse))
 
     def log_det(self, domain: fw.Domain) -> float:
         """log |det|, up to a constant."""
@@ -215,12 +228,12 @@ class SiteTerm:
         if self._clover is None:
             return []
         total = fw.Buffer(backend=self._backend)
-        clover_bilinear(X.domain, total, Y, self._clover, X, float(self._mass.real), self._order)
+        clover_bilinear(X.domain, total, Y, self._clover, X, float(self.mass.real), self._order)
         return [total]
 
     def _determinant_varies(self) -> bool:
-        """An exponential's does not, since A is traceless."""
-        if self._order and np.iscomplexobj(self._mass):
+        """Whether det depends on the links. That of an exponential does not, as A is traceless."""
+        if self._order and np.iscomplexobj(self.mass):
             raise fw.FieldwrightError(
                 "dynamical quarks take an exponential clover term or a twisted mass, not both"
             )

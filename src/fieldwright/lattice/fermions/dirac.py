@@ -31,16 +31,17 @@ def parameters(**given: ArrayLike) -> tuple[dict[str, int], list[np.ndarray]]:
 
 
 def require_numbers(**given: ArrayLike) -> None:
-    """For the parameters that all members of a batch share."""
+    """Refuse a list for a parameter that all members of a batch share."""
     for name, value in given.items():
         if np.ndim(value) or not np.isfinite(value):
             raise fw.FieldwrightError(f"`{name}` is one finite number, not {value!r}")
 
 
 class Dirac(Operator):
-    """D = [[D_ee, D_eo], [D_oe, D_oo]] on the whole lattice.
+    """A Dirac operator, with the blocks D = [[D_ee, D_eo], [D_oe, D_oo]] of even and odd sites.
 
-    It keeps its own copy of the links, which `update` renews.
+    It is the base of `Wilson`, `Staggered`, `HISQ` and `DomainWall`. Each keeps its own copy of the
+    links, which `update` renews.
     """
 
     #: What `schur` is multiplied by, for all members or for each.
@@ -59,28 +60,44 @@ class Dirac(Operator):
 
     @abstractmethod
     def _follow_links(self) -> None:
-        """Kernels alone lead to what `hop` reads in double precision, so it has a gradient."""
+        """Recompute all that depends on the links.
+
+        What `hop` reads in double precision must come from kernels alone, to have a gradient.
+        """
 
     @abstractmethod
     def diagonal(
         self, out: fw.Field, psi: fw.Field, adjoint: bool = False, inverse: bool = False
     ) -> None:
-        """The block within the parity of `out`, of D or of D^H, or its inverse."""
+        """Apply the block D_ee or D_oo.
+
+        Args:
+            out: The result, whose sites choose the block.
+            psi: The vector to act on.
+            adjoint: Whether to take the block of D^H.
+            inverse: Whether to apply the inverse of the block.
+        """
 
     @abstractmethod
     def hop(self, out: fw.Field, psi: fw.Field, adjoint: bool = False) -> None:
-        """The block of D or of D^H that leads from the other parity to that of `out`."""
+        """Apply the block D_eo or D_oe.
+
+        Args:
+            out: The result, whose sites choose the block.
+            psi: The vector to act on, on the sites of the other parity.
+            adjoint: Whether to take the block of D^H.
+        """
 
     def schur(self) -> Operator:
-        """D_ee - D_eo D_oo^-1 D_oe, on the even sites."""
+        """The Schur complement D_ee - D_eo D_oo^-1 D_oe, an operator on the even sites."""
         return Schur(self)
 
     @abstractmethod
     def _apply_schur(self, schur: Operator, out: fw.Field, psi: fw.Field, adjoint: bool) -> None:
-        """Temporary fields belong to `schur`, so that they go when it does."""
+        """Apply the Schur form. Temporary fields belong to `schur`, so they go when it does."""
 
     def _quark_field(self, rhs: int) -> fw.Field:
-        """Zero sources in four dimensions."""
+        """A new field for `rhs` components of a source in four dimensions."""
         return Sources(self.domain, self.element, batch={"rhs": rhs}, backend=self.backend)
 
     def _source_of(self, quarks: fw.Field) -> fw.Field:
@@ -88,10 +105,13 @@ class Dirac(Operator):
         return quarks
 
     def _quarks_of(self, solution: fw.Field) -> fw.Field:
+        """The quark field in four dimensions that a solution stands for."""
         return solution
 
 
 class Schur(Derived):
+    """The Schur form of a Dirac operator."""
+
     def __init__(self, base: Dirac) -> None:
         super().__init__(base, base.domain.lattice.even)
 

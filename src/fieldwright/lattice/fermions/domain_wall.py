@@ -57,9 +57,21 @@ def gather_from_walls(x: fw.Site, q: Any, psi: Any) -> None:
 
 
 class DomainWall(Dirac):
-    """`extent` sites in the fifth dimension, on Wilson fermions of mass -m5.
+    """Domain-wall fermions, with the fifth dimension as the batch axis "s".
 
-    b = 1 and c = 0 is Shamir's form. `mass` may be a list, with one for each right-hand side.
+    D = D_W (b + c L) + 1 - L, where L hops in the fifth dimension. These are the Möbius fermions of
+    Brower, Neff and Orginos, arXiv:1206.5214. With b = 1 and c = 0 they are Shamir's.
+
+    Args:
+        U: The links.
+        mass: The quark mass, or a list with one for each right-hand side.
+        extent: The number of sites in the fifth dimension.
+        m5: The height of the wall. D_W is the Wilson operator of mass -m5.
+        b: The Möbius coefficient of D_W within a slice.
+        c: That of D_W between neighbouring slices.
+        representation: "fundamental", "antisymmetric", "symmetric" or "adjoint".
+        boundary: "antiperiodic" or "periodic" in time, or four phases z with
+            psi(x + L_mu) = z_mu psi(x).
     """
 
     def __init__(
@@ -95,12 +107,13 @@ class DomainWall(Dirac):
         near = min(3, extent)
         self._K, self._M = self._bands(K, near), self._bands(M, near)
         self._inverse, self._K_inverse = (self._bands(T, extent) for T in (inverse, K @ inverse))
+        self._follow_links()
 
     def _follow_links(self) -> None:
         self._links.update()
 
     def _bands(self, T: np.ndarray, count: int) -> list[fw.Buffer]:
-        """For `fifth_dimension`: those of T, and those of its adjoint."""
+        """The bands of T and of its adjoint, for `fifth_dimension`. Index it with `adjoint`."""
         s, j = np.indices((T.shape[-1], count))
         batch = {"rhs": len(T)} if T.ndim == 4 else {}
         tables = (matrix[..., s, (s + j - 1) % len(s)] for matrix in (T, T.swapaxes(-1, -2)))
@@ -112,7 +125,8 @@ class DomainWall(Dirac):
         wilson_hop(out, self._links.stored(out.domain, self._format), psi, adjoint)
 
     def hop(self, out: fw.Field, psi: fw.Field, adjoint: bool = False) -> None:
-        between = out.like(domain=out.domain if adjoint else psi.domain)
+        with fw.unrecorded():  # It is overwritten, so no replay needs to clear it.
+            between = out.like(domain=out.domain if adjoint else psi.domain)
         if adjoint:
             self._wilson_hop(between, psi, adjoint)
             fifth_dimension(out.domain, out, self._K[adjoint], between)
@@ -142,7 +156,7 @@ class DomainWall(Dirac):
         fifth_dimension(schur.domain, out, self._M[adjoint], psi, -1)
 
     def _source_of(self, quarks: fw.Field) -> fw.Field:
-        """(1 - c D_W) on the walls: with that factor the mass couples the two walls alone."""
+        """The quarks on the walls times 1 - c D_W, with which the mass couples the walls alone."""
         on_walls, source = (self.field(**quarks.batch) for _ in range(2))
         spread_over_walls(self.domain, on_walls, quarks)
         links = self._links.stored(self.domain, self._format)

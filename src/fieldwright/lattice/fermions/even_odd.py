@@ -5,47 +5,76 @@ import numpy as np
 import fieldwright as fw
 from fieldwright.lattice.fermions.dirac import Dirac
 from fieldwright.linalg.operators import Operator
-from fieldwright.linalg.solver import Wrapper
+from fieldwright.linalg.solver import Method, Solver, Wrapper
 from fieldwright.linalg.vectors import (
-    axpy,
-    norm,
+    members,
     per_member,
+    root_of,
     scalars,
     scale_vector,
     subtract_from,
+    vector_norm,
 )
+from fieldwright.linalg.workspace import recorded
 
 #: The Schur system is not asked for more than this at once. What is left gets another round.
 _MAX_GAIN = 1e-14
 
 
-class EvenOdd(Wrapper):
-    """Solves the even sites with `solver` on `D.schur()`, and the odd ones from them."""
+class _SchurMethod(Method):
+    """It overwrites r with the solution, which saves a vector."""
 
-    def _improve(
-        self, A: Operator, x: fw.Field, b: fw.Field, r: fw.Field, goal: np.ndarray, budget: int
-    ) -> np.ndarray:
+    def __init__(self, solver: Solver, D: Dirac, r: fw.Field) -> None:
+        self._D, self.correction = D, r
+        self._even, self._odd = D.domain.lattice.even, D.domain.lattice.odd
+        self._source, self._total = r.like(domain=self._even), scalars(r)
+        schur = D.schur()
+        #: The Schur form's own scratch, which is free before and after its solve.
+        self._on_odd = schur._scratch(r, self._odd)
+        factor = D._schur_factor
+        self._factor = per_member(factor, {"rhs": np.size(factor)}, D.backend)
+        along_rhs = [-1 if axis == "rhs" else 1 for axis in members(r)]
+        self._goal_factor = np.abs(np.reshape(factor, along_rhs))
+        self._inner = solver._method(schur, self._source)
+        self.count = self._inner.count
+        self._reduce, self._restore = recorded(self._to_even_sites), recorded(self._to_all_sites)
+
+    def run(self, size: np.ndarray, goal: np.ndarray, budget: int) -> None:
+        self._reduce()
+        size = root_of(self._total)
+        self._inner.run(size, np.maximum(goal * self._goal_factor, _MAX_GAIN * size), budget)
+        self._restore()
+
+    def _to_even_sites(self) -> None:
+        """source = r_e - D_eo D_oo^-1 r_o, times the factor of the Schur form."""
+        D, r, source = self._D, self.correction, self._source
+        D.diagonal(self._on_odd, r, inverse=True)
+        D.hop(source, self._on_odd)
+        subtract_from(self._even, source, r, self._total)
+        scale_vector(self._even, source, self._factor, source)
+        vector_norm(self._even, source, self._total)
+
+    def _to_all_sites(self) -> None:
+        """x_o = D_oo^-1 (r_o - D_oe x_e)"""
+        D, r, on_odd = self._D, self.correction, self._on_odd
+        D.hop(on_odd, self._inner.correction)
+        subtract_from(self._odd, on_odd, r, self._total)
+        scale_vector(self._odd, r, 1.0, on_odd)
+        D.diagonal(on_odd, r, inverse=True)
+        scale_vector(self._odd, r, 1.0, on_odd)
+        scale_vector(self._even, r, 1.0, self._inner.correction)
+
+
+class EvenOdd(Wrapper):
+    """Solves a Dirac equation on the even sites, and derives the odd ones from them.
+
+    This is the even-odd preconditioning of DeGrand and Rossi, Comput. Phys. Commun. 60 (1990) 211.
+
+    Args:
+        solver: The solver for `D.schur()`. Its tolerance holds for the whole equation.
+    """
+
+    def _method(self, A: Operator, r: fw.Field) -> Method:
         if not isinstance(A, Dirac):
             raise fw.FieldwrightError("EvenOdd needs a Dirac operator on the whole lattice")
-        even, odd = A.domain.lattice.even, A.domain.lattice.odd
-        factor = per_member(A._schur_factor, {"rhs": np.size(A._schur_factor)}, A.backend)
-
-        def solved_odd(source: fw.Field) -> fw.Field:
-            A.diagonal(result := source.like(), source, inverse=True)
-            return result
-
-        A.hop(source := r.like(domain=even), solved_odd(r.like(domain=odd).assign(r)))
-        subtract_from(even, source, r, scalars(r))
-        scale_vector(even, source, factor, source)
-        along_rhs = [-1 if axis == "rhs" else 1 for axis in scalars(r).batch]
-        goal = goal * np.abs(np.reshape(A._schur_factor, along_rhs))
-        goal = np.maximum(goal, _MAX_GAIN * norm(source))
-        change = source.like()
-        iterations = self.solver._improve(
-            A.schur(), change, source, source.like().assign(source), goal, budget
-        )
-        A.hop(source := r.like(domain=odd), change)
-        subtract_from(odd, source, r, scalars(r))
-        axpy(x, 1.0, change)
-        axpy(x, 1.0, solved_odd(source))
-        return iterations
+        return _SchurMethod(self._solver, A, r)

@@ -9,15 +9,17 @@ from __future__ import annotations
 import cmath
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.lattice.fermions.representations import Representation
+from fieldwright.lattice.fermions.copies import StoredCopy
+from fieldwright.lattice.fermions.representations import Representation, link_element
 from fieldwright.lattice.gauge.groups import from_two_rows
 from fieldwright.linalg.operators import Format
+from fieldwright.linalg.vectors import complex_pairs
 
 Boundary = str | Sequence[complex]
 TWO_ROWS = fw.Element((2, 3))
@@ -58,10 +60,13 @@ def _compressed(link: fw.Matrix, element: fw.Element) -> Any:
 
 
 def over_directions(x: fw.Site, colours: int, add: Callable[[fw.Direction, Any], Any]) -> Any:
-    """total = add(mu, total) for each direction, from 0."""
+    """Start from 0, and set total = add(mu, total) for each direction."""
     if colours > _MAX_UNROLLED_COLOURS:
         return fw.sum_over(x.directions, lambda mu: add(mu, 0))
-    return reduce(lambda total, mu: add(mu, total), x.directions, 0)
+    total = 0
+    for mu in x.directions:
+        total = add(mu, total)
+    return total
 
 
 def _phase(angle: fw.Scalar) -> fw.Complex:
@@ -74,17 +79,17 @@ def _phase(angle: fw.Scalar) -> fw.Complex:
 
 
 def link(x: fw.Site, links: Any, mu: fw.Direction, side: int) -> Any:
-    """One link of what `Links.stored` gave, in full."""
+    """One link as a full matrix. `links` comes from `Links.stored`."""
     field, determinants = links
     stored, det = field[mu, side, x], 1
     if field.element == TWO_ROWS_AND_PHASE:
         *parts, angle = stored
-        numbers = list(map(fw.Complex, parts[0::2], parts[1::2]))
+        numbers = complex_pairs(parts)
         stored = fw.Matrix([numbers[:3], numbers[3:]])
         det = _phase(angle) ** 4
     elif field.element != TWO_ROWS:
         return stored
-    else:
+    else:  # The determinant is 1, except where the link carries the boundary's phase.
         on_boundary = fw.pick(mu.index, [1.0 if z is None else z for z in determinants])
         crosses = fw.pick(mu.index, (x if side else x + mu).coordinates) == 0
         det = fw.where(crosses, on_boundary.conjugate() if side else on_boundary, 1.0)
@@ -112,9 +117,15 @@ def storage_error(
     )
 
 
+@fw.kernel
+def squared_links(x: fw.Site, mu: fw.Direction, V: Any) -> Any:
+    return fw.norm2(V[mu, x])
+
+
 def _with_phase(
     x: fw.Site, mu: fw.Direction, side: int, V: Any, phases: Any, distance: int, staggered: bool
 ) -> Any:
+    """The link that brings a neighbour to `x`, with its boundary phase and staggered sign."""
     start = x - distance * mu if side else x
     z = phases[mu, fw.pick(mu.index, start.coordinates)]
     if staggered:
@@ -133,30 +144,40 @@ class Links:
         self, V: fw.Field, boundary: Boundary, distance: int = 1, staggered: bool = False
     ) -> None:
         self.V, self._phases, self._staggered = V, boundary_phases(boundary), staggered
-        self._copies: dict[tuple[fw.Domain, Format], Any] = {}
-        shape, kind = V.lattice.shape, fw.COMPLEX if np.iscomplexobj(self._phases) else fw.REAL
-        laps = (np.arange(max(shape)) + distance) // np.c_[list(shape)]
-        phases = fw.Buffer(laps.shape, kind, backend=V.backend).assign(np.c_[self._phases] ** laps)
+        self._copies: dict[tuple[fw.Domain, Format], StoredCopy] = {}
+        # For each direction and coordinate, how often a link from there crosses the boundary.
+        extents = np.array(V.lattice.shape)[:, None]
+        laps = (np.arange(extents.max()) + distance) // extents
+        kind = fw.COMPLEX if np.iscomplexobj(self._phases) else fw.REAL
+        phases = fw.Buffer(laps.shape, kind, backend=V.backend)
+        phases.assign(np.array(self._phases)[:, None] ** laps)
         self._source = V, phases, distance, staggered
 
     def stored(self, domain: fw.Domain, format: Format) -> Any:
-        """A kernel argument for `link`."""
-        if (domain, format) not in self._copies:
+        """The kernel argument for `link`, for hops that end on `domain`."""
+        key = domain, format
+        if key not in self._copies:
             with fw.unrecorded():
-                self._copies[domain, format] = self._new_copy(domain, format)
-        return self._copies[domain, format]
+                self._copies.setdefault(key, self._new_copy(domain, format))
+        return self._copies[key].argument()
 
     def update(self) -> None:
-        """Follow `V`. A replay also finds the copies that were made after it was recorded."""
-        exact = [key for key in self._copies if key[1] == Format()]
-        self._arrange(exact)
-        fw.host_step(lambda: self._arrange([key for key in self._copies if key not in exact]))
+        """Make all copies follow `V`.
 
-    def _arrange(self, keys: list[tuple[fw.Domain, Format]]) -> None:
-        for field, _ in (self._copies[key] for key in keys):
-            arrange_links(field.domain, field, *self._source)
+        Those in double precision are filled by kernels that a gradient can see. The others are left
+        to a host step, so that a replay also finds copies which were made after its recording.
+        """
+        exact = [copy for (_, format), copy in self._copies.items() if format == Format()]
+        for copy in exact:
+            copy.fill()
+        fw.host_step(partial(self._fill_all_but, exact))
 
-    def _new_copy(self, domain: fw.Domain, format: Format) -> Any:
+    def _fill_all_but(self, filled: list[StoredCopy]) -> None:
+        for copy in self._copies.values():
+            if copy not in filled:
+                copy.fill()
+
+    def _new_copy(self, domain: fw.Domain, format: Format) -> StoredCopy:
         V = self.V
         element = fw.Element(V.element.shape) if np.iscomplexobj(self._phases) else V.element
         determinants: list[complex | None] = [None] * 4
@@ -170,26 +191,37 @@ class Links:
         if format.reals == 12:
             determinants = [None if z == 1 else z**3 + 0.0 for z in self._phases]
         field = V.like(element, domain=domain.links, indices=2, **format.options)
-        arrange_links(domain.links, field, *self._source)
-        out = field, tuple(determinants)
-        error = (storage_error(domain.links, out, *self._source) / (8 * domain.volume)) ** 0.5
-        if not error <= _COMPRESSION_TOLERANCE[format.precision]:
-            raise fw.FieldwrightError(
-                f"storing these links changes them by {error:.1g}; they must be finite, and "
-                "unitary to be compressed (project them onto the group first)"
-            )
-        return out
+        argument = field, tuple(determinants)
+        if format.reals or format.precision == "half":
+            squared_error = storage_error.bind(domain.links, argument, *self._source)
+            check = partial(_check_storage, squared_error, 8 * domain.volume, format)
+        else:
+            check = partial(_check_finite, squared_links.bind(V.domain, V))
+        return StoredCopy(argument, arrange_links.bind(domain.links, field, *self._source), check)
+
+
+def _check_storage(squared_error: fw.BoundKernel, links: int, format: Format) -> None:
+    error = (squared_error() / links) ** 0.5
+    if not error <= _COMPRESSION_TOLERANCE[format.precision]:
+        raise fw.FieldwrightError(
+            f"storing these links changes them by {error:.1g}; they must be finite, and "
+            "unitary to be compressed (project them onto the group first)"
+        )
+
+
+def _check_finite(squared_norm: fw.BoundKernel) -> None:
+    if not math.isfinite(squared_norm()):
+        raise fw.FieldwrightError("these links hold NaN or infinity; they must be finite")
 
 
 class RepresentedLinks(Links):
-    """The links of `U` in a representation."""
+    """The links of `U` in a representation. They are zero until the first `update`."""
 
     def __init__(
         self, U: fw.Field, R: Representation, boundary: Boundary, staggered: bool = False
     ) -> None:
-        super().__init__(U.like(R.element, precision="double"), boundary, staggered=staggered)
+        super().__init__(U.like(link_element(R), precision="double"), boundary, staggered=staggered)
         self._represent = represent_links.bind(U.domain, self.V, U, R)
-        self.update()
 
     def update(self) -> None:
         self._represent()

@@ -9,17 +9,21 @@ from functools import cached_property
 from typing import Any
 
 import fieldwright as fw
-from fieldwright.lattice.gauge.groups import Group
+from fieldwright.lattice.gauge.groups import Group, symplectic_form
 
 NAMES = ("fundamental", "antisymmetric", "symmetric", "adjoint")
 
 
 @dataclass(frozen=True)
 class Representation:
-    """The "fundamental", two-index "antisymmetric" or "symmetric", or "adjoint" representation.
+    """A representation of a gauge group on vectors or on two-index tensors.
 
     In Sp(2N) the antisymmetric one is irreducible: the symplectic form is projected out. Both
     two-index ones are then real, which halves their cost.
+
+    Args:
+        group: The gauge group.
+        name: "fundamental", "antisymmetric", "symmetric" or "adjoint".
     """
 
     group: Group
@@ -49,33 +53,37 @@ class Representation:
             for unit in (1, 1j) if self._is_real else (1.0,):
                 e = self._tensor_with(unit, pair)
                 for earlier in basis:
-                    if overlap := earlier.inner(e).real:
+                    overlap = earlier.inner(e).real
+                    if overlap:
                         e -= overlap * earlier
                 if fw.norm2(e) > 1e-12:
                     basis.append(e / math.sqrt(fw.norm2(e)))
         return basis
 
     def _tensor_with(self, entry: complex, place: tuple[int, ...]) -> fw.Matrix:
+        """The part within the representation of a tensor that has only this one entry."""
         if not self._is_real:
             return fw.Matrix.build(self.group.shape, lambda *ij: entry * (ij == place), [self.name])
         h = fw.Matrix.build(self.group.shape, lambda *ij: complex(entry * (ij == place)))
-        h, J = h + h.H, self.group.symplectic_form
+        h, J = h + h.H, symplectic_form(self.group)
         symmetrised: fw.Matrix = h + J @ h.conjugate() @ J.T
         return symmetrised.assume("hermitian", "quaternionic").traceless()
 
     @property
     def dimension(self) -> int:
+        """The number of colours of a quark in this representation."""
         return self.group.n if self.name == "fundamental" else len(self._basis)
 
-    @property
-    def element(self) -> fw.Element:
-        """What a field of links in this representation holds."""
-        if self.name == "fundamental":
-            return self.group
-        return fw.Element((self.dimension,) * 2, "real" if self._is_real else "complex")
-
     def matrix(self, U: fw.Matrix) -> fw.Matrix:
-        """R(U)_ab = tr(e_a^H U e_b U^T), with U^H in place of U^T in a real representation."""
+        """The matrix that represents a group element, in a kernel.
+
+        Args:
+            U: The element in the fundamental representation.
+
+        Returns:
+            R(U)_ab = tr(e_a^H U e_b U^T) for an orthonormal basis of tensors e_a, with U^H in place
+            of U^T in a real representation.
+        """
         if self.name == "fundamental":
             return U
         columns: list[Any] = []
@@ -88,3 +96,10 @@ class Representation:
                 image = (U @ e @ U.T).assume(self.name)
                 columns.append([f.inner(image) for f in self._basis])
         return fw.Matrix(columns).T
+
+
+def link_element(R: Representation) -> fw.Element:
+    """What a field of links in this representation holds."""
+    if R.name == "fundamental":
+        return R.group
+    return fw.Element((R.dimension, R.dimension), "real" if R._is_real else "complex")

@@ -49,11 +49,13 @@ def long_links(x: fw.Site, mu: fw.Direction, out: Any, U: Any) -> None:
 
 
 def _fat7(total: fw.Field, U: fw.Field, one_link: float, levels: list[fw.Field]) -> None:
+    """Sum each link and its staples. `levels` takes the staples of 3, 5 and 7 links."""
     scale_links(U.domain, total, one_link, U)
     # Depth first through the orders of the other directions: (0,), (0, 1), (0, 1, 2), (0, 2), ...
-    for order in sorted(o for n in (1, 2, 3) for o in itertools.permutations(range(3), n)):
+    orders = [order for n in (1, 2, 3) for order in itertools.permutations(range(3), n)]
+    for order in sorted(orders):
         depth = len(order) - 1
-        inner, weight = [U, *levels][depth], _STAPLE_WEIGHTS[depth]
+        inner, weight = levels[depth - 1] if depth else U, _STAPLE_WEIGHTS[depth]
         add_staples(U.domain, total, levels[depth], U, inner, order[-1], weight)
 
 
@@ -61,7 +63,7 @@ def hisq_links(fat: fw.Field, long: fw.Field, W: fw.Field, U: fw.Field, epsilon:
     """Fill the fat links, the products of three W, and the unitary links W."""
     with fw.region("smearing"):
         levels = [W.like() for _ in _STAPLE_WEIGHTS]
-        scale_links(W.domain, long, 1.0, U)  # In double precision.
+        scale_links(W.domain, long, 1.0, U)  # A copy in double precision.
         _fat7(W, long, 1 / 8, levels)
         unitarise(W.domain, W)
         _fat7(fat, W, 1 + epsilon / 8, levels)

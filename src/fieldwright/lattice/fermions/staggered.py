@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +25,10 @@ from fieldwright.linalg.vectors import per_member, scale_vector
 
 
 def hopping(x: fw.Site, links: Any, psi: Any) -> Any:
-    """Signs are in the links. `thin` is there only if Naik's epsilon differs between members."""
+    """The sum of the one-link and three-link hops, whose signs are in the links.
+
+    `thin` is there only if Naik's epsilon differs between members, and so is not in the fat links.
+    """
     near, far, thin, epsilon = links
 
     def hops(links: Any, distance: int) -> Any:
@@ -61,6 +65,8 @@ def staggered_schur(
 
 
 class _StaggeredBase(Dirac):
+    """What naive and HISQ fermions share, which is all but their links."""
+
     def __init__(self, U: GaugeField, R: Representation, mass: Any, batch: dict[str, int]) -> None:
         if any(n % 2 for n in U.lattice.shape):
             raise fw.FieldwrightError(
@@ -71,9 +77,9 @@ class _StaggeredBase(Dirac):
         self._mass = per_member(2 * mass, batch, U.backend)
         self._inverse = per_member(0.5 / mass, batch, U.backend) if mass.all() else None
 
+    @abstractmethod
     def _on(self, domain: fw.Domain) -> Any:
         """The kernel argument for `hopping`."""
-        raise NotImplementedError
 
     def apply(self, out: fw.Field, psi: fw.Field, adjoint: bool = False) -> None:
         staggered_dirac(self.domain, out, self._on(self.domain), self._mass, psi, adjoint)
@@ -91,7 +97,7 @@ class _StaggeredBase(Dirac):
         staggered_hop(out.domain, out, self._on(out.domain), psi, adjoint)
 
     def schur(self) -> Operator:
-        """4 mass^2 - D_eo D_oe: the even block of D^H D, and 2 mass times the Schur complement."""
+        """The even block of D^H D, 4 mass^2 - D_eo D_oe: 2 mass times the Schur complement."""
         return _PositiveSchur(self)
 
     def _apply_schur(
@@ -110,7 +116,17 @@ class _PositiveSchur(Schur):
 
 
 class Staggered(_StaggeredBase):
-    """Naive staggered fermions. `mass` may be a list, with one for each right-hand side."""
+    """Naive staggered fermions, D = 2 mass + hopping. All extents must be even.
+
+    The action is that of Kogut and Susskind, Phys. Rev. D 11 (1975) 395, in MILC's normalisation.
+
+    Args:
+        U: The links.
+        mass: The bare mass, or a list with one for each right-hand side.
+        representation: "fundamental", "antisymmetric", "symmetric" or "adjoint".
+        boundary: "antiperiodic" or "periodic" in time, or four phases z with
+            psi(x + L_mu) = z_mu psi(x).
+    """
 
     def __init__(
         self,
@@ -124,6 +140,7 @@ class Staggered(_StaggeredBase):
         R = Representation(U.group, representation)
         super().__init__(U, R, masses, batch)
         self._links = RepresentedLinks(U, R, boundary, staggered=True)
+        self._follow_links()
 
     def _follow_links(self) -> None:
         self._links.update()
@@ -133,7 +150,17 @@ class Staggered(_StaggeredBase):
 
 
 class HISQ(_StaggeredBase):
-    """Highly improved staggered fermions. `mass` and `naik_epsilon` may be lists."""
+    """Highly improved staggered fermions. All extents must be even.
+
+    The action is that of Follana and others, hep-lat/0610092, in MILC's normalisation.
+
+    Args:
+        U: The links.
+        mass: The bare mass, or a list with one for each right-hand side.
+        naik_epsilon: The correction to the three-link term for a heavy quark, or a list of them.
+        boundary: "antiperiodic" or "periodic" in time, or four phases z with
+            psi(x + L_mu) = z_mu psi(x).
+    """
 
     def __init__(
         self,
@@ -151,20 +178,23 @@ class HISQ(_StaggeredBase):
         def links(distance: int) -> Links:
             return Links(U.like(precision="double"), boundary, distance, staggered=True)
 
-        self._fat, self._long, self._thin = links(1), links(3), links(1) if epsilon.ndim else None
+        self._fat, self._long = links(1), links(3)
+        self._thin = links(1) if epsilon.ndim else None
         self._follow_links()
 
     def _follow_links(self) -> None:
         fat, long = self._fat.V, self._long.V
         W = self._thin.V if self._thin else fat.like()
         hisq_links(fat, long, W, self._U, self._shared_epsilon)
-        for links in filter(None, (self._fat, self._long, self._thin)):
-            links.update()
+        self._fat.update()
+        self._long.update()
+        if self._thin:
+            self._thin.update()
 
     def _on(self, domain: fw.Domain) -> Any:
         return (
             self._fat.stored(domain, replace(self._format, reals=None)),  # They are not unitary.
             self._long.stored(domain, self._format),
-            self._thin and self._thin.stored(domain, self._format),
+            self._thin.stored(domain, self._format) if self._thin else None,
             self._epsilon,
         )

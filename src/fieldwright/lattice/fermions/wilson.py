@@ -70,15 +70,28 @@ def schur_even(
 
 
 def wilson_hop(out: fw.Field, links: Any, psi: fw.Field, adjoint: bool) -> None:
-    (doe if out.domain.parity else deo)(out.domain, out, links, psi, adjoint)
+    """The two kernels differ only in their names, which are those of openQCD's profiles."""
+    kernel = doe if out.domain.parity else deo
+    kernel(out.domain, out, links, psi, adjoint)
 
 
 class Wilson(Dirac):
-    """D = (4 + mass) + A + i twisted_mass gamma_5 - (1/2) hopping.
+    """Wilson fermions, with an optional clover term and twisted mass.
 
-    A = -(csw / 2) sum_{mu < nu} gamma_mu gamma_nu F_mu,nu. With `exponential`, (4 + mass) + A
-    becomes (4 + mass) exp(A / (4 + mass)). Each mass may be a list, with one for each right-hand
-    side.
+    D = (4 + mass) + A + i twisted_mass gamma_5 - hopping / 2. The clover term is
+    A = -(csw / 2) sum_{mu < nu} gamma_mu gamma_nu F_mu,nu, after Sheikholeslami and Wohlert, Nucl.
+    Phys. B 259 (1985) 572. A spinor is a matrix, spin by colour.
+
+    Args:
+        U: The links.
+        mass: The bare mass, or a list with one for each right-hand side.
+        csw: The clover coefficient.
+        twisted_mass: One number, or a list as for `mass`.
+        exponential: Whether (4 + mass) + A becomes (4 + mass) exp(A / (4 + mass)), as in Francis,
+            Fritzsch, Luescher and Rago, arXiv:1911.04533.
+        representation: "fundamental", "antisymmetric", "symmetric" or "adjoint".
+        boundary: "antiperiodic" or "periodic" in time, or four phases z with
+            psi(x + L_mu) = z_mu psi(x).
     """
 
     def __init__(
@@ -99,12 +112,14 @@ class Wilson(Dirac):
         self._links = RepresentedLinks(U, R, boundary)
         diagonal = 4 + m0 + 1j * twist if twist.any() else 4 + m0
         self._term = SiteTerm(U, R, diagonal, batch, csw, exponential)
+        self._follow_links()
 
     def _follow_links(self) -> None:
         self._links.update()
         self._term.update()
 
     def _on(self, domain: fw.Domain, inverse: bool = False) -> tuple[Any, Any]:
+        """The links and the site term for a kernel over `domain`."""
         links = self._links.stored(domain, self._format)
         return links, self._term.stored(domain, self._format, inverse)
 

@@ -35,11 +35,22 @@ def read_configuration(
     shape: Sequence[int] | None = None,
     **options: Any,
 ) -> GaugeField:
-    """Read a file, recognised by its content, and verify its checksums and stated observables.
+    """Read a gauge configuration, and verify its checksums and stated observables.
 
-    Symplectic links are recognised although their label says SU(N), unless `group` is given. With
-    `reunitarise`, links that were rounded to 32 bits are projected back onto the group. `shape` is
-    for a LIME file that does not state it. The options are those of `GaugeField`.
+    Args:
+        path: A NERSC, ILDG, SciDAC, MILC, openQCD or HiRep file, which is recognised by content.
+        group: The gauge group. By default symplectic links are recognised, although their label
+            may say SU(N).
+        reunitarise: Whether to refuse links that are not in the group, and to project those that
+            were rounded to 32 bits back onto it.
+        shape: The extents, for a LIME file that does not state them.
+        **options: Those of `GaugeField`.
+
+    Returns:
+        The links.
+
+    Raises:
+        FieldwrightError: If the file cannot be read, is damaged, or does not fit the arguments.
     """
     extents = None if shape is None else fw.Lattice(shape).shape
     U = read_links(path, group, reunitarise, extents, options)
@@ -76,7 +87,14 @@ def read_links(
 def write_configuration(
     U: GaugeField, path: str | Path, format: str = "nersc", *, overwrite: bool = False
 ) -> None:
-    """Write "nersc", "ildg", "scidac" or "openqcd" in 64 bits, or "milc", which has only 32."""
+    """Write a gauge configuration.
+
+    Args:
+        U: The links.
+        path: The file, which appears whole or not at all.
+        format: "nersc", "ildg", "scidac" or "openqcd" in 64 bits, or "milc", which has only 32.
+        overwrite: Whether an existing file may be replaced.
+    """
     if format not in WRITERS:
         raise fw.FieldwrightError(f"unknown format {format!r}; choose {', '.join(WRITERS)}")
     WRITERS[format](U, path, overwrite=overwrite)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import fieldwright as fw
 from fieldwright.lattice.gauge.field import GaugeField
+from fieldwright.lattice.gauge.groups import gram_schmidt
 
 #: How far a link may be from its group. Rounding to 32 bits gives 1e-7.
 MAX_DISTANCE_FROM_GROUP = 1e-4
@@ -22,7 +23,7 @@ class Census(NamedTuple):
 @fw.kernel
 def count_links(x: fw.Site, mu: fw.Direction, U: Any, middle: int) -> tuple[fw.Scalar, ...]:
     link, t = U[mu, x], x.coordinates[3]
-    in_group = fw.norm2(U.element._gram_schmidt(link) - link) <= MAX_DISTANCE_FROM_GROUP**2
+    in_group = fw.norm2(gram_schmidt(U.element, link) - link) <= MAX_DISTANCE_FROM_GROUP**2
     n = U.element.n
     off_diagonal = sum(fw.norm2(link[i, j]) for i in range(n) for j in range(n) if i != j)
     spatial_and_diagonal = (mu.index < 3) & (off_diagonal < 1e-12)

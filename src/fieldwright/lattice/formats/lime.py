@@ -3,21 +3,18 @@
 import math
 import re
 import struct
-import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 import fieldwright as fw
+from fieldwright.lattice.formats.checksums import ScidacChecksum
 from fieldwright.lattice.formats.stored import (
     HEADER_TOLERANCE,
-    Piece,
     Reader,
-    combined_xor,
     new_file,
-    rotated_xor,
     time_stamp,
     write_links,
 )
@@ -36,12 +33,9 @@ _EXTENT = r"\d{1,12}"
 _FILE_XML, _RECORD_XML = "scidac-private-file-xml", "scidac-private-record-xml"
 
 
-def _checksums(pieces: Iterable[Piece]) -> list[int]:
-    sums = (rotated_xor(np.fromiter(map(zlib.crc32, links), np.uint32), k) for k, links in pieces)
-    return combined_xor(sums)
-
-
 class LimeReader(Reader):
+    checksum = ScidacChecksum()
+
     @staticmethod
     def recognises(head: bytes) -> bool:
         return head[:4] == _MAGIC.to_bytes(4, "big")
@@ -67,6 +61,7 @@ class LimeReader(Reader):
             position = start + length + -length % 8
 
     def _find(self, *names: str) -> list[tuple[int, int]]:
+        """The start and length of each record with one of these names."""
         return [(start, length) for name, start, length in self._records if name in names]
 
     def _texts(self, record: str, tag: str) -> list[str]:
@@ -75,7 +70,8 @@ class LimeReader(Reader):
         An XML parser would refuse files that other codes read, such as MILC's sample of a foreign
         ILDG file, which lacks a closing quote. Without one, no entity is ever expanded either.
         """
-        if not (records := self._find(record)):
+        records = self._find(record)
+        if not records:
             return []
         start, length = records[0]
         self.file.seek(start)
@@ -109,7 +105,8 @@ class LimeReader(Reader):
         fitting = [(m, t) for m, t in forms if math.prod(m) * np.dtype(t).itemsize == link_bytes]
         if not fitting and not self._find("ildg-format", _RECORD_XML):
             raise self.error(f"its {length:,} bytes of data are not links of shape {list(shape)}")
-        self.locate(shape, *(fitting or forms)[0], start, length)
+        matrix, dtype = fitting[0] if fitting else forms[0]  # Then `locate` tells what is wrong.
+        self.locate(shape, matrix, dtype, start, length)
 
     def _shape(self) -> Sequence[int]:
         if self._find("ildg-format"):
@@ -133,7 +130,8 @@ class LimeReader(Reader):
         own_group = self._tag("scidac-record-xml", "group", ".*", required=False)
         if "Fieldwright" in self._texts("scidac-record-xml", "creator"):
             self.group = self._group_named(own_group)
-        if self._find(ildg := "ildg-format"):
+        ildg = "ildg-format"
+        if self._find(ildg):
             dtype = ">c8" if self._tag(ildg, "precision", "32|64") == "32" else ">c16"
             field = self._tag(ildg, "field", "(su[234568]|sp[2468])gauge", required=False)
             rows = self._tag(ildg, "rows", "[1-8]", required=False)
@@ -142,7 +140,9 @@ class LimeReader(Reader):
             sizes = [int(field[2])] if field else [3, *_SIZES]
             matrices = [(n, n) for n in sizes]
             matrices += [(n // 2 if field.startswith("sp") else n - 1, n) for n in sizes]
-            if not (matrices := [m for m in matrices if not rows or m[0] == int(rows)]):
+            if rows:
+                matrices = [matrix for matrix in matrices if matrix[0] == int(rows)]
+            if not matrices:
                 raise self.error(f"links of {field or 'a gauge field'} have no form of {rows} rows")
             return [(matrix, dtype) for matrix in matrices]
         if self._find(_RECORD_XML):
@@ -157,16 +157,17 @@ class LimeReader(Reader):
         except fw.FieldwrightError as error:
             raise self.error(str(error)) from None
 
-    def verify_checksums(self) -> None:
-        stated = None
-        if self._find(record := "scidac-checksum"):
-            stated = [int(self._tag(record, f"sum{k}", "(0x)?[0-9a-f]{1,16}"), 16) for k in "ab"]
-        self.compare_checksums(stated, lambda: _checksums(self.pieces()))
+    def stated_checksum(self) -> list[int] | None:
+        record = "scidac-checksum"
+        if not self._find(record):
+            return None
+        return [int(self._tag(record, tag, "(0x)?[0-9a-f]{1,16}"), 16) for tag in ("suma", "sumb")]
 
     def verify_links(self, U: GaugeField) -> None:
         """Grid's plaquette shows charge-conjugate boundaries. It is 0 where not measured."""
         number = r"[-+]?(\d{1,20}(\.\d{0,30})?|\.\d{1,30})(e[-+]?\d{1,3})?"
-        if stated := float(self._tag("grid-format", "plaquette", number, required=False) or 0):
+        stated = float(self._tag("grid-format", "plaquette", number, required=False) or 0)
+        if stated:
             self.compare("a plaquette", stated, header_plaquette(U), HEADER_TOLERANCE)
 
 
@@ -232,7 +233,7 @@ def _write(U: GaugeField, path: str | Path, overwrite: bool, ildg: bool) -> None
                 _text_record(file, "grid-format", _grid_format(U))
         data = f"{'ildg' if ildg else 'scidac'}-binary-data"
         _begin_record(file, data, U.lattice.volume * 64 * n * n)
-        a, b = _checksums(write_links(file, U, ">c16"))
+        a, b = ScidacChecksum().of(write_links(file, U, ">c16"))
         sums = _xml("scidacChecksum", version=1.0, suma=f"{a:x}", sumb=f"{b:x}")
         _text_record(file, "scidac-checksum", sums, _ENDS)
 

@@ -1,19 +1,13 @@
 """MILC's own format, version 5: a header of 96 bytes, then SU(3) links in 32 bits."""
 
 import struct
-from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-
+from fieldwright.lattice.formats.checksums import MilcChecksum
 from fieldwright.lattice.formats.stored import (
-    Piece,
     Reader,
-    combined_xor,
-    native,
     new_file,
     require_su3,
-    rotated_xor,
     time_stamp,
     write_links,
 )
@@ -24,12 +18,9 @@ _MAGIC = 20103
 _HEADER, _HEADER_BYTES = "i4i64si2I", 96
 
 
-def _checksums(pieces: Iterable[Piece]) -> list[int]:
-    sums = (rotated_xor(native(links).view(np.uint32).ravel(), 72 * k) for k, links in pieces)
-    return combined_xor(sums)
-
-
 class MilcReader(Reader):
+    checksum = MilcChecksum()
+
     @staticmethod
     def recognises(head: bytes) -> bool:
         return head[:4] in (_MAGIC.to_bytes(4, "big"), _MAGIC.to_bytes(4, "little"))
@@ -47,8 +38,8 @@ class MilcReader(Reader):
         self._stated = sum29, sum31
         self.locate(shape, (3, 3), f"{order}c8", _HEADER_BYTES, self.size - _HEADER_BYTES)
 
-    def verify_checksums(self) -> None:
-        self.compare_checksums(self._stated, lambda: _checksums(self.pieces()))
+    def stated_checksum(self) -> tuple[int, int]:
+        return self._stated
 
 
 def write_milc(U: GaugeField, path: str | Path, *, overwrite: bool = False) -> None:
@@ -56,6 +47,6 @@ def write_milc(U: GaugeField, path: str | Path, *, overwrite: bool = False) -> N
     require_periodic(U)
     with new_file(path, overwrite) as file:
         file.seek(_HEADER_BYTES)
-        sums, stamp = _checksums(write_links(file, U, "<c8")), time_stamp().encode()
+        sums, stamp = MilcChecksum().of(write_links(file, U, "<c8")), time_stamp().encode()
         file.seek(0)
         file.write(struct.pack(f"<{_HEADER}", _MAGIC, *U.lattice.shape, stamp, 0, *sums))

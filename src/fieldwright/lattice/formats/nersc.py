@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,21 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.files import one_line
+from fieldwright.lattice.formats.checksums import WordSum
 from fieldwright.lattice.formats.stored import (
     HEADER_TOLERANCE,
-    Piece,
     Reader,
-    native,
     new_file,
     write_links,
 )
 from fieldwright.lattice.gauge.field import GaugeField, require_periodic
 from fieldwright.lattice.gauge.groups import Group
-from fieldwright.lattice.gauge.observables import header_link_trace, header_plaquette
+from fieldwright.lattice.gauge.observables import (
+    header_link_trace,
+    header_plaquette,
+    link_trace_sum,
+    plaquette_sum,
+)
 
 MAX_HEADER_BYTES = 2**16
 _FLOATING_POINT = {
@@ -38,6 +43,8 @@ _PERIODIC = "PERIODIC", "ANTIPERIODIC", "1", "-1"
 
 
 class NerscReader(Reader):
+    checksum = WordSum()
+
     @staticmethod
     def recognises(head: bytes) -> bool:
         return head.decode("utf-8-sig", errors="replace").lstrip().startswith("BEGIN_HEADER")
@@ -62,7 +69,8 @@ class NerscReader(Reader):
         self.group = self._get("GAUGE_GROUP", Group, None)
         self.last_stream = self._get("RANDOM_STREAM", str, "")
         for key in (f"BOUNDARY_{axis}" for axis in (1, 2, 3, 4)):
-            if (boundary := self._get(key, str.upper, "PERIODIC")) not in _PERIODIC:
+            boundary = self._get(key, str.upper, "PERIODIC")
+            if boundary not in _PERIODIC:
                 self.other_boundaries = f"boundaries with {key} = {boundary!r:.40}"
         self.locate(shape, (n if match[1] else 2, n), dtype, end.end(), self.size - end.end())
 
@@ -75,6 +83,7 @@ class NerscReader(Reader):
         return big.str if abs(np.linalg.norm(row) - 1) < 1e-4 else little
 
     def _get(self, key: str, parse: Callable[[str], Any], default: Any = ...) -> Any:
+        """The parsed value of a key of the header, which without a default must be there."""
         texts = sorted({value for name, value in self.header if name == key})
         if len(texts) > 1:
             raise self.error(f"the header gives {key} as both {texts[0]!r} and {texts[1]!r}")
@@ -87,19 +96,19 @@ class NerscReader(Reader):
         except (ValueError, KeyError, fw.FieldwrightError):
             raise self.error(f"the header has an invalid {key}: {texts[0]!r:.80}") from None
 
-    def verify_checksums(self) -> None:
-        stated = self._get("CHECKSUM", lambda text: [int(text, 16)], None)
-        self.compare_checksums(stated, lambda: [_checksum(self.pieces())])
+    def stated_checksum(self) -> list[int] | None:
+        stated = self._get("CHECKSUM", partial(int, base=16), None)
+        return None if stated is None else [stated]
+
+    def prepare_to_verify(self, U: GaugeField) -> None:
+        plaquette_sum.bind(U.lattice, U)
+        link_trace_sum.bind(U.domain, U)
 
     def verify_links(self, U: GaugeField) -> None:
         for key, observable in _OBSERVABLES.items():
-            if (stated := self._get(key, float, None)) is not None:
+            stated = self._get(key, float, None)
+            if stated is not None:
                 self.compare(key, stated, observable(U), HEADER_TOLERANCE)
-
-
-def _checksum(pieces: Iterable[Piece]) -> int:
-    own = sum(int(native(links).view(np.uint32).sum(dtype=np.uint32)) for _, links in pieces)
-    return sum(fw.world.gather(own)) % 2**32
 
 
 def write_nersc(
@@ -111,10 +120,15 @@ def write_nersc(
     sequence_number: int = 0,
     overwrite: bool = False,
 ) -> None:
-    """Write a configuration as Grid does, with the further keys GAUGE_GROUP and RANDOM_STREAM.
+    """Write a NERSC file as Grid does, with the further keys GAUGE_GROUP and RANDOM_STREAM.
 
-    `floating_point` is IEEE64BIG, IEEE32BIG, IEEE64LITTLE or IEEE32LITTLE. `two_rows` leaves out
-    the third row of SU(3) links.
+    Args:
+        U: The links.
+        path: The file, which appears whole or not at all.
+        floating_point: "IEEE64BIG", "IEEE32BIG", "IEEE64LITTLE" or "IEEE32LITTLE".
+        two_rows: Whether to leave out the third row of SU(3) links.
+        sequence_number: The number of the configuration in its chain, for the header.
+        overwrite: Whether an existing file may be replaced.
     """
     require_periodic(U)
     n = U.group.n
@@ -143,6 +157,7 @@ def write_nersc(
 
     with new_file(path, overwrite) as file:
         file.seek(len(header(0)))
-        checksum = _checksum(write_links(file, U, _FLOATING_POINT[floating_point], n - two_rows))
+        rows = 2 if two_rows else n
+        (checksum,) = WordSum().of(write_links(file, U, _FLOATING_POINT[floating_point], rows))
         file.seek(0)
         file.write(header(checksum))

@@ -28,7 +28,10 @@ _RUN = 1024
 
 
 def _odd_sites(space: tuple[int, ...], t: int) -> tuple[np.ndarray, list[np.ndarray]]:
-    """In the file's order: their numbers in a slice, x fastest, and those of x - mu for mu < 3."""
+    """The odd sites x of a time slice in the file's order, and x - mu for each spatial mu.
+
+    Sites are given by their numbers within the slice, with x fastest.
+    """
     numbers = np.arange(math.prod(space)).reshape(space, order="F")
     odd = (np.indices(space).sum(axis=0) + t) % 2 == 1
     return numbers[odd], [np.roll(numbers, 1, mu)[odd] for mu in range(3)]
@@ -73,7 +76,7 @@ class OpenQcdReader(Reader):
                     links[odd[run], mu] = stored[:, mu + 1, 0]
                     links[behind[mu][run], mu] = stored[:, mu + 1, 1]
             for first in range(0, sites, 2 * _RUN):
-                yield t * sites + first, links[first : first + 2 * _RUN]
+                yield t * sites + first, links[first : first + 2 * _RUN].copy()
 
     def verify_links(self, U: GaugeField) -> None:
         tolerance = PLAQUETTE_TOLERANCE[U.precision]
@@ -91,12 +94,11 @@ def write_openqcd(U: GaugeField, path: str | Path, *, overwrite: bool = False) -
     space, extent = U.lattice.shape[:3], U.lattice.shape[3]
     if any(n % 2 for n in U.lattice.shape):
         raise fw.FieldwrightError(f"openQCD's format needs even extents, not {U.lattice.shape}")
-    exact = (
-        U
-        if U.precision == "double"
-        else GaugeField(U.lattice, U.group, backend=U.backend).assign(U)
-    )
-    links_around(U.lattice.odd, around := exact.like(domain=U.lattice.odd, indices=(4, 2)), exact)
+    exact = U
+    if U.precision != "double":
+        exact = GaugeField(U.lattice, U.group, backend=U.backend).assign(U)
+    around = exact.like(domain=U.lattice.odd, indices=(4, 2))
+    links_around(U.lattice.odd, around, exact)
     with new_file(path, overwrite) as file:
         file.write(_HEADER.pack(extent, *space, 3 * header_plaquette(exact)))
         for first, last in around.pieces():
@@ -106,6 +108,7 @@ def write_openqcd(U: GaugeField, path: str | Path, *, overwrite: bool = False) -
             odd, links = odd[places[odd].argsort()], around.read_sites(first, last).astype("<c16")
             if not odd.size:
                 continue
+            # Sites that follow each other in the file are written together.
             for run in np.split(odd, np.flatnonzero(np.diff(places[odd]) > 1) + 1):
                 file.seek(_HEADER.size + places[run[0]] * links[0].nbytes)
                 file.write(links[run].data)

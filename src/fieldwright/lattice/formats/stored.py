@@ -7,10 +7,9 @@ import os
 import time
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
-from operator import xor
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,8 +17,10 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.files import one_line
-from fieldwright.lattice.formats.census import MAX_DISTANCE_FROM_GROUP, take_census
-from fieldwright.lattice.gauge.field import GaugeField, require_periodic
+from fieldwright.lattice.formats.census import MAX_DISTANCE_FROM_GROUP, count_links, take_census
+from fieldwright.lattice.formats.checksums import Checksum
+from fieldwright.lattice.formats.threads import map_ahead
+from fieldwright.lattice.gauge.field import GaugeField, require_periodic, reunitarise
 from fieldwright.lattice.gauge.groups import Group
 
 #: The first site of a run of sites, x fastest, and their links as stored: site, mu, row, column.
@@ -28,34 +29,16 @@ Piece = tuple[int, np.ndarray]
 HEADER_TOLERANCE = 1e-5
 #: For a plaquette in binary, by the precision of the field.
 PLAQUETTE_TOLERANCE = {"double": 1e-11, "single": 1e-5}
-_PIECE_BYTES = 2**20
-
-
-def native(links: np.ndarray) -> np.ndarray:
-    return links.astype(links.dtype.newbyteorder("="), copy=False)
-
-
-def rotated_xor(words: np.ndarray, first: int) -> np.ndarray:
-    """The two checksums of MILC and SciDAC: word i is rotated left by i mod 29 and by i mod 31."""
-    sums = []
-    for period in (29, 31):
-        # Words with the same rotation are combined first, in rows of many periods for speed.
-        before, row = first % period, 64 * period
-        padded = np.pad(words, (before, -(before + len(words)) % row))
-        classes = np.bitwise_xor.reduce(padded.reshape(-1, row)).astype(np.uint64)
-        shifted = classes << (np.arange(row, dtype=np.uint64) % period)
-        sums.append(np.bitwise_xor.reduce(shifted | shifted >> 32) & 0xFFFFFFFF)
-    return np.array(sums, np.uint32)
-
-
-def combined_xor(sums: Iterable[np.ndarray]) -> list[int]:
-    """Of all pieces on all ranks."""
-    return list(map(int, reduce(xor, fw.world.gather(reduce(xor, sums, np.zeros(2, np.uint32))))))
+#: A file is read in this many pieces, within these bounds on their size.
+_PIECES, _LEAST_PIECE_BYTES, _MOST_PIECE_BYTES = 64, 2**20, 2**24
+#: The pieces of a larger file are converted in threads.
+_THREADS_FROM_BYTES = 2**26
 
 
 def project_rounded(U: GaugeField, name: str | Path) -> None:
+    """Remove the rounding errors of stored links, and refuse links that are further off."""
     require_periodic(U)
-    distance = U._reunitarise() / (4 * U.lattice.volume) ** 0.5
+    distance = reunitarise(U) / (4 * U.lattice.volume) ** 0.5
     if not distance <= MAX_DISTANCE_FROM_GROUP:
         raise fw.FieldwrightError(
             f"the links of {name} are not in {U.group}: off by {distance:.1g}"
@@ -64,7 +47,7 @@ def project_rounded(U: GaugeField, name: str | Path) -> None:
 
 def full_links(stored: np.ndarray) -> np.ndarray:
     """Links in double precision, from all rows, from N - 1 in SU(N) or from N in Sp(2N)."""
-    links = stored.astype(complex)
+    links = stored.astype(complex, copy=False)
     rows, n = links.shape[-2:]
     if rows == n:
         return links
@@ -79,9 +62,27 @@ def full_links(stored: np.ndarray) -> np.ndarray:
 
 
 def _mirror_image(top: np.ndarray) -> np.ndarray:
-    """[-B*, A*] from [A, B]."""
+    """The bottom half [-B*, A*] of a symplectic matrix, from its top half [A, B]."""
     half = top.shape[-2]
     return np.asarray(np.concatenate([-top[..., half:], top[..., :half]], axis=-1).conj())
+
+
+@np.errstate(all="ignore")
+def _symplectic_form(piece: Piece) -> tuple[bool, bool]:
+    """Whether all these links are [[A, B], [-B*, A*]], and whether some B is not 0."""
+    links = full_links(piece[1])
+    half = links.shape[-1] // 2
+    top, bottom = links[..., :half, :], links[..., half:, :]
+    return bool(np.abs(bottom - _mirror_image(top)).max() < 5e-6), bool(top[..., half:].any())
+
+
+def _convert(checksum: Checksum | None, piece: Piece) -> tuple[int, np.ndarray | None, Any]:
+    """A piece's first site, its full links unless some are not finite, and its checksum's part."""
+    first, stored = piece
+    with np.errstate(all="ignore"):
+        links = full_links(stored)
+    part = checksum.part(first, stored) if checksum else None
+    return first, links if np.isfinite(links).all() else None, part
 
 
 class Reader(ABC):
@@ -93,23 +94,31 @@ class Reader(ABC):
     other_boundaries: str | None = None
     #: The random stream that last updated the links, if the file names it.
     last_stream = ""
+    #: The format's rule for checksums, if it has any.
+    checksum: Checksum | None = None
 
     def __init__(self, file: BinaryIO, path: Path, shape: Sequence[int] | None) -> None:
         """`shape` is the user's, for a file that does not state its own."""
-        self.given_shape, self._lacks_checksum = shape, False
+        self.given_shape = shape
         self.file, self.path, self.size = file, path, file.seek(0, os.SEEK_END)
         file.seek(0)
         self.read_header()
 
     @staticmethod
     @abstractmethod
-    def recognises(head: bytes) -> bool: ...
+    def recognises(head: bytes) -> bool:
+        """Whether a file that starts with these bytes has this format."""
 
     @abstractmethod
-    def read_header(self) -> None: ...
+    def read_header(self) -> None:
+        """Read all but the links, and call `locate`."""
 
-    def verify_checksums(self) -> None:  # noqa: B027
-        """Before the field is allocated."""
+    def stated_checksum(self) -> Sequence[int] | None:
+        """The words of the checksum that the file states, if it does."""
+        return None
+
+    def prepare_to_verify(self, U: GaugeField) -> None:  # noqa: B027
+        """Let the kernels of `verify_links` compile while the file is read."""
 
     def verify_links(self, U: GaugeField) -> None:  # noqa: B027
         """Compare with what the header says of the links."""
@@ -140,22 +149,29 @@ class Reader(ABC):
         return range(ends.min() // sites, -(-ends.max() // sites))
 
     def pieces(self) -> Iterator[Piece]:
-        """Those of this rank."""
-        for first, last in fw.Lattice(self.shape).pieces(_PIECE_BYTES // self.site_bytes):
+        """The runs of sites that this rank holds. No piece changes after it has been given."""
+        size = min(max(self._own_bytes() // _PIECES, _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES)
+        for first, last in fw.Lattice(self.shape).pieces(size // self.site_bytes):
             self.file.seek(self.start + first * self.site_bytes)
             content = self.file.read((last - first) * self.site_bytes)
             yield first, np.frombuffer(content, self.dtype).reshape(-1, 4, *self.matrix)
 
-    def compare_checksums(self, stated: Sequence[int] | None, compute: Callable[[], Any]) -> None:
-        if stated is None:
-            self._lacks_checksum = True
-        elif list(stated) != list(found := compute()):
+    def _own_bytes(self) -> int:
+        return self.size // math.prod(fw.Lattice(self.shape).ranks)
+
+    def _for_each_piece(self, function: Callable[[Piece], Any]) -> Iterator[Any]:
+        is_large = self._own_bytes() >= _THREADS_FROM_BYTES
+        return map_ahead(function, self.pieces()) if is_large else map(function, self.pieces())
+
+    def _compare_checksums(self, stated: Sequence[int], found: Sequence[int]) -> None:
+        if list(stated) != list(found):
             texts = [" ".join(f"{word:x}" for word in words) for words in (found, stated)]
             raise self.error(
                 f"the data have checksum {texts[0]} but the file says {texts[1]}; it is damaged"
             )
 
     def compare(self, name: str, stated: float, actual: float, tolerance: float) -> None:
+        """Refuse links whose observable differs from what the header states."""
         if not abs(actual - stated) <= tolerance:
             cause = "it is damaged, or its boundaries are not periodic"
             if self.other_boundaries:
@@ -164,19 +180,15 @@ class Reader(ABC):
                 f"the header has {name} = {stated}, but the links give {actual:.15g}; {cause}"
             )
 
-    @np.errstate(all="ignore")
     def _symplectic_form(self) -> tuple[bool, bool]:
         """Whether every link of this rank is [[A, B], [-B*, A*]], and whether some B is not 0."""
-        half, odd = divmod(self.matrix[1], 2)
-        if odd:
+        if self.matrix[1] % 2:
             return False, False
         mixes = False
-        for _, stored in self.pieces():
-            links = full_links(stored)
-            top, bottom = links[..., :half, :], links[..., half:, :]
-            if not np.abs(bottom - _mirror_image(top)).max() < 5e-6:
+        for has_form, piece_mixes in self._for_each_piece(_symplectic_form):
+            if not has_form:
                 return False, False
-            mixes = mixes or bool(top[..., half:].any())
+            mixes = mixes or piece_mixes
         return True, mixes
 
     def _choose_group(self, wanted: Group | str | None) -> Group:
@@ -185,7 +197,9 @@ class Reader(ABC):
         # Unit links are in every group, so they keep their label.
         relabel = symplectic and n > 2 and any(mixes for _, mixes in forms)
         found = self.group or Group(f"{'Sp' if relabel or n == 8 else 'SU'}({n})")
-        group = Group(wanted) if isinstance(wanted, str) else wanted or found
+        group = found
+        if wanted is not None:
+            group = Group(wanted) if isinstance(wanted, str) else wanted
         if group.n != n:
             raise self.error(f"the links are {n}x{n} matrices, so not in {group}")
         if group.is_symplectic and not symplectic:
@@ -194,38 +208,61 @@ class Reader(ABC):
             warnings.warn(f"{self.path} holds {found} links; reading them as {group}", stacklevel=1)
         return group
 
-    def read(self, group: Group | str | None, reunitarise: bool, options: Any) -> GaugeField:
-        self.verify_checksums()
-        U = GaugeField(fw.Lattice(self.shape), self._choose_group(group), **options)
-        for first, stored in self.pieces():
-            with np.errstate(all="ignore"):
-                links = full_links(stored)
-            if not np.isfinite(links).all():
-                raise self.error(f"the links after site {first} include NaN or infinity")
-            U.write_sites(first, links)
+    def _load(self, group: Group | str | None, options: Any) -> GaugeField:
+        """Fill a field, and verify the checksum in the same pass over the file.
+
+        Damage can cause any other error, so a wrong checksum is always the one that is reported.
+        """
+        stated = self.stated_checksum()
+        checksum = self.checksum if stated else None
+        try:
+            U = GaugeField(fw.Lattice(self.shape), self._choose_group(group), **options)
+        except fw.FieldwrightError:
+            if checksum and stated:
+                self._compare_checksums(stated, checksum.of(self.pieces()))
+            raise
+        count_links.bind(U.domain, U, 0)
+        self.prepare_to_verify(U)
+        parts, not_finite = [], []
+        for first, links, part in self._for_each_piece(partial(_convert, checksum)):
+            parts.append(part)
+            if links is None:
+                not_finite.append(first)
+            else:
+                U.write_sites(first, links)
+        if checksum and stated:
+            self._compare_checksums(stated, checksum.combine(parts))
+        if not_finite:
+            raise self.error(f"the links after site {not_finite[0]} include NaN or infinity")
+        return U
+
+    def read(self, group: Group | str | None, project: bool, options: Any) -> GaugeField:
+        """The verified links. With `project`, those in 32 bits are put back onto the group."""
+        U = self._load(group, options)
+        lacks_checksum = self.checksum is not None and self.stated_checksum() is None
         U._last_stream, census = self.last_stream, take_census(U)
         self.other_boundaries = self.other_boundaries or census.other_boundaries
         self.verify_links(U)
         if self.other_boundaries:
             U._other_boundaries = f"{self.path} has {self.other_boundaries}"
         # Without a checksum this is what shows damage. With one, a user may store any matrices.
-        if census.outside_group and (reunitarise or self._lacks_checksum):
+        if census.outside_group and (project or lacks_checksum):
             raise self.error(
                 f"{census.outside_group:,} of its links are not in {U.group}; it is damaged, or "
                 "they are smeared or carry the quarks' phases"
             )
-        if self._lacks_checksum:
+        if lacks_checksum:
             warnings.warn(
                 f"{self.path} has no checksum, but its links are in {U.group}", stacklevel=1
             )
-        if reunitarise and self.dtype.itemsize == 8:
+        if project and self.dtype.itemsize == 8:
             project_rounded(U, self.path)
         return U
 
 
 @contextmanager
 def new_file(path: str | Path, overwrite: bool) -> Iterator[BinaryIO]:
-    """All ranks write the same headers, and each its own links."""
+    """A file that appears whole. All ranks write the same headers, and each its own links."""
     with (
         fw.region("write configuration"),
         fw.atomic_write(path, shared=True, overwrite=overwrite) as file,
@@ -238,8 +275,10 @@ def write_links(
 ) -> Iterator[Piece]:
     """Write the links, x fastest, and give each piece as stored, for a checksum."""
     start, site_bytes = file.tell(), 4 * (rows or U.group.n) * U.group.n * np.dtype(dtype).itemsize
-    is_a_copy = fw.world.rank and max(U.lattice.ranks) == 1
-    for first, last in () if is_a_copy else U.pieces():
+    # If the lattice is not split, every rank has all of it, and only the first one writes.
+    is_a_copy = fw.world.rank > 0 and max(U.lattice.ranks) == 1
+    pieces = [] if is_a_copy else U.pieces()
+    for first, last in pieces:
         links = np.ascontiguousarray(U.read_sites(first, last)[..., :rows, :], dtype)
         file.seek(start + first * site_bytes)
         file.write(links.data)

@@ -14,13 +14,16 @@ _TAYLOR_ORDER = 18
 
 
 def exponential(X: fw.Matrix) -> Any:
+    """exp(X), by scaling and squaring."""
     norm2 = fw.norm2(X)
     scale = fw.while_loop(lambda s: s * s * norm2 > 1, lambda s: s / 2, 1.0)
-    _, result = fw.while_loop(
-        lambda state: state[0] < 1,
-        lambda state: (2 * state[0], state[1] @ state[1]),
-        (fw.maximum(scale, 2.0**-100), _small_exponential(scale * X)),
-    )
+
+    def square(state: Any) -> Any:
+        fraction, power = state  # power = exp(fraction X)
+        return 2 * fraction, power @ power
+
+    start = fw.maximum(scale, 2.0**-100), _small_exponential(scale * X)
+    _, result = fw.while_loop(lambda state: state[0] < 1, square, start)
     return result
 
 

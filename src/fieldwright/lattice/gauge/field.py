@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import fieldwright as fw
 from fieldwright.lattice.gauge.exponential import exponential
-from fieldwright.lattice.gauge.groups import Group
+from fieldwright.lattice.gauge.groups import Group, gram_schmidt
 
 
 @fw.kernel
@@ -23,13 +23,13 @@ def random_links(x: fw.Site, mu: fw.Direction, U: Any, random: Any) -> None:
         group.shape, lambda i, j: fw.Complex(next(numbers), next(numbers)), group.structure
     )
     # Twice, since one pass leaves an error that grows with the condition number of the noise.
-    U[mu, x] = fw.fold(2, lambda _, link: group._gram_schmidt(link), noise)
+    U[mu, x] = fw.fold(2, lambda _, link: gram_schmidt(group, link), noise)
 
 
 @fw.kernel
 def project_links(x: fw.Site, mu: fw.Direction, U: Any) -> fw.Scalar:
     link = U[mu, x]
-    U[mu, x] = projected = U.element._gram_schmidt(link)
+    U[mu, x] = projected = gram_schmidt(U.element, link)
     return fw.norm2(projected - link)
 
 
@@ -49,10 +49,21 @@ def link_update(x: fw.Site, mu: fw.Direction, U: Any, P: Any, step: float) -> No
 
 
 class GaugeField(fw.Field):
-    """Links U[mu, x] in a gauge group on a four-dimensional lattice. They start as unit matrices.
+    """Links U[mu, x] on a four-dimensional lattice. They start as unit matrices.
 
-    The options are those of `fw.Field`: `precision`, `layout` and `backend`.
+    Args:
+        lattice: A lattice with four extents of at least 2.
+        group: A `Group`, or its name.
+        **options: Those of `fw.Field`, such as `precision`, `layout` and `backend`.
+
+    Attributes:
+        group: The gauge group.
+
+    Example:
+        U = GaugeField(fw.Lattice((8, 8, 8, 16)), "SU(3)").randomise(seed=1)
     """
+
+    # The attributes with underscores are shared with the rest of `fieldwright.lattice`.
 
     #: The random stream that last updated the links: "" if unknown, None after a hot or cold start.
     _last_stream: str | None = None
@@ -69,21 +80,22 @@ class GaugeField(fw.Field):
         unit_links(self.domain, self)
 
     def update(self) -> None:
-        """Links that are computed from others, such as `StoutLinks`, are computed again."""
+        """Compute links again that follow others, as `StoutLinks` do. Plain links stay."""
 
     @property
-    def _thin(self) -> GaugeField:
+    def _thin_links(self) -> GaugeField:
         """The links that these are computed from."""
         return self
 
     def copy(self) -> GaugeField:
+        """A new gauge field with the same links and options."""
         options = {
             name: getattr(self, name) for name in ("precision", "storage", "layout", "backend")
         }
         return GaugeField(self.lattice, self.group, **options).assign(self)
 
     def assign(self, source: Any) -> Self:
-        """As `fw.Field.assign`. What is known of another gauge field's links comes with them."""
+        # What is known of another gauge field's links comes with them.
         known: tuple[str | None, str | None] = "", None
         if isinstance(source, GaugeField):
             known = source._last_stream, source._other_boundaries
@@ -96,13 +108,27 @@ class GaugeField(fw.Field):
         self._last_stream = ""
 
     def randomise(self, seed: int) -> Self:
-        """A hot start: every link is drawn from the Haar measure."""
+        """Make a hot start: draw every link from the Haar measure.
+
+        Args:
+            seed: The seed of the random numbers.
+
+        Returns:
+            This field.
+        """
         random_links(self.domain, self, fw.Random(seed, "hot start", backend=self.backend))
         self._last_stream = self._other_boundaries = None
         return self
 
     def project(self) -> float:
-        """Apply `Group.project` to each link. Returns the root of the sum of squared changes."""
+        """Apply `Group.project` to each link.
+
+        Returns:
+            The root of the sum of the squared changes.
+
+        Raises:
+            FieldwrightError: If some link is singular or not finite.
+        """
         require_periodic(self)
         change, singular = polar_projection(self.domain, self)
         if singular:
@@ -112,9 +138,10 @@ class GaugeField(fw.Field):
             )
         return math.sqrt(change)
 
-    def _reunitarise(self) -> float:
-        """As `project` but faster, for links that only rounding has moved off the group."""
-        return math.sqrt(project_links(self.domain, self))
+
+def reunitarise(U: GaugeField) -> float:
+    """As `U.project()` but faster, for links that only rounding has moved off the group."""
+    return math.sqrt(project_links(U.domain, U))
 
 
 def require_periodic(U: fw.Field) -> None:

@@ -30,6 +30,15 @@ def flow_force(x: fw.Site, mu: fw.Direction, Z: Any, U: Any, keep: float, step: 
 
 
 class FlowPoint(NamedTuple):
+    """The observables at one time of the Wilson flow.
+
+    Attributes:
+        time: The flow time t in lattice units.
+        plaquette: The mean plaquette.
+        energy_density: The clover E.
+        topological_charge: The clover Q.
+    """
+
     time: float
     plaquette: float
     energy_density: float
@@ -50,11 +59,18 @@ def flow_steps(time: float, step: float) -> int:
 def wilson_flow(
     U: GaugeField, time: float, step: float = DEFAULT_STEP, *, stepwise: bool = False
 ) -> Iterator[FlowPoint]:
-    """Flow `U` in place to `time`. The step is shortened if need be, so that the last ends there.
+    """Apply the Wilson flow, by the third-order scheme of Luescher, arXiv:1006.4518.
 
-    The result gives the observables at time 0 and after each step. A loop over it takes `U` along
-    the flow once more, so that `U` is at the time of each point, and stays there after a `break`.
-    With `stepwise` only that loop moves `U`, which saves the first pass and a copy of the links.
+    Args:
+        U: The links, which are flowed in place.
+        time: The flow time at the end.
+        step: The distance between measurements. It is shortened so that the last one is at `time`.
+        stepwise: If true, only a loop over the result moves `U`. That saves a pass over the flow
+            and a copy of the links.
+
+    Returns:
+        The observables at time 0 and after each step. A loop over them takes `U` along the flow, so
+        that `U` is at the time of each point, and stays there after a `break`.
     """
     require_periodic(U)
     count = flow_steps(time, step)
@@ -81,7 +97,8 @@ def wilson_flow(
 def _one_step(U: GaugeField, time: float, count: int) -> Callable[[], None]:
     """A function that flows `U` by time / count."""
     is_whole = time / count <= MAX_WHOLE_STEP * (1 + 1e-9)
-    parts, Z = 1 if is_whole else flow_steps(time / count, DEFAULT_STEP), U.like(U.group.algebra)
+    parts = 1 if is_whole else flow_steps(time / count, DEFAULT_STEP)
+    Z = U.like(U.group.algebra)
     with fw.record() as stages:
         for keep, weight in _STAGES:
             flow_force(U.domain, Z, U, keep, weight * time / (count * parts))
@@ -95,10 +112,18 @@ def _one_step(U: GaugeField, time: float, count: int) -> Callable[[], None]:
 
 
 def flow_scales(times: ArrayLike, energies: ArrayLike, reference: float = 0.3) -> dict[str, Any]:
-    """t0, where t^2 <E> = reference, and w0, where t d/dt (t^2 <E>) = reference at t = w0^2.
+    """Find the scales t0 and w0 from the flows of a chain of configurations.
 
-    `energies` has a row of E(t) for each configuration of a chain. Each scale is an `Estimate`, or
-    None if the flow ends before it.
+    t^2 <E> reaches the reference value at t0 (Luescher, arXiv:1006.4518), and t d/dt (t^2 <E>) does
+    at w0^2 (Borsanyi and others, arXiv:1203.4469).
+
+    Args:
+        times: The flow times.
+        energies: A row of E(t) for each configuration.
+        reference: The value that defines both scales.
+
+    Returns:
+        "t0" and "w0", each an `Estimate`, or None if the flow ends before it.
     """
     from fieldwright.runs import estimate
 

@@ -23,7 +23,8 @@ _POLAR_STEPS = 64
 def from_two_rows(matrix: fw.Matrix, det: Any = 1) -> fw.Matrix:
     """The unitary 3x3 matrix with the same first two rows, and this determinant."""
     a, b = matrix.row(0), matrix.row(1)
-    third = fw.Vector((a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2]).conjugate() for i in range(3))
+    cyclic = (1, 2), (2, 0), (0, 1)
+    third = fw.Vector((a[j] * b[k] - a[k] * b[j]).conjugate() for j, k in cyclic)
     return fw.Matrix([a, b, third * det])
 
 
@@ -39,23 +40,32 @@ def unitary_part(start: fw.Matrix, tolerance: float, most_steps: int) -> tuple[A
         defect = 1 - (W.H @ W).assume("hermitian")
         return W + W @ defect / 2, fw.norm2(defect), steps + 1
 
-    W, defect, _ = fw.while_loop(
-        lambda state: (state[1] > tolerance) & (state[2] < most_steps), improve, (start, 1.0, 0)
-    )
+    def is_unfinished(state: Any) -> Any:
+        _, defect, steps = state
+        return (defect > tolerance) & (steps < most_steps)
+
+    W, defect, _ = fw.while_loop(is_unfinished, improve, (start, 1.0, 0))
     return W, defect
 
 
 class Group(fw.Element):
-    """A gauge group such as "SU(3)" or "Sp(4)", as the element of a field of links.
+    """A gauge group, as the element of a field of links.
 
     Sp(2N) matrices are [[A, B], [-B*, A*]], so only the top half is stored and computed. SU(2) is
     Sp(2), and gets the same saving.
+
+    Args:
+        name: "SU(2)" to "SU(6)", "Sp(2)", "Sp(4)", "Sp(6)" or "Sp(8)".
+
+    Attributes:
+        name: The name in its standard spelling.
+        n: The size of the matrices.
+        algebra: The element of momenta and forces, which are traceless and anti-Hermitian.
     """
 
     def __init__(self, name: str) -> None:
         match = re.fullmatch(r"\s*(su|sp)\s*(?:\(\s*(\d)\s*\)|(\d))\s*", name, re.IGNORECASE)
         self.family = "SU" if match and match[1].upper() == "SU" else "Sp"
-        #: The size of the matrices.
         self.n = int(match[2] or match[3]) if match else 0
         if self.n not in _SIZES[self.family]:
             raise fw.FieldwrightError(
@@ -63,8 +73,9 @@ class Group(fw.Element):
             )
         self.name = f"{self.family}({self.n})"
         self.is_symplectic = self.family == "Sp" or self.n == 2
-        super().__init__((self.n, self.n), "complex", ["quaternionic"] * self.is_symplectic)
-        #: The element of momenta and forces.
+        super().__init__(
+            (self.n, self.n), "complex", ["quaternionic"] if self.is_symplectic else []
+        )
         self.algebra = fw.Element(
             self.shape, "complex", {"antihermitian", "traceless", *self.structure}
         )
@@ -73,22 +84,22 @@ class Group(fw.Element):
         return self.name
 
     def algebra_part(self, matrix: fw.Matrix) -> fw.Matrix:
-        """The orthogonal projection onto the algebra."""
+        """Project a matrix orthogonally onto the algebra, in a kernel.
+
+        Args:
+            matrix: Any complex matrix of the group's size.
+
+        Returns:
+            Its traceless anti-Hermitian part, which in Sp(2N) also has the symplectic form.
+        """
         return self._with_structure(matrix).antihermitian_part().traceless()
 
     def _with_structure(self, matrix: fw.Matrix) -> fw.Matrix:
         """In Sp(2N), the orthogonal projection onto the matrices [[A, B], [-B*, A*]]."""
         if self.is_symplectic and "quaternionic" not in matrix.structure:
-            J = self.symplectic_form
+            J = symplectic_form(self)
             matrix = (0.5 * (matrix + J @ matrix.conjugate() @ J.T)).assume("quaternionic")
         return matrix
-
-    @property
-    def symplectic_form(self) -> fw.Matrix:
-        """J = [[0, 1], [-1, 0]] in blocks. U^T J U = J in Sp(2N)."""
-        return fw.Matrix.build(
-            self.shape, lambda i, j: float(j == i + self.n // 2), ["antisymmetric"]
-        )
 
     @cached_property
     def generators(self) -> list[fw.Matrix]:
@@ -107,15 +118,29 @@ class Group(fw.Element):
         return basis
 
     def gaussian(self, random: Any) -> Any:
-        """In a kernel, sum_a p_a T_a with unit Gaussian p_a."""
+        """Draw a Gaussian element of the algebra, in a kernel.
+
+        Args:
+            random: The kernel's random stream.
+
+        Returns:
+            sum_a p_a T_a over the `generators`, with Gaussian p_a of unit variance.
+        """
         weights = random.normal(len(self.generators))
         return sum(p * T for p, T in zip(weights, self.generators, strict=True))
 
     def project(self, matrix: fw.Matrix) -> fw.Matrix:
-        """The unitary factor W of the polar decomposition, times det(W)^(-1/N) in SU(N).
+        """Project a matrix onto the group, in a kernel.
 
-        It is gauge covariant: g M h goes to g project(M) h. In SU(2) and Sp(2N) it is the nearest
-        element of the group. A singular matrix has no projection, and gives NaN.
+        The projection is gauge covariant: g M h goes to g project(M) h. In SU(2) and Sp(2N) it is
+        the nearest element of the group.
+
+        Args:
+            matrix: Any complex matrix of the group's size.
+
+        Returns:
+            The unitary factor W of the polar decomposition, times det(W)^(-1/N) in SU(N). A
+            singular matrix has no projection, and gives NaN.
         """
         V = self._with_structure(matrix)
         V = V / fw.sqrt(fw.norm2(V) + 1e-300)
@@ -128,41 +153,47 @@ class Group(fw.Element):
         projected: fw.Matrix = W * fw.where(defect <= _POLAR_TOLERANCE, 1.0, math.nan)
         return projected
 
-    def _gram_schmidt(self, matrix: fw.Matrix) -> fw.Matrix:
-        """Onto the group, row by row. Gaussian matrices go to the Haar measure.
 
-        It is cheap but depends on the gauge, so it is for noise and for rounding errors alone.
-        """
-        J = self.symplectic_form if self.is_symplectic else None
-        rows: list[fw.Vector] = []
-        partners: list[fw.Vector] = []
-        for i in range(self.n // 2 if J else self.n):
-            row = matrix.row(i)
-            for done in rows + partners:
-                row -= done.inner(row) * done
-            rows.append(row / fw.sqrt(fw.norm2(row)))
-            if J:
-                partners.append(J.T @ rows[-1].conjugate())
-        if J:
-            return fw.Matrix(rows + partners).assume("quaternionic")
-        return fw.Matrix([*rows[:-1], rows[-1] * fw.Matrix(rows).determinant().conjugate()])
+def symplectic_form(group: Group) -> fw.Matrix:
+    """J = [[0, 1], [-1, 0]] in blocks. U^T J U = J in Sp(2N)."""
+    half = group.n // 2
+    return fw.Matrix.build(group.shape, lambda i, j: float(j == i + half), ["antisymmetric"])
 
-    @cached_property
-    def su2_subgroups(self) -> list[list[fw.Matrix]]:
-        """For each positive root, the four quaternion units embedded along it."""
-        half = self.n // 2
-        planes = list(itertools.combinations(range(self.n), 2))
-        if self.is_symplectic:
-            # (i, j) and its mirror image in the other half belong to one subgroup.
-            planes = [(i, j) for i, j in planes if j < half or i <= j - half]
 
-        def embed(unit: Any, plane: tuple[int, int]) -> fw.Matrix:
-            rows: list[list[Any]] = [[0j] * self.n for _ in range(self.n)]
-            for (a, i), (b, j) in itertools.product(enumerate(plane), repeat=2):
-                rows[i][j] = unit[a][b]
-                if self.is_symplectic:
-                    sign = 1 if (i < half) == (j < half) else -1
-                    rows[(i + half) % self.n][(j + half) % self.n] = sign * unit[a][b].conjugate()
-            return fw.Matrix(rows).assume(*self.structure)
+def gram_schmidt(group: Group, matrix: fw.Matrix) -> fw.Matrix:
+    """Project onto the group row by row. Gaussian matrices go to the Haar measure.
 
-        return [[embed(unit, plane) for unit in QUATERNION_UNITS] for plane in planes]
+    It is cheap but depends on the gauge, so it is for noise and for rounding errors alone.
+    """
+    rows: list[fw.Vector] = []
+    partners: list[fw.Vector] = []  # The lower half of a symplectic matrix.
+    for i in range(group.n // 2 if group.is_symplectic else group.n):
+        row = matrix.row(i)
+        for done in rows + partners:
+            row -= done.inner(row) * done
+        rows.append(row / fw.sqrt(fw.norm2(row)))
+        if group.is_symplectic:
+            partners.append(symplectic_form(group).T @ rows[-1].conjugate())
+    if group.is_symplectic:
+        return fw.Matrix(rows + partners).assume("quaternionic")
+    return fw.Matrix([*rows[:-1], rows[-1] * fw.Matrix(rows).determinant().conjugate()])
+
+
+def su2_subgroups(group: Group) -> list[list[fw.Matrix]]:
+    """For each positive root, the four quaternion units embedded along it."""
+    n, half = group.n, group.n // 2
+    planes = list(itertools.combinations(range(n), 2))
+    if group.is_symplectic:
+        # (i, j) and its mirror image in the other half belong to one subgroup.
+        planes = [(i, j) for i, j in planes if j < half or i <= j - half]
+
+    def embed(unit: Any, plane: tuple[int, int]) -> fw.Matrix:
+        rows: list[list[Any]] = [[0j] * n for _ in range(n)]
+        for (a, i), (b, j) in itertools.product(enumerate(plane), repeat=2):
+            rows[i][j] = unit[a][b]
+            if group.is_symplectic:
+                sign = 1 if (i < half) == (j < half) else -1
+                rows[(i + half) % n][(j + half) % n] = sign * unit[a][b].conjugate()
+        return fw.Matrix(rows).assume(*group.structure)
+
+    return [[embed(unit, plane) for unit in QUATERNION_UNITS] for plane in planes]

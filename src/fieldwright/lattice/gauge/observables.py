@@ -57,34 +57,50 @@ def _plaquettes(U: GaugeField) -> tuple[float, float]:
 
 
 def plaquette(U: GaugeField) -> float:
-    """The mean of Re tr / N over sites and the six planes."""
+    """The mean plaquette: Re tr / N, averaged over the sites and the six planes.
+
+    Args:
+        U: The links.
+    """
     return sum(_plaquettes(U)) / 2
 
 
 def header_plaquette(U: GaugeField) -> float:
-    """As files state it: over all 6 V plaquettes, also those that a boundary leaves out."""
+    """The plaquette as files state it: the mean of all 6 V, whatever the boundaries."""
     return float(sum(plaquette_sum(U.lattice, U)) / (6 * U.lattice.volume))
 
 
 def header_link_trace(U: GaugeField) -> float:
-    """As files state it: over all 4 V links."""
+    """The link trace as files state it: the mean over all 4 V links."""
     return float(link_trace_sum(U.domain, U) / (4 * U.group.n * U.lattice.volume))
 
 
 def rectangle(U: GaugeField) -> float:
-    """The mean of Re tr / N over sites and the twelve orientations of the 2x1 loop."""
+    """The mean 2x1 loop: Re tr / N, averaged over the sites and the twelve orientations.
+
+    Args:
+        U: The links.
+    """
     require_periodic(U)
     return float(rectangle_sum(U.domain, U) / (12 * U.lattice.volume))
 
 
 def link_trace(U: GaugeField) -> float:
-    """The mean of Re tr / N over the links."""
+    """The mean of Re tr / N over the links.
+
+    Args:
+        U: The links.
+    """
     require_periodic(U)
     return header_link_trace(U)
 
 
 def polyakov_loop(U: GaugeField) -> complex:
-    """The mean over space of tr / N of the line around the time direction."""
+    """The Polyakov loop: tr / N of the line around the time direction, averaged over space.
+
+    Args:
+        U: The links.
+    """
     require_periodic(U)
     *space, extent = U.lattice.shape
     lines = [U.like(domain=U.lattice) for _ in range(2)]
@@ -97,7 +113,13 @@ def polyakov_loop(U: GaugeField) -> complex:
 def energy_and_charge(U: GaugeField, traceless: bool = False) -> tuple[float, float]:
     """The clover energy density E and topological charge Q.
 
-    Grid leaves the trace in the field strength; openQCD removes it, as `traceless` does.
+    Args:
+        U: The links.
+        traceless: Whether to remove the trace of the field strength, as openQCD does and Grid
+            does not.
+
+    Returns:
+        E and Q, as docs/lattice.md defines them.
     """
     require_periodic(U)
     energy, charge = clover_sums(U.lattice, U, traceless)
@@ -105,7 +127,14 @@ def energy_and_charge(U: GaugeField, traceless: bool = False) -> tuple[float, fl
 
 
 def measure(U: GaugeField) -> dict[str, Any]:
-    """All the gauge observables of one configuration."""
+    """Measure all the gauge observables of one configuration.
+
+    Args:
+        U: The links.
+
+    Returns:
+        The group, the shape, and the observables under the keys that docs/lattice.md lists.
+    """
     spatial, temporal = _plaquettes(U)
     polyakov, (energy, charge) = polyakov_loop(U), energy_and_charge(U)
     return {

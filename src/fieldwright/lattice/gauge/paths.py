@@ -9,7 +9,7 @@ from fieldwright.lattice.gauge.groups import from_two_rows
 class InGroup:
     """Links that are taken to lie in their group. In SU(3), paths then multiply only two rows.
 
-    With `two_rows` the third row of a link is not loaded either, which pays on a GPU.
+    With `two_rows` the third row of a link is not loaded either, which pays where loads are dear.
     """
 
     def __init__(self, U: Any, two_rows: bool) -> None:
@@ -24,9 +24,22 @@ class InGroup:
 
 
 def path(U: Any, x: fw.Site, *steps: Any) -> Any:
-    """The product of the links from `x` along the steps: `path(U, x, mu, nu, -mu, -nu)`."""
+    """The product of the links along a path, in a kernel.
+
+    Args:
+        U: The links.
+        x: The site where the path starts.
+        *steps: Directions, which may be negated or multiplied by whole numbers.
+
+    Returns:
+        The matrix that transports from the end of the path to `x`.
+
+    Example:
+        rectangle = path(U, x, 2 * mu, nu, -2 * mu, -nu).trace()
+    """
     product: Any = None
-    for step in (1 * step for step in steps):
+    for given in steps:
+        step = 1 * given  # A bare direction becomes a step of one site.
         for _ in range(abs(step.distance)):
             mu, forward = step.direction, step.distance > 0
             link = U[mu, x] if forward else U[mu, x - mu].H
@@ -36,16 +49,17 @@ def path(U: Any, x: fw.Site, *steps: Any) -> Any:
 
 
 def staple(U: Any, x: fw.Site, mu: fw.Direction, nu: fw.Direction) -> Any:
-    """What closes U[mu, x] into its two plaquettes in the mu-nu plane."""
+    """The two staples that close U[mu, x] into its plaquettes in the mu-nu plane."""
     return sum(path(U, x + mu, up, -mu, -up) for up in (nu, -nu))
 
 
 def staples(U: Any, x: fw.Site, mu: fw.Direction) -> Any:
+    """The sum of the six staples of U[mu, x]."""
     return fw.sum_over(mu.others, lambda nu: staple(U, x, mu, nu))
 
 
 def rectangle_staple(U: Any, x: fw.Site, mu: fw.Direction, nu: fw.Direction) -> Any:
-    """What closes U[mu, x] into its six 1x2 rectangles in the mu-nu plane."""
+    """The six paths that close U[mu, x] into its 1x2 rectangles in the mu-nu plane."""
     return sum(
         path(U, x + mu, 2 * up, -mu, -2 * up)
         + path(U, x + mu, mu, up, -2 * mu, -up)

@@ -1,5 +1,6 @@
 """Stout smearing (Morningstar and Peardon), as links that follow the thin ones."""
 
+import itertools
 import math
 from typing import Any
 
@@ -22,9 +23,15 @@ def stout_step(x: fw.Site, mu: fw.Direction, V: Any, Z: Any, U: Any) -> None:
 
 
 class StoutLinks(GaugeField):
-    """`U` after `steps` steps with the staple weight `rho`, in double precision.
+    """Stout-smeared links in double precision, which pass forces back to the thin ones.
 
-    `update` smears again. Operators made from these links call it, so their forces act on `U`.
+    The smearing is that of Morningstar and Peardon, hep-lat/0311018. An operator that is made from
+    these links calls `update`, so its force acts on `U`.
+
+    Args:
+        U: The thin links.
+        rho: The weight of the staples.
+        steps: How often they are smeared.
     """
 
     def __init__(self, U: GaugeField, rho: float, steps: int = 1) -> None:
@@ -40,13 +47,14 @@ class StoutLinks(GaugeField):
         self.update()
 
     def update(self) -> None:
+        """Smear the thin links again, as they are now."""
         require_periodic(self._source)
         self._source.update()
         with fw.region("smearing"):
-            for V, U in zip(self._stages, [self._source, *self._stages], strict=False):
+            for U, V in itertools.pairwise([self._source, *self._stages]):
                 stout_exponent(self.domain, self._Z, U, self._rho)
                 stout_step(self.domain, V, self._Z, U)
 
     @property
-    def _thin(self) -> GaugeField:
-        return self._source._thin
+    def _thin_links(self) -> GaugeField:
+        return self._source._thin_links

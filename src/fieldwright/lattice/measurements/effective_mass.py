@@ -25,7 +25,7 @@ def _errors(linear_effects: np.ndarray) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def effective_mass(samples: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
-    """That of the lightest state, from cosh(m step) = (C(t - step) + C(t + step)) / 2 C(t)."""
+    """The lightest state's mass, from cosh(m step) = (C(t - step) + C(t + step)) / 2 C(t)."""
     C, around = samples.mean(axis=0), _neighbour_mean(samples, step)
     cosh = around.mean(axis=0) / C
     mass = _away_from_source(np.arccosh(cosh) / step, step)

@@ -11,7 +11,7 @@ import fieldwright as fw
 from fieldwright.lattice.fermions.dirac import Dirac
 from fieldwright.lattice.fermions.gamma import GAMMA, GAMMA5
 from fieldwright.lattice.measurements.sources import point_source, random_source, wall_source
-from fieldwright.linalg.solver import Solution, for_each_mass
+from fieldwright.linalg.solver import Solution, for_each_parameter
 
 _X, _Y, _Z, _T = GAMMA
 #: The matrices Gamma of the operators q-bar Gamma q. A channel is the mean over its list.
@@ -34,7 +34,14 @@ STAGGERED_CHANNELS: dict[str, list[tuple[int, ...]]] = {
 
 
 class Correlators(NamedTuple):
-    #: C(t) for each channel, with t counted from the source.
+    """Meson correlators on one configuration.
+
+    Attributes:
+        channels: C(t) for each channel, with t counted from the source.
+        iterations: The solver's iterations, summed over all right-hand sides.
+        true_residual: The largest true residual among them.
+    """
+
     channels: dict[str, np.ndarray]
     iterations: int
     true_residual: float
@@ -60,12 +67,18 @@ def staggered_contraction(x: fw.Site, total: Any, S: Any, origin: Any, channel: 
 
 
 def propagator(D: Dirac, solver: Any, source: fw.Field) -> Solution:
-    """D^-1 source. For domain-wall fermions both ends are the quarks on the walls.
+    """Compute the quark propagator D^-1 source.
 
-    If D has a list of masses, a point, wall or random source is solved for each of them. The
-    solution then has the masses along "rhs", and the source's members along "source".
+    Args:
+        D: The Dirac operator. For domain-wall fermions both ends are the quarks on the walls.
+        solver: A `Solver`, or `BySlices`.
+        source: A field in four dimensions, such as a point, wall or random source.
+
+    Returns:
+        The solution. If D has a list of masses, a point, wall or random source is solved for each.
+        The solution then has the masses along "rhs", and the source's members along "source".
     """
-    source = for_each_mass(D, source)
+    source = for_each_parameter(D, source)
     solution: Solution = solver.solve(D, D.in_precision("double")._source_of(source))
     return solution._replace(field=D._quarks_of(solution.field))
 
@@ -73,7 +86,7 @@ def propagator(D: Dirac, solver: Any, source: fw.Field) -> Solution:
 def _sources(
     D: Dirac, kind: str, position: Sequence[int], random: fw.Random | None, samples: int
 ) -> Iterator[fw.Field]:
-    """Wilson quarks are solved one colour at a time, which takes a third of the memory."""
+    """The sources to solve in turn. Wilson quarks go one colour at a time, to save memory."""
     if len(position) != 4:
         raise fw.FieldwrightError(f"a position is x, y, z and t, not {list(position)}")
     if kind in ("point", "wall") and (random is not None or samples != 1):
@@ -90,7 +103,8 @@ def _sources(
 
 def check_channels(channels: Iterable[str], staggered: bool, source: str) -> None:
     known = list(STAGGERED_CHANNELS if staggered else CHANNELS)
-    known = known[:1] if staggered and source != "point" else known
+    if staggered and source != "point":
+        known = ["pseudoscalar"]
     for channel in channels:
         if channel not in known:
             raise fw.FieldwrightError(
@@ -108,10 +122,22 @@ def meson_correlators(
     random: fw.Random | None = None,
     samples: int = 1,
 ) -> Correlators:
-    """The connected correlators of two quarks of one mass, summed over the sink's time slice.
+    """Measure the connected correlators of two quarks of one mass, at zero momentum.
 
-    The `source` is "point", "wall" or "random"; the last is the mean over `samples` draws from
-    `random`. Only a point source uses the spatial part of `position`.
+    Args:
+        D: The Dirac operator, with one mass.
+        solver: A `Solver`, or `BySlices`.
+        channels: Names from the table in docs/fermions.md, such as "pseudoscalar" and "vector".
+        source: "point", "wall" or "random".
+        position: Where the source is. Only a point source uses the spatial part.
+        random: The stream for a random source.
+        samples: How many random sources are averaged.
+
+    Returns:
+        C(t) for each channel, summed over the sink's time slice.
+
+    Example:
+        pion = meson_correlators(D, EvenOdd(CG(1e-10))).channels["pseudoscalar"]
     """
     staggered = len(D.element.shape) == 1
     check_channels(channels, staggered, source)
@@ -130,5 +156,5 @@ def meson_correlators(
                 else:
                     meson_contraction(D.domain, total, [S.member(rhs=k) for k in range(4)], channel)
                 correlator += np.roll(total.to_numpy(), -position[3])
-        del S
+        del S  # Free its memory for the next solve.
     return Correlators({name: c / samples for name, c in sums.items()}, iterations, residual)

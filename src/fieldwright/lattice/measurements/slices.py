@@ -10,10 +10,9 @@ from fieldwright.linalg.solver import (
     ConvergenceError,
     Solution,
     Solver,
-    for_each_mass,
-    true_residual,
+    for_each_parameter,
 )
-from fieldwright.linalg.vectors import axpy, norm, scalars, scale
+from fieldwright.linalg.vectors import axpy, norm, root_of, scalars, scale, subtract_from
 
 _MAX_ROUNDS = 50
 #: How far one round lowers the residual that it works on.
@@ -33,45 +32,60 @@ def weigh_slices(x: fw.Site, v: Any, weights: Any) -> None:
     v[x] *= weights[x.coordinates[3]]
 
 
+def _norms_by_slice(v: fw.Field, table: fw.Buffer) -> np.ndarray:
+    slice_norms(v.domain, v, table)
+    return root_of(table)
+
+
 class BySlices:
-    """Refines until `solver`'s tolerance holds on each time slice, relative to the solution there.
+    """Refines a solution until the tolerance holds on each time slice, relative to its size there.
 
     A heavy quark's propagator falls so steeply that the whole residual says nothing about distant
     slices. Each round solves for the residual of only those slices that are not yet accurate.
+
+    Args:
+        solver: The solver for each round, which also gives the tolerance.
     """
 
     def __init__(self, solver: Solver) -> None:
-        self.solver = solver
+        self._solver = solver
 
     def solve(self, A: Operator, b: fw.Field) -> Solution:
-        b = for_each_mass(A, b)
-        x, iterations, _ = self.solver.solve(A, b)
+        """Solve A x = b.
+
+        Args:
+            A: An invertible operator on a four-dimensional lattice.
+            b: The source, which may be a batch.
+
+        Returns:
+            The solution, with the iterations of all rounds.
+
+        Raises:
+            ConvergenceError: If some slice does not reach the tolerance.
+        """
+        b, tolerance = for_each_parameter(A, b), self._solver.tolerance
+        x, iterations, _ = self._solver.solve(A, b)
         A, r = A.in_precision("double"), x.like()
-        table = scalars(x, shape=A.domain.shape[3])
-
-        def profile(v: fw.Field) -> np.ndarray:
-            slice_norms(A.domain, v, table)
-            return np.asarray(np.sqrt(table.to_numpy()))
-
+        total, table = scalars(x), scalars(x, shape=A.domain.shape[3])
         scale(r, 1.0, b)  # With the batch axes of the solution, in their order.
-        source = norm(r)[..., None]
+        source = norm(r)
         with fw.region("distant slices"):
             for _ in range(_MAX_ROUNDS):
-                whole = true_residual(A, r, x, b) / np.where(source > 0, source, 1)[..., 0]
-                solution, residual, size = Solution(x, iterations, whole), profile(r), profile(x)
-                share = size / (np.linalg.norm(size, axis=-1, keepdims=True) + _UNDERFLOW)
-                rounding = _ROUNDING * sum(np.roll(size, k, axis=-1) for k in (-1, 0, 1))
-                allowed = np.maximum(self.solver.tolerance * source * share, rounding) + _UNDERFLOW
+                A.apply(r, x)
+                subtract_from(r.domain, r, b, total)
+                whole = root_of(total) / np.where(source > 0, source, 1)
+                solution, residual = Solution(x, iterations, whole), _norms_by_slice(r, table)
+                allowed = _allowed_residual(_norms_by_slice(x, table), tolerance * source)
                 inaccurate = residual > allowed
                 if not inaccurate.any():
                     break
                 weigh_slices(A.domain, r, table.assign(inaccurate))
                 needed = allowed.min(axis=-1) / (2 * norm(r) + _UNDERFLOW)
-                correction = self.solver._solve(A, r, None, np.clip(needed, _GAIN, 0.1))
+                correction = self._solver._solve(A, r, np.clip(needed, _GAIN, 0.1))
                 axpy(x, 1.0, correction.field)
                 iterations = iterations + correction.iterations
-                del correction
-        if inaccurate.any() or not (whole <= self.solver.tolerance).all():
+                del correction  # Free its memory for the next round.
+        if inaccurate.any() or not (whole <= tolerance).all():
             raise ConvergenceError(
                 f"the solver did not converge on every time slice: after {iterations.max()} "
                 f"iterations the true residual is {whole.max():.2g}, and that of one slice is "
@@ -79,3 +93,10 @@ class BySlices:
                 solution,
             )
         return solution
+
+
+def _allowed_residual(size: np.ndarray, goal: np.ndarray) -> np.ndarray:
+    """Share out the goal for the whole residual, in proportion to the solution on each slice."""
+    share = size / (np.linalg.norm(size, axis=-1, keepdims=True) + _UNDERFLOW)
+    rounding = _ROUNDING * sum(np.roll(size, k, axis=-1) for k in (-1, 0, 1))
+    return np.asarray(np.maximum(goal[..., None] * share, rounding) + _UNDERFLOW)

@@ -7,6 +7,7 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.lattice.fermions.dirac import Dirac
+from fieldwright.linalg.vectors import complex_pairs
 
 
 @fw.kernel
@@ -16,10 +17,8 @@ def fill_source(x: fw.Site, out: Any, values: Any) -> None:
 
 @fw.kernel
 def fill_noise(x: fw.Site, out: Any, random: Any) -> None:
-    signs = iter(
-        [fw.where(u < 0.5, -(0.5**0.5), 0.5**0.5) for u in random.uniform(out.element.size)]
-    )
-    out[x] = fw.Vector(map(fw.Complex, signs, signs))
+    parts = [fw.where(u < 0.5, -(0.5**0.5), 0.5**0.5) for u in random.uniform(out.element.size)]
+    out[x] = fw.Vector(complex_pairs(parts))
 
 
 @fw.kernel
@@ -53,7 +52,16 @@ def _unit_vectors(D: Dirac, where: fw.Domain, colour: int | None) -> fw.Field:
 def point_source(
     D: Dirac, position: Sequence[int] = (0, 0, 0, 0), colour: int | None = None
 ) -> fw.Field:
-    """A right-hand side for each spin and colour, colour fastest, or for each spin of `colour`."""
+    """Make a source that is 1 on one site, for each spin and colour.
+
+    Args:
+        D: The operator that it is for.
+        position: The site's x, y, z and t.
+        colour: The only colour to make, or None for all.
+
+    Returns:
+        A field with a member of the axis "rhs" for each spin and colour, colour fastest.
+    """
     shape = D.domain.shape
     if len(position) != 4 or not all(0 <= c < n for c, n in zip(position, shape, strict=True)):
         raise fw.FieldwrightError(f"the source at {list(position)} is not within {list(shape)}")
@@ -61,20 +69,37 @@ def point_source(
 
 
 def wall_source(D: Dirac, time: int = 0, colour: int | None = None) -> fw.Field:
-    """As `point_source`, on every site of a time slice. The gauge is not fixed."""
+    """Make a source that is 1 on every site of a time slice. The gauge is not fixed.
+
+    Args:
+        D: The operator that it is for.
+        time: The slice.
+        colour: The only colour to make, or None for all.
+
+    Returns:
+        A field with a member of the axis "rhs" for each spin and colour, colour fastest.
+    """
     return _unit_vectors(D, _slice(D, time), colour)
 
 
 def random_source(D: Dirac, random: fw.Random, time: int | None = 0) -> fw.Field:
-    """Noise (+-1 +- i) / sqrt(2) in colour on one time slice, or with None on all.
+    """Make a source of noise (+-1 +- i) / sqrt(2) for each site and colour.
 
-    Each spin has its own right-hand side, all with the same noise.
+    Args:
+        D: The operator that it is for.
+        random: The stream to draw from.
+        time: The slice that gets noise, or None for all.
+
+    Returns:
+        A field with a member of the axis "rhs" for each spin, all with the same noise.
     """
     where = _slice(D, time)
     colours = fw.Element(D.element.shape[-1:])
     if colours == D.element:
-        fill_noise(where, source := D._quark_field(1), random)
+        source = D._quark_field(1)
+        fill_noise(where, source, random)
         return source
-    fill_noise(where, noise := fw.Field(D.domain, colours, backend=D.backend), random)
-    dilute_spin(where, source := D._quark_field(4), noise)
+    noise, source = fw.Field(D.domain, colours, backend=D.backend), D._quark_field(4)
+    fill_noise(where, noise, random)
+    dilute_spin(where, source, noise)
     return source

@@ -55,14 +55,15 @@ class Configurations:
             self.save(U, number)
 
     def set_aside_earlier_ends(self) -> None:
-        """What was kept only as the run's last would spoil the equal spacing of a longer run."""
+        """Move away what was kept only as a run's last, which would spoil the equal spacing."""
         earlier = self._run.earlier
         if not (self._plan.save_every and isinstance(earlier, GaugeInput)):
             return
         for number in self._present:
             if number < self._done or self.is_due(number) or _is_on_stride(earlier.run, number):
                 continue
-            if self._run.wrote(path := self._path(number)):
+            path = self._path(number)
+            if self._run.wrote(path):
                 self._move(path, self._run.path / "off_stride" / path.name)
 
     @staticmethod

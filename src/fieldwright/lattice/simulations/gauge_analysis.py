@@ -73,7 +73,8 @@ def transient(values: np.ndarray) -> int:
     backwards = (values - values[-1])[::-1]
     kept = np.arange(1, len(values) + 1)
     variance = np.cumsum(backwards**2) / kept - (np.cumsum(backwards) / kept) ** 2
-    return int((variance / kept)[::-1][: len(values) // 2 + 1].argmin())
+    error_by_discarded = (variance / kept)[::-1]
+    return int(error_by_discarded[: len(values) // 2 + 1].argmin())
 
 
 def _check_acceptance(settings: GaugeInput, accepted: np.ndarray) -> None:
@@ -102,11 +103,9 @@ def _summarise_actions(settings: GaugeInput, history: runs.History, first: int) 
 def _summarise_flow(
     settings: FlowSection, history: runs.History, first: int, folder: Path, title: str
 ) -> dict[str, Any]:
-    """Of the configurations after trajectory `first`."""
-    points, is_measured = (
-        flow_steps(settings.time, settings.step) + 1,
-        history.column("trajectory") > first,
-    )
+    """The scales and the charge, from the configurations after trajectory `first`."""
+    points = flow_steps(settings.time, settings.step) + 1
+    is_measured = history.column("trajectory") > first
 
     def table(column: str) -> np.ndarray:
         return history.column(column)[is_measured].reshape(-1, points)
@@ -114,10 +113,10 @@ def _summarise_flow(
     times, number = table("time")[0].copy(), table("trajectory")[:, 0].copy()
     charge, energy = table("topological_charge")[:, -1].copy(), table("energy_density")
     scales = flow_scales(times, energy, settings.reference)
-    for name in (name for name, scale in scales.items() if scale is None):
-        warnings.warn(
-            f"the flow ends at t = {settings.time}, before {name} is reached", stacklevel=1
-        )
+    for name, scale in scales.items():
+        if scale is None:
+            message = f"the flow ends at t = {settings.time}, before {name} is reached"
+            warnings.warn(message, stacklevel=1)
     t2E = times**2 * energy
     runs.plot_curves(folder / "flow.svg", "flow time", times, {"t² E": t2E.mean(axis=0)}, title)
     at_end = {"topological_charge": charge, "t2_energy": t2E[:, -1]}
@@ -126,6 +125,6 @@ def _summarise_flow(
     return {
         "time": settings.time,
         "configurations": len(number),
-        **{name: scale and scale._asdict() for name, scale in scales.items()},
+        **{name: scale._asdict() if scale else None for name, scale in scales.items()},
         **{name: runs.estimate(values)._asdict() for name, values in at_end.items()},
     }

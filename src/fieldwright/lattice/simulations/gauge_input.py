@@ -17,7 +17,7 @@ Integrator = Literal["leapfrog", "omelyan2", "omelyan4"]
 
 
 def parse_shape(shape: Any) -> list[int]:
-    """[8, 8, 8, 16] or "8x8x8x16"."""
+    """The extents that are given as [8, 8, 8, 16] or as "8x8x8x16"."""
     if isinstance(shape, str) and re.fullmatch(r"\d{1,10}([xX.]\d{1,10})*", shape):
         shape = list(map(int, re.findall(r"\d+", shape)))
     if (
@@ -150,7 +150,10 @@ class GaugeInput(Input):
         return idle
 
     def reduced(self, length: int) -> tuple[Self, dict[str, float]]:
-        """`length` pairs of the integrator's outermost steps, or as many sweeps."""
+        """A short run for the tuner, and how often the whole run repeats each of its regions.
+
+        It has `length` pairs of the integrator's outermost steps, or as many sweeps.
+        """
         short, total = self.model_copy(deep=True), self.run.thermalise + self.run.trajectories
         short._is_reduced = True
         count, part = min(length, total), 1.0

@@ -38,6 +38,7 @@ def generate(settings: GaugeInput, out: str | Path, resume: bool = False) -> dic
 
 
 def _levels(settings: GaugeInput, hmc: HmcSection, U: GaugeField) -> list[Level]:
+    """The time scales of the HMC, each with the actions that the input puts on it."""
     gauge = settings.gauge
     sections: list[HmcSection | LevelSection] = [hmc, *hmc.inner]
     action = GaugeAction.named(gauge.action, gauge.beta)
@@ -54,6 +55,27 @@ def _levels(settings: GaugeInput, hmc: HmcSection, U: GaugeField) -> list[Level]
     return [Level(actions.get(k, []), s.steps, s.integrator) for k, s in enumerate(sections)]
 
 
+def _algorithm(settings: GaugeInput, U: GaugeField, stream: str | None) -> HMC | HeatBath:
+    hmc, seed = settings.hmc, settings.run.seed
+    if hmc is None:
+        sweeps = settings.heatbath.overrelaxation if settings.heatbath else 0
+        return HeatBath(U, settings.gauge.beta, overrelaxation=sweeps, seed=seed, stream=stream)
+    with fw.region("set up"):
+        levels, monitor = _levels(settings, hmc, U), bool(settings.fermions)
+        return HMC(U, levels, length=hmc.length, seed=seed, monitor=monitor, stream=stream)
+
+
+def _history_columns(settings: GaugeInput) -> list[str]:
+    columns = ["trajectory", "plaquette"]
+    if settings.hmc:
+        columns += ["dh", "accepted"]
+    if "rectangle" in settings.run.observables:
+        columns += ["rectangle"]
+    if "polyakov" in settings.run.observables:
+        columns += ["polyakov_re", "polyakov_im"]
+    return columns
+
+
 class _Chain:
     """The Markov chain of one run. It refuses all that it can before it writes a file."""
 
@@ -66,47 +88,31 @@ class _Chain:
         saved = run.restore({"links": self.U})
         self.done: int = saved["trajectories"] if saved else 0
         self._saved = self.done
+        last_row = run.last_row("history")
         #: A killed run has got further than its checkpoint.
-        self._reached = max(self.done, int((run.last_row("history") or [0])[0]))
+        self._reached = max(self.done, int(last_row[0]) if last_row else 0)
         self._refuse_mistakes()
         self.configurations = Configurations(run, plan, self.done, self._reached)
         if not saved:
             self._start(options)
 
         # A chain of version 1 drew from the stream of a hot start, wherever it started.
-        redoes_version_1 = run.version == 1 and self._reached and not saved
+        redoes_version_1 = run.version == 1 and self._reached > 0 and not saved
         stream = saved["stream"] if saved else None
         if redoes_version_1:
             stream = "hmc" if settings.hmc else "heat bath"
-        self.algorithm: HMC | HeatBath
-        if hmc := settings.hmc:
-            with fw.region("set up"):
-                levels, monitor = _levels(settings, hmc, self.U), bool(settings.fermions)
-                self.algorithm = HMC(
-                    self.U,
-                    levels,
-                    length=hmc.length,
-                    seed=plan.seed,
-                    monitor=monitor,
-                    stream=stream,
-                )
-        else:
-            sweeps = settings.heatbath.overrelaxation if settings.heatbath else 0
-            self.algorithm = HeatBath(
-                self.U, settings.gauge.beta, overrelaxation=sweeps, seed=plan.seed, stream=stream
-            )
+        self.algorithm = _algorithm(settings, self.U, stream)
         self.algorithm.random.counter = saved["random_counter"] if saved else 0
         self.flowed = self.U.copy() if settings.flow else None
 
-        columns = ["trajectory", "plaquette"] + ["dh", "accepted"] * bool(hmc)
-        columns += ["rectangle"] * ("rectangle" in plan.observables)
-        columns += ["polyakov_re", "polyakov_im"] * ("polyakov" in plan.observables)
         run.begin()
-        self.history = run.history("history", columns)
+        self.history = run.history("history", _history_columns(settings))
         self.action_history = None
         if settings.fermions and isinstance(self.algorithm, HMC):
             names = [
-                f"{a.name}.{key}" for a in self.algorithm.actions for key in ("force", *a._told)
+                f"{a.name}.{key}"
+                for a in self.algorithm.actions
+                for key in ("force", *a._statistic_names)
             ]
             self.action_history = run.history("actions", ["trajectory", *names])
         self.flow_history = (
@@ -129,6 +135,7 @@ class _Chain:
                 raise fw.FieldwrightError(f"`{key}` would have no effect: {reason}")
 
     def _start(self, options: dict[str, Any]) -> None:
+        """Give a new run its first links."""
         lattice, plan = self.settings.lattice, self.settings.run
         if lattice.file:
             stored = read_links(lattice.file, lattice.group, False, lattice.shape, options)
@@ -144,6 +151,7 @@ class _Chain:
             self.U.randomise(plan.seed)
 
     def advance(self) -> None:
+        """Update and measure until the run is complete, or a signal stops it."""
         plan = self.settings.run
         self.configurations.set_aside_earlier_ends()
         earlier = self.run.earlier
@@ -191,6 +199,7 @@ class _Chain:
         return every > 0 and count > 0 and count % every == 0
 
     def _update(self) -> dict[str, Any]:
+        """Make one trajectory or sweep, and give its entries for the history."""
         if isinstance(self.algorithm, HeatBath):
             self.algorithm.sweep()
             return {}
@@ -201,12 +210,14 @@ class _Chain:
             fw.world.share(error)
             if self.done > self._saved:
                 self._checkpoint()
-            kept = f"; the checkpoint holds trajectory {self.done}" * bool(self.done)
+            kept = f"; the checkpoint holds trajectory {self.done}" if self.done else ""
             error.args = (f"trajectory {self.done + 1}: {error}{kept}",)
             raise
         if self.action_history:
-            told = [value for entry in self.algorithm.statistics() for value in entry.values()]
-            self.action_history.append([self.done + 1, *told])
+            statistics = [
+                value for entry in self.algorithm.statistics() for value in entry.values()
+            ]
+            self.action_history.append([self.done + 1, *statistics])
         return {"dh": dh, "accepted": int(accepted)}
 
     def _measure(self, row: dict[str, Any]) -> None:

@@ -13,7 +13,7 @@ Tolerance = Annotated[float, Field(gt=0, lt=1)]
 
 
 def checked(check: Any, *arguments: Any) -> Any:
-    """Pydantic adds the place of an error only to a ValueError."""
+    """Call a check, and turn its error into a ValueError, to which pydantic adds the place."""
     try:
         return check(*arguments)
     except fw.FieldwrightError as error:

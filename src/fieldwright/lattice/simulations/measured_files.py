@@ -1,16 +1,47 @@
 """How a meson run knows the configurations that it has measured, wherever they are now."""
 
 import hashlib
+import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import fieldwright as fw
 
+_CHUNK_BYTES = 2**22
 
-def describe(file: str) -> dict[str, Any]:
-    """What a checkpoint keeps of a file."""
-    return {"file": file, "stamp": _stamp(file), "fingerprint": _fingerprint(file)}
+
+class Describer:
+    """Fingerprints the next file in a thread, while the device works on the one before.
+
+    That also brings the file into the system's cache, from which it is then read quickly.
+    """
+
+    def __init__(self) -> None:
+        self._pool, self._stop = ThreadPoolExecutor(1), threading.Event()
+        self._started: dict[str, Future[dict[str, Any]]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        self._pool.shutdown()
+
+    def start(self, file: str) -> None:
+        """Begin on a file that `describe` will be asked for."""
+        self._started[file] = self._pool.submit(self._describe, file)
+
+    def describe(self, file: str) -> dict[str, Any]:
+        """What a checkpoint keeps of a file, as the file is now."""
+        early = self._started.pop(file, None)
+        if early and not early.exception() and early.result()["stamp"] == _stamp(file):
+            return early.result()
+        return self._describe(file)
+
+    def _describe(self, file: str) -> dict[str, Any]:
+        return {"file": file, "stamp": _stamp(file), "fingerprint": _fingerprint(file, self._stop)}
 
 
 def check_files(files: Sequence[str], measured: Sequence[Mapping[str, Any]], run: Path) -> None:
@@ -43,13 +74,23 @@ def _is_same(file: str, known: Mapping[str, Any]) -> bool:
 
 
 def _stamp(file: str) -> list[int]:
-    status = Path(file).stat()
+    """The size and times of a file, which any change to it alters."""
+    try:
+        status = Path(file).stat()
+    except OSError as error:
+        raise fw.FieldwrightError(f"cannot read {file}: {error.strerror}") from error
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
-def _fingerprint(file: str) -> str:
+def _fingerprint(file: str, stop: threading.Event | None = None) -> str:
+    """The SHA-256 of a file. Once `stop` is set it gives up, so that Ctrl-C need not wait."""
+    digest = hashlib.sha256()
     try:
         with Path(file).open("rb") as content:
-            return hashlib.file_digest(content, "sha256").hexdigest()
+            while chunk := content.read(_CHUNK_BYTES):
+                if stop and stop.is_set():
+                    raise InterruptedError
+                digest.update(chunk)
     except OSError as error:
         raise fw.FieldwrightError(f"cannot read {file}: {error.strerror}") from error
+    return digest.hexdigest()

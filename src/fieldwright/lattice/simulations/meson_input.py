@@ -55,7 +55,8 @@ class ConfigurationsSection(Section):
         for pattern in (str(Path(pattern).expanduser()) for pattern in patterns):
             names = [pattern]
             if re.search(r"[*?[]", pattern) and not (folder / pattern).exists():
-                names = sorted(glob.glob(pattern, root_dir=folder), key=_by_number) or names
+                matches = sorted(glob.glob(pattern, root_dir=folder), key=_by_number)
+                names = matches if matches else names  # The run then reports the missing file.
             files += [str((folder / name).resolve()) for name in names]
         if len(files) > MAX_FILES:
             raise ValueError(f"{len(files):,} files are more than the limit of {MAX_FILES:,}")
@@ -87,6 +88,7 @@ class SolverSection(Section):
     by_slices: bool = True
 
     def for_lattice(self, lattice: fw.Lattice) -> Solver | BySlices:
+        """The nest of solvers that this table describes."""
         krylov = (CG if self.method == "cg" else BiCGStab)(self.tolerance, self.max_iterations)
         solver: Solver = krylov
         precision = inner_precision(self.precision, lattice)
@@ -104,7 +106,7 @@ class SourceSection(Section):
     seed: int = 1
 
     def refuse_idle_keys(self) -> None:
-        """For a new run. A resolved input spells out the defaults, so those pass."""
+        """Refuse keys that nothing would use. Defaults pass, since a stored input has them."""
         for key in ("samples", "seed"):
             if self.kind != "random" and getattr(self, key) != 1:
                 raise fw.FieldwrightError(
@@ -140,7 +142,7 @@ class MesonInput(Input):
     )
 
     def reduced(self, length: int) -> tuple[Self, dict[str, float]]:
-        """The first files, with one mass and one source."""
+        """A short run for the tuner: the first `length` files, with one mass and one source."""
         short, files = self.model_copy(deep=True), self.configurations.files
         short.configurations.files, short.source.samples = files[:length], 1
         short.fermions.mass = self.fermions.mass[:1]

@@ -14,7 +14,7 @@ from fieldwright.lattice.formats import read_configuration
 from fieldwright.lattice.gauge.field import GaugeField
 from fieldwright.lattice.measurements.effective_mass import alternating_mass, effective_mass
 from fieldwright.lattice.measurements.mesons import meson_correlators
-from fieldwright.lattice.simulations.measured_files import check_files, describe
+from fieldwright.lattice.simulations.measured_files import Describer, check_files
 from fieldwright.lattice.simulations.meson_input import MesonInput
 
 
@@ -33,9 +33,11 @@ def measure_mesons(settings: MesonInput, out: str | Path, resume: bool = False) 
         )
         solves = run.history("solves", ["configuration", "mass", "iterations", "true_residual"])
         run.checkpoint(state, {})
-        with runs.Progress("configuration", len(files), done) as progress:
+        with runs.Progress("configuration", len(files), done) as progress, Describer() as describer:
             for number, file in enumerate(files[done:], done):
-                known = fw.world.first(partial(describe, file))
+                known = fw.world.first(partial(describer.describe, file))
+                if number + 1 < len(files):
+                    fw.world.first(partial(describer.start, files[number + 1]))
                 U = read_configuration(file, stored.group, reunitarise=True, shape=stored.shape)
                 found = {"group": U.group.name, "shape": list(U.lattice.shape)}
                 if state.setdefault("lattice", found) != found:
@@ -45,6 +47,7 @@ def measure_mesons(settings: MesonInput, out: str | Path, resume: bool = False) 
                 # By its number, the first file of every job would get the same noise.
                 noise = number if state["noise_by"] == "number" else known["fingerprint"]
                 _measure(settings, U, number, f"source {noise}", correlators, solves)
+                del U  # Free its memory for the next file.
                 state["measured"].append(known)
                 run.checkpoint(state, {})
                 progress.update(number + 1, Path(file).name)
@@ -74,6 +77,7 @@ def _measure(
     correlators: runs.History,
     solves: runs.History,
 ) -> None:
+    """Add the rows of configuration `number` to both histories. `stream` names its noise."""
     source = settings.source
     for mass in settings.fermions.mass:
         noise: dict[str, Any] = {}
@@ -96,13 +100,14 @@ def _measure(
 def _mass_curve(
     samples: np.ndarray, channel: str, staggered: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A staggered correlator has two states of opposite parity. The heavier alternates in sign."""
+    """A channel's effective mass. In staggered ones, a second state alternates in sign."""
     if staggered and channel in ("scalar", "axial"):
         return alternating_mass(samples)
     return effective_mass(samples, 2 if staggered else 1)
 
 
 def _summarise(settings: MesonInput, history: runs.History, folder: Path) -> list[dict[str, Any]]:
+    """The mean correlator and effective mass of each mass and channel. Plots go to `folder`."""
     masses, channels = settings.fermions.mass, settings.measure.channels
     shape = len(settings.configurations.files), len(masses), -1
     tables = {channel: history.column(channel).reshape(shape) for channel in channels}

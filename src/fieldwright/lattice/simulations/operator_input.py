@@ -28,6 +28,7 @@ _ACTIONS: dict[str, tuple[Any, dict[str, Any]]] = {
 
 
 def inner_precision(wanted: InnerPrecision, lattice: fw.Lattice) -> str:
+    """The precision of the inner iterations, with "auto" resolved."""
     if wanted != "auto":
         return wanted
     return "single" if lattice.volume >= _MIXED_FROM_SITES else "double"
@@ -39,6 +40,8 @@ class StoutSection(Section):
 
 
 class OperatorSection(Section):
+    """The keys that sea and valence quarks share. Those of other actions stay None."""
+
     action: Literal["wilson", "staggered", "hisq", "domain_wall"]
     representation: Literal["fundamental", "antisymmetric", "symmetric", "adjoint"] = "fundamental"
     time_boundary: Literal["antiperiodic", "periodic"] = "antiperiodic"
@@ -68,6 +71,7 @@ class OperatorSection(Section):
         return self.action in ("staggered", "hisq")
 
     def operator(self, U: GaugeField, mass: float) -> Dirac:
+        """The operator that this table describes, on the links `U`."""
         make, defaults = _ACTIONS[self.action]
         options = {key: getattr(self, key) for key in defaults}
         if self.action != "hisq":

@@ -23,7 +23,9 @@ from fieldwright.lattice.simulations.operator_input import (
 
 
 class SeaSection(OperatorSection):
-    #: Without "_", which joins it to the name of a factor.
+    """One kind of dynamical quark."""
+
+    #: It may not contain "_", which joins it to the name of a factor.
     name: Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9-]{0,39}$")] | None = None
     action: Literal["wilson", "staggered", "hisq"] = "wilson"
     flavours: Annotated[int, Field(ge=1, le=MAX_FLAVOURS)]
@@ -50,7 +52,8 @@ class SeaSection(OperatorSection):
 
     @model_validator(mode="after")
     def _a_level_for_each_factor(self) -> Self:
-        if len(self.level) not in (1, factors := len(self.hasenbusch) + 1):
+        factors = len(self.hasenbusch) + 1
+        if len(self.level) not in (1, factors):
             raise ValueError(
                 f"`level` is one number, or one for each of the {factors} factors that "
                 f"`hasenbusch` makes, not {self.level}"
@@ -58,12 +61,17 @@ class SeaSection(OperatorSection):
         return self
 
     def actions(self, U: GaugeField) -> list[tuple[int, Action]]:
-        """Each with its level."""
-        keys = "hasenbusch tolerance force_tolerance max_iterations spectrum rational_error name"
+        """The actions of these quarks, each after the number of its integrator level."""
         actions = fermion_actions(
             self.operator(U, self.mass),
             self.flavours,
+            hasenbusch=self.hasenbusch,
+            tolerance=self.tolerance,
+            force_tolerance=self.force_tolerance,
+            max_iterations=self.max_iterations,
             precision=inner_precision(self.precision, U.lattice),
-            **{key: getattr(self, key) for key in keys.split()},
+            spectrum=self.spectrum,
+            rational_error=self.rational_error,
+            name=self.name or "fermions",
         )
         return list(zip(itertools.cycle(self.level), actions, strict=False))
