@@ -25,7 +25,13 @@ import fieldwright as fw
 from fieldwright.compiler import store
 
 traced, compile_kernel = [], store.compile_kernel
-store.compile_kernel = lambda r: traced.append(r.formula.__name__) or compile_kernel(r)
+
+def counted(request):
+    if request.device.name != "numpy":  # The interpreter runs the graph itself.
+        traced.append(request.formula.__name__)
+    return compile_kernel(request)
+
+store.compile_kernel = counted
 """
 
 #: It goes into a copy of the package, and so counts as the package's own.

@@ -32,6 +32,11 @@ class BackendUnavailable(FieldwrightError):
     """This machine lacks something that the back end needs."""
 
 
+def as_numpy(array: Any) -> np.ndarray:
+    """A CuPy array, or anything that NumPy takes."""
+    return array.get() if hasattr(array, "__cuda_array_interface__") else np.asarray(array)
+
+
 class Cache(NamedTuple):
     name: str
     bytes: int
@@ -169,7 +174,11 @@ class Device(Backend):
 
     def to_xp(self, array: Any) -> Any:
         """A NumPy or CuPy array as one of `xp`."""
-        return array.get() if hasattr(array, "__cuda_array_interface__") else np.asarray(array)
+        return as_numpy(array)
+
+    def fill(self, array: Any, numbers: np.ndarray) -> None:
+        """Copy numbers of the same type and count from the host."""
+        array[:] = numbers
 
     def opened(self, array: Any, write: bool) -> AbstractContextManager[Any]:
         """The numbers of a device's array as an array of `xp`, within a `with` block."""

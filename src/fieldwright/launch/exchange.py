@@ -155,7 +155,7 @@ class SharedLaunch:
         for k, total in self._totals.items():
             own = sum((device.to_host(part[k]) for part in self._parts), np.zeros(total.size))
             with waiting("global sum"):
-                total[:] = device.to_xp(process.global_sum(own))
+                device.fill(total, process.global_sum(own))
 
 
 def _in_pairs(depths: Sequence[float], domain: Any) -> tuple[int, ...]:

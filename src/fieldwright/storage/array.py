@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from fieldwright.algebra.element import Element
-from fieldwright.backends.base import Device
+from fieldwright.backends.base import Device, as_numpy
 from fieldwright.errors import FieldwrightError
 from fieldwright.ir.graph import NUMPY_TYPES, DType
 
@@ -141,14 +141,14 @@ class BufferArray(DeviceArray):
 
     def write(self, values: Any) -> None:
         self.device.catch_up()
-        xp, array = self.device.xp, self.device.to_xp(values)
+        array = as_numpy(values)
         shape = (*self.batch.values(), *self.indices, *self.element.shape)
         if array.shape not in ((), shape):
             raise FieldwrightError(
                 f"this buffer takes an array of shape {shape}, not {array.shape}"
             )
-        stored = self.element._compress(xp.broadcast_to(array, shape), self.numbers.dtype, xp)
-        self.numbers[:] = stored.ravel()
+        stored = self.element._compress(np.broadcast_to(array, shape), self.numbers.dtype, np)
+        self.device.fill(self.numbers, stored.ravel())
 
     def read(self) -> np.ndarray:
         self.device.catch_up()

@@ -89,6 +89,9 @@ class CudaBackend(GpuBackend):
     def to_xp(self, array: Any) -> Any:
         return self.xp.asarray(array)
 
+    def fill(self, array: Any, numbers: np.ndarray) -> None:
+        array.set(numbers)
+
     def message_buffer(self, array: Any) -> MessageBuffer:
         return (MessageBuffer if process.is_cuda_aware else _PinnedBuffer)(array)
 
