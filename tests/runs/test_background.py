@@ -47,15 +47,31 @@ def write(path, content=b"new"):
 def test_a_checkpoint_holds_the_fields_as_they_were(uncompiled, tmp_path, disk):
     field = fw.Field(fw.Lattice([8]))
     with begun(tmp_path) as run:
-        for step in 1, 2:
-            run.checkpoint({"step": step}, {"field": field.assign([step] * 8)})
-        field.assign([3] * 8)
+        run.checkpoint({"step": 1}, {"field": field.assign([1] * 8)})
+        field.assign([2] * 8)
         assert not (tmp_path / "checkpoint.zip").exists()
         disk.set()
+        run.checkpoint({"step": 2}, {"field": field})
+        field.assign([3] * 8)
     for name, step in ("checkpoint.previous.zip", 1), ("checkpoint.zip", 2):
         assert checkpoint.load(tmp_path / name, {"field": field})["simulation"] == {"step": step}
         assert (field.to_numpy() == step).all()
     assert not list(tmp_path.glob(".*"))
+
+
+def test_a_checkpoint_begins_only_when_the_last_one_is_there(tmp_path, monkeypatch):
+    """Or else it could look at checkpoint.zip just while that is renamed."""
+    save, found = checkpoint.save, []
+
+    def watched_save(path, *content):
+        found.append(path.exists() and checkpoint.verify(path).state["simulation"]["step"])
+        return save(path, *content)
+
+    monkeypatch.setattr(checkpoint, "save", watched_save)
+    with begun(tmp_path) as run:
+        for step in range(1, 20):
+            run.checkpoint({"step": step}, {})
+    assert found == list(range(19))
 
 
 def test_only_the_runs_own_files_wait(tmp_path, disk):

@@ -4,6 +4,7 @@ import operator
 import os
 import re
 import shutil
+import stat
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -142,7 +143,8 @@ class _Draft:
     def begin(self) -> Path:
         """Make the hidden file in which the output is written, and return its path."""
         path, descriptor = self._path, _descriptor(self._path)
-        if descriptor is not None or (path.exists() and not path.is_file()):
+        mode = _mode(path)  # It is read once, since the file may be renamed meanwhile.
+        if descriptor is not None or (mode is not None and not stat.S_ISREG(mode)):
             sink: Path | int = path
             if descriptor is not None:
                 sink = os.dup(descriptor)
@@ -161,8 +163,8 @@ class _Draft:
         except Taken:
             raise FieldwrightError(f"another job is writing {path}; give another name") from None
         refuse_existing(path, self._overwrite)
-        if target.exists():
-            _restrict(partial, target.stat().st_mode & 0o777 | 0o600)
+        if mode is not None:
+            _restrict(partial, mode & 0o777 | 0o600)
         return partial
 
     def deliver(self, partial: Path) -> None:
@@ -182,6 +184,14 @@ class _Draft:
             )
         with suppress(OSError):  # Not every file system can promise this for a new name.
             force_to_disk(self._target.parent)
+
+
+def _mode(path: Path) -> int | None:
+    """The type and permissions of a file, or None if there is none."""
+    try:
+        return path.stat().st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
 def _restrict(path: Path, permissions: int) -> None:

@@ -17,6 +17,12 @@ def _indent(line: str) -> int:
 
 
 @lru_cache(maxsize=4096)
+def _block_length(file: str, start: int) -> int:
+    """The number of lines of the statement that starts at a line. Finding its end is slow."""
+    return len(inspect.getblock(linecache.getlines(file)[start - 1 :]))
+
+
+@lru_cache(maxsize=4096)
 def _function_around(file: str, number: int) -> range:
     """The lines of the innermost `def` that holds a line, or else that line alone."""
     lines, start = linecache.getlines(file), number
@@ -30,8 +36,7 @@ def _function_around(file: str, number: int) -> range:
                     start = first
                     break
         with suppress(SyntaxError, tokenize.TokenError):  # The file may have been edited since.
-            length = len(inspect.getblock(lines[start - 1 :]))
-            return range(start, max(start + length, number + 1))
+            return range(start, max(start + _block_length(file, start), number + 1))
     return range(number, number + 1)
 
 

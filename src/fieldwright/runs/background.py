@@ -20,12 +20,15 @@ class Background:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="fieldwright-files")
         self._pending: deque[tuple[Future[None], ExitStack]] = deque()
         self.error: BaseException | None = None
+        #: How many tasks have been queued so far.
+        self.count = 0
 
     def submit(self, task: Callable[[], None], held: ExitStack | None = None) -> None:
         """Queue a task. What `held` would close is kept open until the task is over."""
         self.wait(leaving=_MAX_PENDING - 1)
         future = self._thread.submit(self._attempt, task)
         self._pending.append((future, held.pop_all() if held else ExitStack()))
+        self.count += 1
 
     def _attempt(self, task: Callable[[], None]) -> None:
         if self.error is None:
@@ -43,6 +46,10 @@ class Background:
             held.close()  # Not on the other thread, since a claim may restore signal handlers.
         if self.error is not None:
             raise self.error
+
+    def wait_for_first(self, count: int) -> None:
+        """Wait for the tasks that had been queued when `self.count` had this value."""
+        self.wait(leaving=self.count - count)
 
     def check(self) -> None:
         """Raise the error of a task that has failed, without waiting for any."""

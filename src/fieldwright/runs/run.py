@@ -64,6 +64,8 @@ class Run:
         self._history_lengths: dict[str, int] = {}
         self._growing: dict[Path, BinaryIO] = {}
         self._background, self._is_deferring = Background(), False
+        #: How many tasks had gone to the background by the end of the last checkpoint.
+        self._tasks_of_checkpoints = 0
         self._pid = os.getpid()
         self._has_advanced, self._repeats_results = False, False
 
@@ -229,6 +231,8 @@ class Run:
             fields: The fields to store, by names of your choice.
         """
         with region("checkpoint"):
+            # Only one is under way at a time, since each renames the one before and takes up disk.
+            self._background.wait_for_first(self._tasks_of_checkpoints)
             histories = self._histories.items()
             content = {
                 "input": stored_input.table_of(self.settings),
@@ -239,6 +243,7 @@ class Run:
             self._secure_growing_outputs()
             saved = checkpoint.save(self._checkpoint, content, fields)
             self._in_order(lambda: self._note_checkpoint(saved))
+        self._tasks_of_checkpoints = self._background.count
         self._checkpointed_at = time.monotonic()
 
     def write_results(self, results: Mapping[str, Any]) -> dict[str, Any]:
