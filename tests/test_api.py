@@ -77,7 +77,6 @@ def test_a_module_lists_its_names_before_it_has_imported_them(module_name):
     assert not hasattr(module, "no_such_name")
 
 
-@pytest.mark.xfail(reason="the docstrings are being written")
 def test_the_page_still_shows_what_was_promised():
     shown = {
         module_name: {entry.name: entry for entry in GENERATOR["entries_of"](module_name)}
@@ -101,12 +100,10 @@ def test_the_page_still_shows_what_was_promised():
     assert not missing, sorted(missing)
 
 
-@pytest.mark.xfail(reason="the docstrings are being written")
 def test_each_docstring_covers_its_arguments_and_its_result():
     assert not GENERATOR["gaps"]()
 
 
-@pytest.mark.xfail(reason="the docstrings are being written")
 def test_the_page_is_current():
     page = GENERATOR["PAGE"].read_text(encoding="utf-8")
     assert page == GENERATOR["page"](), "run `make docs`"
