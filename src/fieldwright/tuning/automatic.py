@@ -53,7 +53,8 @@ def label(request: Request) -> str:
     """Names a kernel and the elements that it works on, whatever the size of the lattice."""
     arguments = request.arguments
     arrays = [f"{math.prod(a.indices) * a.element.size}x{a.dtype}" for a in arguments.arrays]
-    return " ".join([request.formula.__name__, *arrays, *map(str, arguments.batch().values())])
+    batch = [str(size) for size in arguments.batch().values() if size > 1]
+    return " ".join([request.formula.__name__, *arrays, *batch])
 
 
 @cache
