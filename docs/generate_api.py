@@ -158,14 +158,16 @@ def class_entry(name, kind):
     docstring = inspect.cleandoc(vars(kind).get("__doc__") or "")
     if "Args:" in (constructor := own_docstring(kind.__init__)) and "Args:" not in docstring:
         docstring += "\n\n" + constructor
-    entry = Entry(name, docstring, place_of(kind), is_class=True, members=members_of(kind))
+    attributes = described(docstring, "Attributes")
+    members = [member for member in members_of(kind) if member.name not in attributes]
+    entry = Entry(name, docstring, place_of(kind), is_class=True, members=members)
     public_bases = (base for base in kind.__mro__[1:] if id(base) in public_objects())
     entry.bases = [base.__name__ for base in public_bases][:1]
     if "Args:" in docstring:
         entry.signature = signature_of(kind)
     elif is_dataclass(kind) or issubclass(kind, tuple):
         signature = signature_of(kind)
-        if described(docstring, "Attributes") >= set(signature.parameters):
+        if attributes >= set(signature.parameters):
             entry.signature = signature
     return entry
 

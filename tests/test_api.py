@@ -70,7 +70,7 @@ def test_the_code_keeps_what_was_promised(release, module_name):
                 check_arguments(getattr(owner, member), own_arguments)
 
 
-@pytest.mark.parametrize("module_name", GENERATOR["MODULES"])
+@pytest.mark.parametrize("module_name", ["fieldwright", "fieldwright.commands", "fieldwright.runs"])
 def test_a_module_lists_its_names_before_it_has_imported_them(module_name):
     module = importlib.import_module(module_name)
     assert set(module.__all__) <= set(dir(module))

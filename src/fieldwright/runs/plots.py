@@ -97,8 +97,8 @@ class _Axis:
         self._start, self._length = start, end - start
 
     def pixels(self, values: np.ndarray) -> np.ndarray:
-        fractions: np.ndarray = (values - self._low) / self._span
-        return self._start + fractions * self._length
+        pixels: np.ndarray = self._start + (values - self._low) / self._span * self._length
+        return pixels
 
     def ticks(self) -> Iterator[tuple[float, str]]:
         """The pixels and labels of a few multiples of 1, 2 or 5 times a power of ten."""
