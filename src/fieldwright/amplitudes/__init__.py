@@ -17,3 +17,7 @@ def __getattr__(name: str) -> Any:
     from fieldwright.amplitudes.events.simulation import cross_section
 
     return cross_section
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
