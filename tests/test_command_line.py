@@ -111,5 +111,5 @@ def test_the_help_imports_nothing_heavy():
 def test_a_run_imports_only_its_own_application(tmp_path):
     options = "--group SU(2) --shape 4x4x4x8 --beta 2.4 --trajectories 3 --out out"
     imported = imported_by("lattice", "hmc", *options.split(), cwd=tmp_path)
-    assert imported & {*HEAVY, *APPLICATIONS} == {"fieldwright.lattice"}
+    assert imported & {*HEAVY, *APPLICATIONS} == {"fieldwright.lattice", "matplotlib"}
     assert "fieldwright.lattice.simulations" not in imported_by("lattice", "measure", FILE)

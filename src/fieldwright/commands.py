@@ -130,10 +130,11 @@ def run(
         >>> results["plaquette"]["mean"]
     """
     from fieldwright.launch.timing import compiling_ahead
+    from fieldwright.runs.plots import preparing_to_plot
     from fieldwright.runs.tunings import as_tuned
 
     simulate, settings = _simulation(source, overrides)
-    with as_tuned(settings), compiling_ahead():
+    with as_tuned(settings), preparing_to_plot(), compiling_ahead():
         return dict(simulate(settings, out, resume))
 
 

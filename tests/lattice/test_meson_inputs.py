@@ -97,7 +97,8 @@ def test_the_tables_have_every_key():
 
 
 @pytest.mark.parametrize(("key", "value", "beside"), EFFECTS, ids=[row[0] for row in EFFECTS])
-def test_a_key_has_an_effect(project, key, value, beside):
+def test_a_key_has_an_effect(project, monkeypatch, key, value, beside):
+    monkeypatch.setattr("fieldwright.runs.plot_curves", lambda *_, **__: None)  # Plots are slow.
     assert commands.run(job(beside), "before") != commands.run(job(beside | {key: value}), "after")
 
 

@@ -242,6 +242,7 @@ def test_every_key_is_tried():
     [pytest.param(k, marks=[pytest.mark.validation] * k.startswith("fermions")) for k in CHANGES],
 )
 def test_a_key_has_an_effect_or_is_refused(uncompiled, tmp_path, monkeypatch, key):
+    monkeypatch.setattr(runs, "plot_curves", lambda *arguments: None)
     layouts, make_field = [], gauge_run.GaugeField
 
     def observed_field(*arguments, **options):  # A layout changes no bits.

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from fieldwright.runs.folder import open_run
     from fieldwright.runs.history import History
     from fieldwright.runs.inputs import Input, Section, read_input
-    from fieldwright.runs.plots import plot_curves
+    from fieldwright.runs.plots import new_figure, plot_curves
     from fieldwright.runs.progress import Progress
     from fieldwright.runs.run import Run
     from fieldwright.runs.statistics import Estimate, estimate
@@ -25,6 +25,7 @@ __all__ = [
     "Run",
     "Section",
     "estimate",
+    "new_figure",
     "open_run",
     "plot_curves",
     "read_input",

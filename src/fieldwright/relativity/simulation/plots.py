@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import fieldwright as fw
+from fieldwright import runs
 
 
 @contextmanager
@@ -19,9 +20,7 @@ def _panels(
     The margins are fixed and the labels are plain text. Matplotlib's automatic layout and its
     typesetting of formulas would take longer than all the drawing.
     """
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(8, height))
+    figure = runs.new_figure(8, height)
     figure.subplots_adjust(
         left=0.12, right=right, bottom=0.55 / height, top=1 - 0.35 / height, wspace=0.35, hspace=0.2
     )
