@@ -4,7 +4,6 @@ import sys
 import tomllib
 from unittest.mock import Mock, call
 
-import numpy as np
 import pytest
 from helpers import DATA
 from offline_cuda import OfflineCuda
@@ -60,7 +59,7 @@ def test_dirac_operators(kernels, precision, reals):
 def test_solver_iterations(kernels):
     A = lattice.Staggered(lattice.GaugeField(fw.Lattice((4, 4, 4, 4)), "SU(3)"), 0.1).schur()
     for solver in (lattice.CG(), lattice.BiCGStab()):
-        solver._iteration(A, A.field(), A.field(), np.zeros(()))
+        solver._method(A, A.field())
     lattice.MultiShiftCG(lattice.CG()).solve(A, A.field(), [0.1, 0.2])
     for name in ("cg_update", "bicgstab_update", "shifted_update"):
         assert kernels[name].local_bytes == 0, name
