@@ -46,7 +46,7 @@ class Run:
             raise Fault(error) from None
         if isinstance(result, int):
             self.largest_integer = max(self.largest_integer, abs(result))
-            if result.bit_length() > 200:
+            if result.bit_length() > 1000:  # Constants may pass 64 bits, since Python folds them.
                 raise Fault("an integer is far beyond 64 bits")
         elif isinstance(result, float | complex):
             self.scale = max(self.scale, abs(a), abs(b), abs(result))

@@ -5,6 +5,7 @@ from helpers import assert_close, noisy_field
 
 import fieldwright as fw
 from fieldwright.geometry.schedule import Schedule
+from fieldwright.lattice import GaugeField, Wilson
 from fieldwright.tuning import automatic
 from fieldwright.tuning.choices import Choices, following
 from fieldwright.tuning.contest import Contest
@@ -103,6 +104,19 @@ def test_a_shipped_schedule_is_taken_without_a_trial_if_it_fits(tunable, monkeyp
         assert schedule_of(bound).members == members
         assert (f.to_numpy() == 1).all()
     assert not capsys.readouterr().err
+
+
+def test_the_shipped_schedules_are_for_kernels_that_exist():
+    lattice = fw.Lattice((4, 4, 4, 4))
+    with fw.use("numpy"):
+        schur = Wilson(GaugeField(lattice, "SU(3)"), 0.1, csw=1.0).schur()
+        out, psi = schur.field(rhs=4), schur.field(rhs=4)
+    with fw.record() as recording:
+        schur.apply(out, psi)
+    calls = [own.variants.request(own.domain, own.arguments) for _, own in recording._steps]
+    shipped = automatic._shipped("sm_90")
+    assert len({automatic.label(call) for call in calls} & shipped.keys()) == 2
+    assert all(Schedule.from_dict(table).warps for table in shipped.values())
 
 
 def test_the_fastest_for_each_item_is_chosen_once(tmp_path, monkeypatch):

@@ -91,10 +91,12 @@ def test_large_local_arrays_do_not_overflow_a_stack(backend):
         fw.use("{backend.name}", threads=2)
         try:
             print(large(fw.Lattice([4096])) / count)
-        except fw.KernelError as error:
+        except fw.FieldwrightError as error:
             print(error)
     """
     printed = python(program, shell="ulimit -s $(ulimit -H -s)")
+    if backend.is_gpu and "no room for the local arrays" in printed:
+        pytest.skip("these arrays take 70 GB on an H100, and the GPU has less free")
     if backend.name == "cpu" or backend.is_gpu:
         assert printed == "4096.0"
     else:

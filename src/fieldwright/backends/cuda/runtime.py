@@ -216,7 +216,15 @@ class _CudaLauncher(Launcher):
 
     def start(self, pointers: list[Any], numbers: list[Any]) -> None:
         block = np.frombuffer(self._pack(pointers, numbers), self._block_type)
-        self.program.kernel(self._blocks, self._threads, (block,))
+        try:
+            self.program.kernel(self._blocks, self._threads, (block,))
+        except RuntimeError as error:
+            if "OUT_OF_MEMORY" not in str(error):
+                raise
+            raise FieldwrightError(
+                f"the GPU has no room for the local arrays of {self.program.code.symbol}, which "
+                f"take {self.program.local_bytes:,} bytes for each thread that it can hold at once"
+            ) from error
         for array, size, words in self._sums:
             arguments = np.uint64(pointers[array]), words, self._chunks
             self.program.total((size,), (SUM_WORDS,), arguments)
