@@ -8,10 +8,10 @@ from fieldwright.backends.base import Device
 from fieldwright.backends.cuda import compiler
 from fieldwright.backends.cuda.renderer import mangled
 from fieldwright.backends.cuda.runtime import CudaBackend
-from fieldwright.backends.program import Launch, Launcher, Program
+from fieldwright.backends.program import Launch, Launcher, LoadedCode
 
 
-class Compiled(Program, Launcher, Launch):
+class Compiled(LoadedCode, Launcher, Launch):
     def __init__(self, code):
         self.cubin, log = compiler.compile_cubin(code.source, "sm_90")
         report = log[log.index(f"Function properties for {mangled(code.symbol)}") :]

@@ -9,7 +9,7 @@ from test_ranks import job
 
 import fieldwright as fw
 from fieldwright.comm import launchers, ranks
-from fieldwright.comm.this_process import Process
+from fieldwright.comm.this_process import ThisProcess
 
 SLURM = "SLURM_STEP_NUM_TASKS"
 VARIABLES = (
@@ -32,7 +32,7 @@ def size_under(monkeypatch):
         monkeypatch.setattr(
             "fieldwright.comm.job.Job", lambda mpi: Mock(comm=mpi.COMM_WORLD, is_forked=False)
         )
-        return ranks.World(Process()).size
+        return ranks.World(ThisProcess()).size
 
     return size
 

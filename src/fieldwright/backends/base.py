@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fieldwright.backends.program import Code, Launch, Program, Replay, Tally
+from fieldwright.backends.program import Code, Launch, LoadedCode, Replay, Tally
 from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
 from fieldwright.geometry.layouts import Layout
@@ -201,12 +201,12 @@ class Device(Backend):
         """The binary, which the core keeps in the cache."""
         raise NotImplementedError
 
-    def compile_guided(self, code: Code, train: Callable[[Program], None]) -> bytes | None:
+    def compile_guided(self, code: Code, train: Callable[[LoadedCode], None]) -> bytes | None:
         """A binary built by the compiler's counts of what `train` runs, if the compiler can."""
         return None
 
     @abstractmethod
-    def load(self, code: Code, file: Path, binary: bytes) -> Program:
+    def load(self, code: Code, file: Path, binary: bytes) -> LoadedCode:
         """Load a binary. The file starts with it."""
 
     # Running.

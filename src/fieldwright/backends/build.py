@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fieldwright.backends.base import Device
 from fieldwright.backends.cache import entry_path, read_or_build, write_entry
-from fieldwright.backends.program import Code, Program
+from fieldwright.backends.program import Code, LoadedCode
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 _cores = threading.Semaphore(_CORES or 1)
@@ -25,7 +25,7 @@ class Build:
     def __init__(self, device: Device, code: Code) -> None:
         self.device, self.code = device, code
         self._file = _file_of(device, code)
-        self._program: Program | None = None
+        self._program: LoadedCode | None = None
         self._thread: threading.Thread | None = None
         if device.compiles_in_threads and not os.path.exists(self._file):
             self._thread = threading.Thread(target=self._fill_the_cache, daemon=True)
@@ -40,7 +40,7 @@ class Build:
     def is_loaded(self) -> bool:
         return self._program is not None
 
-    def program(self) -> Program:
+    def program(self) -> LoadedCode:
         """Wait for the compiler, and load what it has made."""
         if self._program is None:
             if self._thread:
@@ -60,7 +60,7 @@ class Build:
         _threads.difference_update([own for own in list(_threads) if not own.is_alive()])
 
 
-def store_guided(device: Device, code: Code, train: Callable[[Program], None]) -> bool:
+def store_guided(device: Device, code: Code, train: Callable[[LoadedCode], None]) -> bool:
     """Put a profile-guided binary where a `Build` of this code looks. Gives whether that worked."""
     binary = device.compile_guided(code, train)
     if binary:

@@ -1,4 +1,4 @@
-"""A kernel on its way through a back end: `Code`, `Program`, `Launcher` and `Launch`."""
+"""A kernel on its way through a back end: `Code`, `LoadedCode`, `Launcher` and `Launch`."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Given(NamedTuple):
     position: int
 
 
-class Work(NamedTuple):
+class Workload(NamedTuple):
     """What all launches of one `Launcher` have in common."""
 
     tasks: int
@@ -92,7 +92,7 @@ class Launcher(ABC):
         self.bind(pointers, numbers).start()
 
 
-class Program(ABC):
+class LoadedCode(ABC):
     """Compiled code that is loaded on a device."""
 
     #: Registers and bytes of local memory for each thread, where the device tells.
@@ -100,11 +100,11 @@ class Program(ABC):
     local_bytes: int | None = None
 
     @abstractmethod
-    def launcher(self, work: Work) -> Launcher: ...
+    def launcher(self, work: Workload) -> Launcher: ...
 
 
 def block_packer(
-    code: Code, work: Work, partial_sums: Sequence[int], chunks: int, threads: int = 1
+    code: Code, work: Workload, partial_sums: Sequence[int], chunks: int, threads: int = 1
 ) -> Callable[[list[Any], list[Any]], bytes]:
     """A function from the addresses and numbers of a call to its block of parameters.
 

@@ -106,9 +106,9 @@ class use:
     """
 
     def __init__(self, backend: str | Backend = "auto", threads: int | None = None) -> None:
-        self._backend = (
-            get_backend(backend, threads) if isinstance(backend, str) else device_of(backend)
-        )
+        if isinstance(backend, str):
+            backend = get_backend(backend, threads)
+        self._backend = device_of(backend)
         self._is_entered, self._choices = False, _own_latest()
         self._previous = self._choices.latest
         if self._previous and not self._previous._is_entered:

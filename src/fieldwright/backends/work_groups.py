@@ -18,10 +18,10 @@ from fieldwright.backends.program import (
     Code,
     Launch,
     Launcher,
-    Program,
+    LoadedCode,
     Replay,
     Tally,
-    Work,
+    Workload,
     block_packer,
 )
 from fieldwright.geometry.layouts import Layout
@@ -193,7 +193,7 @@ class QueueBackend(GpuBackend):
         self._report_until(0)
 
 
-class QueueProgram(Program):
+class QueueCode(LoadedCode):
     def __init__(self, device: QueueBackend, code: Code) -> None:
         self.device, self.code = device, code
 
@@ -208,12 +208,12 @@ class QueueProgram(Program):
     @abstractmethod
     def total(self, total: DeviceMemory, words: DeviceMemory, chunks: int) -> Enqueue: ...
 
-    def launcher(self, work: Work) -> Launcher:
+    def launcher(self, work: Workload) -> Launcher:
         return _QueueLauncher(self, work)
 
 
 class _QueueLauncher(Launcher):
-    def __init__(self, program: QueueProgram, work: Work) -> None:
+    def __init__(self, program: QueueCode, work: Workload) -> None:
         self._program, self._groups = program, -(-work.tasks // program.code.schedule.warps)
         self._chunks, self._words = program.device.accumulators(work.sum_sizes)
         addresses = list(map(program.address, self._words))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from fieldwright.comm.this_process import Process, process
+from fieldwright.comm.this_process import ThisProcess, process
 from fieldwright.errors import FieldwrightError
 
 Result = TypeVar("Result")
@@ -12,7 +12,7 @@ Result = TypeVar("Result")
 class World:
     """The ranks of the job. MPI is loaded when they are first asked for."""
 
-    def __init__(self, own: Process) -> None:
+    def __init__(self, own: ThisProcess) -> None:
         self._process = own
 
     @property

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fieldwright.comm.job import Job
 
 
-class Process:
+class ThisProcess:
     """The place of this process in its MPI job. Without a launcher, MPI is never loaded.
 
     This interface is internal. Back ends, halo exchanges and the command line use it.
@@ -83,4 +83,4 @@ class Process:
         sys.exit(status)
 
 
-process = Process()
+process = ThisProcess()

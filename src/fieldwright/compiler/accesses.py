@@ -10,7 +10,7 @@ import numpy as np
 from fieldwright.compiler.handles.base import Place
 from fieldwright.compiler.walk import Walk
 from fieldwright.geometry.directions import Direction
-from fieldwright.geometry.domains import Links
+from fieldwright.geometry.domains import LinkDomain
 from fieldwright.geometry.site import GridSite
 from fieldwright.ir.graph import NUMPY_TYPES, Graph, Memory, Node, all_nodes, kernel_error
 from fieldwright.ir.values import Value
@@ -30,7 +30,7 @@ def check_races(graph: Graph, walk: Walk) -> None:
         if size > 1
     }
     if walk.index is not None:
-        spread["direction" if isinstance(walk.domain, Links) else "index"] = walk.index.index
+        spread["direction" if isinstance(walk.domain, LinkDomain) else "index"] = walk.index.index
     for node in accesses:
         name = node.access.memory.name
         if node.access.memory.summed and node.op != "sum":

@@ -44,18 +44,6 @@ _COMPLEX = Composite(Complex, 2)
 class Arguments:
     """Each call makes one, so the usual cases are kept quick."""
 
-    __slots__ = (
-        "_values",
-        "arrays",
-        "constants",
-        "has_views",
-        "kernel",
-        "kinds",
-        "names",
-        "numbers",
-        "pointers",
-    )
-
     def __init__(self, kernel: str, names: Sequence[str], values: Sequence[Any]) -> None:
         self.kernel, self.names, self.has_views = kernel, names, False
         self.arrays: list[DeviceArray] = []

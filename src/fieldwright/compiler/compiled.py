@@ -12,7 +12,7 @@ from fieldwright.compiler.accesses import compulsory_bytes, writes_every_element
 from fieldwright.compiler.conditions import Limit, proved_limits
 from fieldwright.compiler.counts import Flops, count_flops
 from fieldwright.compiler.reaches import Offsets, offsets_of
-from fieldwright.compiler.trace import Request, Trace
+from fieldwright.compiler.trace import CompileRequest, Trace
 from fieldwright.geometry.cover import LaunchGeometry
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import Location, paused_collector
@@ -30,6 +30,10 @@ class ArrayUse(NamedTuple):
     is_covered: bool
     #: On a grid, how many planes away from its own a site reads it, if any does.
     planes: float | None
+
+    @property
+    def is_changed(self) -> bool:
+        return self.is_written or self.is_summed
 
 
 class Parameter(NamedTuple):
@@ -87,7 +91,7 @@ class CompiledKernel:
 
 
 @paused_collector()
-def compile_kernel(request: Request) -> CompiledKernel:
+def compile_kernel(request: CompileRequest) -> CompiledKernel:
     """Trace a formula, analyse its graph and write its code."""
     trace, schedule = Trace(request), request.schedule
     graph, walk = trace.graph, trace.walk

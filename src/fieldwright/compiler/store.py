@@ -18,7 +18,7 @@ from fieldwright.backends.cache import entry_path, read_entry, write_entry
 from fieldwright.comm import world
 from fieldwright.compiler.compiled import CompiledKernel, compile_kernel
 from fieldwright.compiler.description import NotCovered, description
-from fieldwright.compiler.trace import Request
+from fieldwright.compiler.trace import CompileRequest
 from fieldwright.errors import FieldwrightError
 from fieldwright.version import IMPORTED_AT
 
@@ -27,7 +27,7 @@ _PACKAGE = Path(__file__).parents[1]
 Options = tuple[tuple[str, str], ...]
 
 
-def compiled_kernel(request: Request, options: Options = ()) -> CompiledKernel:
+def compiled_kernel(request: CompileRequest, options: Options = ()) -> CompiledKernel:
     """From the cache if it is there, and otherwise from the compiler."""
     key = request_key(request, options) if request.device.binary_suffix else None
     if key is None:
@@ -42,7 +42,7 @@ def compiled_kernel(request: Request, options: Options = ()) -> CompiledKernel:
     return compiled
 
 
-def request_key(request: Request, options: Options = ()) -> str | None:
+def request_key(request: CompileRequest, options: Options = ()) -> str | None:
     """A text that differs whenever the trace could, or None if nothing can vouch for that."""
     try:
         call = description(request.formula, request.domain._kind, request.arguments.kinds)

@@ -17,7 +17,7 @@ from fieldwright.compiler.handles.random import RandomHandle
 from fieldwright.compiler.row_walk import RowWalk
 from fieldwright.compiler.walk import NeedsWindow, Walk
 from fieldwright.geometry.cover import LaunchGeometry
-from fieldwright.geometry.domains import Domain, Grid, Links
+from fieldwright.geometry.domains import Domain, Grid, LinkDomain
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.checks import Checks, Mode
 from fieldwright.ir.graph import DType, Graph, Memory, all_nodes, call_formula, definition_location
@@ -30,7 +30,7 @@ from fieldwright.storage.field_array import GridArray, LatticeArray
 
 
 @dataclass(frozen=True)
-class Request:
+class CompileRequest:
     """All that the compiler is given. Of the arguments it reads only their kinds."""
 
     formula: Callable[..., Any]
@@ -48,7 +48,7 @@ class Trace:
     A trace for a derivative has the same kinds of loop on all devices.
     """
 
-    def __init__(self, request: Request, for_derivative: bool = False) -> None:
+    def __init__(self, request: CompileRequest, for_derivative: bool = False) -> None:
         self.device, self.schedule = request.device, request.schedule
         try:
             self._record(request, for_derivative, is_windowed=bool(request.domain._window))
@@ -59,7 +59,7 @@ class Trace:
         self.walk.geometry.rounds = self.walk.rounds
         self._list_memories()
 
-    def _record(self, request: Request, for_derivative: bool, is_windowed: bool) -> None:
+    def _record(self, request: CompileRequest, for_derivative: bool, is_windowed: bool) -> None:
         formula, domain, arguments = request.formula, request.domain, request.arguments
         reals = {array.real for array in arguments.arrays}
         real: DType = "f32" if "f32" in reals and "f64" not in reals else "f64"
@@ -79,7 +79,7 @@ class Trace:
             ]
             point: list[Any] = [walk.site]
             if walk.index is not None:
-                point.append(walk.index if isinstance(domain, Links) else walk.index.index)
+                point.append(walk.index if isinstance(domain, LinkDomain) else walk.index.index)
             rest = arguments.rebuilt(self.handles, self.numbers)
             with in_formula():
                 returned = call_formula(formula, *point, *rest)

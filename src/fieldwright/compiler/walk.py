@@ -14,7 +14,7 @@ from typing import Any
 
 from fieldwright.geometry.cover import LaunchGeometry
 from fieldwright.geometry.directions import Direction
-from fieldwright.geometry.domains import Domain, Links
+from fieldwright.geometry.domains import Domain, LinkDomain
 from fieldwright.geometry.halo_order import HaloOrder
 from fieldwright.geometry.order import Divisor, SiteOrder, decode, encode
 from fieldwright.geometry.schedule import in_tiles
@@ -51,11 +51,8 @@ class Walk:
         self, domain: Domain, geometry: LaunchGeometry, batch: Mapping[str, int], copies: int
     ) -> None:
         self.domain, self.geometry, self.batch, self.split = domain, geometry, batch, domain._split
-        self.cover, self.width, self.is_simd = (
-            geometry.cover(domain),
-            geometry.width,
-            geometry.is_simd,
-        )
+        self.cover = geometry.cover(domain)
+        self.width, self.is_simd = geometry.width, geometry.is_simd
         #: How many members of each axis a task takes, and the leaf that tells them apart.
         self._copies = {axis: 1 if k else copies for k, axis in enumerate(batch)}
         self.copy = emit("copy", "i32", depends=TASK)
@@ -67,7 +64,7 @@ class Walk:
         #: The direction or number that tells apart the points of a site, if there are several.
         self.index: Direction | None = None
         if count := domain._points_per_site:
-            plain = count == 4 and isinstance(domain, Links)
+            plain = count == 4 and isinstance(domain, LinkDomain)
             split = divmod if plain else lambda n, d: Divisor("directions", d).divmod(n)
             self._vector, index = split(self._vector, count)
             self.index = Direction(declare_range(index, 0, count), count)

@@ -17,7 +17,7 @@ from fieldwright.comm import process, world
 from fieldwright.errors import FieldwrightError
 from fieldwright.fields.decorator import kernel
 from fieldwright.fields.elements import Elements
-from fieldwright.geometry.domains import Checkerboard, Domain, Lattice, Links
+from fieldwright.geometry.domains import Checkerboard, Domain, Lattice, LinkDomain
 from fieldwright.launch.exchange import HaloExchange
 from fieldwright.launch.timing import state
 from fieldwright.storage.array import checked_sizes
@@ -70,13 +70,13 @@ class Field(Elements):
         backend: Backend | None = None,
         ghosts: int = 0,
     ) -> None:
-        sites = domain.sites if isinstance(domain, Links) else domain
+        sites = domain.sites if isinstance(domain, LinkDomain) else domain
         if not isinstance(sites, Lattice | Checkerboard):
             raise FieldwrightError(
                 f"a field lives on a lattice, its links or a parity, not {domain}"
             )
         ranges = checked_sizes(indices, "indices")
-        if isinstance(domain, Links):
+        if isinstance(domain, LinkDomain):
             ranges = len(domain.shape), *ranges
         array_type = FieldArray.type_on(domain)
         if array_type is LatticeArray and layout == _TUNED_LAYOUTS[0]:
@@ -131,7 +131,7 @@ class Field(Elements):
         """
         arguments: dict[str, Any] = {
             "domain": self.domain,
-            "indices": self.indices[1:] if isinstance(self.domain, Links) else self.indices,
+            "indices": self.indices[1:] if isinstance(self.domain, LinkDomain) else self.indices,
             "batch": self.batch,
             "precision": self.precision,
             "storage": None if "precision" in changes else self.storage,
@@ -213,7 +213,7 @@ class Field(Elements):
     def _whole_lattice(self) -> Any:
         _refuse_while_recording()
         array, device, volume = self._array, self._array.device, self.lattice.volume
-        if isinstance(array, GridArray) and self.lattice._slabs:
+        if isinstance(array, GridArray) and array.is_split:
             device.catch_up()
             HaloExchange([grid_halo(array)]).finish()
         if self.domain._split.axes:

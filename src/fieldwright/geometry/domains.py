@@ -74,7 +74,7 @@ class Domain:
     @cached_property
     def links(self) -> Domain:
         """Every direction at each site. A kernel over links starts with the arguments `x, mu`."""
-        return Links(self.sites)
+        return LinkDomain(self.sites)
 
     def times(self, count: int) -> Domain:
         """Take each site several times.
@@ -140,7 +140,7 @@ class Repeated(Domain):
         return self._sites
 
 
-class Links(Repeated):
+class LinkDomain(Repeated):
     """The links that start from the sites of another domain."""
 
     def __init__(self, sites: Domain) -> None:

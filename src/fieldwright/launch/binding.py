@@ -10,7 +10,8 @@ from fieldwright.backends.program import Launch
 from fieldwright.compiler.arguments import Arguments
 from fieldwright.geometry.domains import Domain
 from fieldwright.launch.exchange import SharedLaunch
-from fieldwright.launch.executable import Executable, Plan, read_result
+from fieldwright.launch.executable import Executable
+from fieldwright.launch.plan import Plan, read_result
 from fieldwright.launch.timing import KernelFacts, Region, state
 from fieldwright.launch.variants import Variants
 from fieldwright.storage.array import BufferArray
@@ -35,7 +36,7 @@ class Binding:
             zip([*arguments.arrays, *self.plan.results], self.compiled.arrays, strict=True)
         )
         #: The allocations whose halos it puts out of date.
-        self.changes = [a.whole for a, use in self.uses if use.is_written and max(domain.ranks) > 1]
+        self.changes = [arguments.arrays[k].whole for k in self.plan.changes]
         self.is_watched = variants.observer is not None
         state.region.kernels[self.facts]  # So that a profile knows of it even if it never runs.
 
@@ -45,9 +46,8 @@ class Binding:
             self.plan = Plan(executable, self.domain, self.arguments, outputs)
         else:  # With no work space and no output, a plan can be shared.
             self.plan = executable.plan(self.domain, self.arguments)
-        self.shared = (
-            SharedLaunch(self.plan, self.arguments) if self.plan.needs_other_ranks else None
-        )
+        needs_others = self.plan.needs_other_ranks
+        self.shared = SharedLaunch(self.plan, self.arguments) if needs_others else None
         self._steps: list[tuple[KernelFacts, Launch]] | None = None
 
     def steps(self) -> list[tuple[KernelFacts, Launch]]:

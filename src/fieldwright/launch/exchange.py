@@ -18,9 +18,8 @@ from fieldwright.comm import process, world
 from fieldwright.compiler.arguments import Arguments
 from fieldwright.compiler.compiled import halo_role
 from fieldwright.compiler.handles.places import for_each_place, read
-from fieldwright.compiler.reaches import halo_reaches
 from fieldwright.compiler.store import compiled_kernel
-from fieldwright.compiler.trace import Request
+from fieldwright.compiler.trace import CompileRequest
 from fieldwright.errors import FieldwrightError
 from fieldwright.geometry.cover import LaunchGeometry
 from fieldwright.geometry.domains import Box
@@ -28,8 +27,8 @@ from fieldwright.geometry.halo_order import Reach
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.geometry.site import Site
 from fieldwright.geometry.window import Window, peel
-from fieldwright.ir.graph import kernel_error
-from fieldwright.launch.executable import Executable, Plan
+from fieldwright.launch.executable import Executable
+from fieldwright.launch.plan import Plan
 from fieldwright.launch.timing import KernelFacts, compiling, state, timed, waiting
 from fieldwright.storage.array import Kind
 from fieldwright.storage.field_array import GridArray, LatticeArray
@@ -86,14 +85,8 @@ class SharedLaunch:
         self._launches: list[Launch] | None = None
 
     def _on_lattice(self) -> tuple[list[Any], list[Any]]:
-        plan, split = self._plan, self._plan.domain._split
-        reaches = halo_reaches(plan.compiled.offsets, self._arguments.numbers, split)
-        deepest = np.max(
-            [[0] * len(split.shape), *(own.depths for own in reaches.values())], axis=0
-        )
-        if problem := split.too_thin(deepest.tolist()):
-            raise kernel_error(f"`{plan.compiled.name}` {problem}", plan.compiled.location)
-        depths = [0] * len(split.shape)
+        plan, depths = self._plan, [0] * len(self._plan.domain.shape)
+        reaches = plan.executable.reaches(self._arguments.numbers, plan.domain._split)
         for k in plan.compiled.halos:
             array: Any = self._arguments.arrays[k]
             reach = Reach(_in_pairs(reaches[k].depths, array.domain), reaches[k].corners)
@@ -117,18 +110,12 @@ class SharedLaunch:
         planes = range(box.corner[-1], box.corner[-1] + box.extents[-1])
         slabs = [overlap(planes, slab) for slab in domain.lattice._slabs]
         for array, use in zip(self._arguments.arrays, plan.compiled.arrays, strict=False):
-            if (
-                not isinstance(array, GridArray)
-                or max(array.domain.ranks) == 1
-                or use.planes is None
-            ):
+            if not isinstance(array, GridArray) or not array.is_split or use.planes is None:
                 continue
             if not slabs or use.planes == math.inf:
                 self._halos.append(grid_halo(array))
             elif reach := int(use.planes):
-                wanted = [
-                    range(own.start - reach, own.stop + reach) if own else own for own in slabs
-                ]
+                wanted = [range(s.start - reach, s.stop + reach) if s else s for s in slabs]
                 self._halos.append(grid_halo(array, wanted))
         if not slabs:
             return [], [plan.window]
@@ -190,17 +177,15 @@ def _packed_halo(array: LatticeArray, reach: Reach) -> Halo:
         domain = Box(domain.lattice, origin, domain.shape, domain.parity)
     arguments = Arguments("pack_halo", ("field", "side"), (array, origin))
     if array.kind not in _packers:
+        request = CompileRequest(pack_halo, domain, arguments, device, Schedule())
         with compiling(device):
-            compiled = compiled_kernel(Request(pack_halo, domain, arguments, device, Schedule()))
-        _packers[array.kind] = Executable(compiled, device)
+            _packers[array.kind] = Executable(compiled_kernel(request), device)
     plan, values = Plan(_packers[array.kind], domain, arguments), _halo_parameters(0, array, reach)
     pointers = [array.pointer, device.pointer(halo.packed)]
-    launches = [
-        plan.new_launcher(plan.cover.in_vectors(region.source), values).bind(
-            pointers, [*region.side]
-        )
-        for region in array.halo_order().regions(reach)
-    ]
+    launches = []
+    for region in array.halo_order().regions(reach):
+        launcher = plan.new_launcher(plan.cover.in_vectors(region.source), values)
+        launches.append(launcher.bind(pointers, list(region.side)))
     replay = device.sequence(launches)
     facts = plan.executable.facts(origin, traffic=2 * halo.packed.nbytes)
 

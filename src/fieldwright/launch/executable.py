@@ -1,29 +1,28 @@
-"""A compiled kernel on a device, and the plans by which it is launched on each domain."""
+"""A compiled kernel on a device, with what its launches have in common."""
 
 from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
-from fieldwright.algebra.element import INTEGER, REAL, Element
+import numpy as np
+
 from fieldwright.backends.base import Device
 from fieldwright.backends.build import Build
-from fieldwright.backends.program import Given, Launcher, Work
-from fieldwright.comm import world
 from fieldwright.compiler.arguments import Arguments
 from fieldwright.compiler.compiled import CompiledKernel
 from fieldwright.compiler.counts import flops_by_line
-from fieldwright.errors import FieldwrightError, KernelError
+from fieldwright.compiler.reaches import halo_reaches
 from fieldwright.geometry.domains import Domain
-from fieldwright.geometry.window import Window
+from fieldwright.geometry.halo_order import Reach
+from fieldwright.geometry.split import Split
 from fieldwright.ir.graph import kernel_error
-from fieldwright.launch.timing import KernelFacts, compiling, state
-from fieldwright.storage.array import BufferArray
-from fieldwright.storage.field_array import GridArray
+from fieldwright.launch.plan import Plan
+from fieldwright.launch.timing import KernelFacts
 
-#: How many sets of facts, and how many plans, one executable keeps.
+#: How many sets of facts, of reaches and of plans one executable keeps.
 _MAX_KEPT = 64
 #: Kernels that are made again and again share their facts, so a profile does not grow with them.
 _known_facts: weakref.WeakValueDictionary[Hashable, KernelFacts] = weakref.WeakValueDictionary()
@@ -36,6 +35,7 @@ class Executable:
         self.compiled, self.device, self.build = compiled, device, Build(device, compiled.code)
         self._lengths = sorted({k for flops in compiled.flops for k in flops.lengths})
         self._facts: dict[Hashable, KernelFacts] = {}
+        self._reaches: dict[Hashable, dict[int, Reach]] = {}
         self._plans: dict[Hashable, Plan] = {}
 
     def facts(self, numbers: Sequence[Any], traffic: int | None = None) -> KernelFacts:
@@ -51,6 +51,17 @@ class Executable:
             self._facts = _with_room(self._facts) | {call: facts}
         return facts
 
+    def reaches(self, numbers: Sequence[Any], split: Split) -> dict[int, Reach]:
+        """How far a launch reads into other ranks' blocks, by the positions of its arrays."""
+        integers = tuple(n for n in numbers if isinstance(n, int))
+        if (reaches := self._reaches.get(integers)) is None:
+            reaches = halo_reaches(self.compiled.offsets, numbers, split)
+            depths = [own.depths for own in reaches.values()]
+            if depths and (problem := split.too_thin(np.max(depths, axis=0).tolist())):
+                raise kernel_error(f"`{self.compiled.name}` {problem}", self.compiled.location)
+            self._reaches = _with_room(self._reaches) | {integers: reaches}
+        return reaches
+
     def plan(self, domain: Domain, arguments: Arguments) -> Plan:
         """This thread's plan for a domain."""
         key = domain._key, threading.get_ident()
@@ -63,132 +74,3 @@ class Executable:
 def _with_room(kept: dict[Hashable, Any]) -> dict[Hashable, Any]:
     """A loop's length or a box may be new in each call, and memory must not grow with that."""
     return kept if len(kept) < _MAX_KEPT else {}
-
-
-class Plan:
-    """All that launches on one domain need, apart from their arguments.
-
-    `outputs` are the arrays for the results and for the code of a fault. By default they are new.
-    """
-
-    def __init__(
-        self,
-        executable: Executable,
-        domain: Domain,
-        arguments: Arguments,
-        outputs: list[BufferArray] | None = None,
-    ) -> None:
-        compiled, device = executable.compiled, executable.device
-        self.executable, self.compiled, self.device, self.domain = (
-            executable,
-            compiled,
-            device,
-            domain,
-        )
-        self.outputs = outputs or _new_outputs(compiled, device)
-        self.results = self.outputs[: len(compiled.results)]
-        self.output_pointers = [array.pointer for array in self.outputs]
-        self._sum_sizes = [
-            [*arguments.arrays, *self.outputs][k].numbers.size for k in compiled.code.sums
-        ]
-        self.cover = compiled.geometry.cover(domain)
-        #: This rank's part of the domain, if that is a box.
-        self.window = domain._window and domain._window.within(domain._split)
-        self.has_sums = any(use.is_summed for use in compiled.arrays)
-        grids = [array.domain for array in arguments.arrays if isinstance(array, GridArray)]
-        self.has_slabs = any(own.lattice._slabs for own in (domain, *grids))
-        is_shared = bool(compiled.halos or self.window or self.has_sums)
-        self.needs_other_ranks = self.has_slabs or (is_shared and bool(domain._split.axes))
-        #: Whether a call is one launch and nothing else, so that `launch_once` serves it.
-        self.is_simple = not self.has_slabs and max(domain.ranks) == 1
-        self.is_simple &= not any(array.random_state for array in arguments.arrays)
-        self._launcher: Launcher | None = None
-
-    def work(self, window: Window | None, values: Mapping[str, int]) -> Work:
-        """That of a launch over a part of the block, with further parameters by their roles."""
-        named, tasks = self.cover.launch(window)
-        named |= values
-        parameters = [
-            Given(role) if isinstance(role, int) else named.get(role or "", value)
-            for role, value in self.compiled.parameters
-        ]
-        return Work(tasks, parameters, self._sum_sizes)
-
-    def new_launcher(self, window: Window | None, values: Mapping[str, int]) -> Launcher:
-        build = self.executable.build
-        if not build.is_loaded:
-            with compiling(self.device):
-                build.program()
-        return build.program().launcher(self.work(window, values))
-
-    def launcher(self) -> Launcher:
-        if self._launcher is None:
-            self._launcher = self.new_launcher(self.window, {})
-        return self._launcher
-
-    def launch_once(self, arguments: Arguments) -> Any:
-        """The short way of a plain call: patch the arguments in, launch, and read the results."""
-        self.device.attach()
-        if arguments.has_views:
-            self.refuse_overlaps(arguments)
-        launcher, pointers = self._launcher or self.launcher(), arguments.pointers
-        if self.outputs:
-            pointers = pointers + self.output_pointers
-        region = state.region
-        if region.is_kept:
-            tally = region.kernels[self.executable.facts(arguments.numbers)]
-            tally.calls += 1
-            launcher.bind(pointers, arguments.numbers).run(tally)
-        else:
-            launcher.start(pointers, arguments.numbers)
-        if not self.outputs:
-            return None
-        if error := self.error():
-            raise error
-        return self.returned(list(map(read_result, self.results)))
-
-    def refuse_overlaps(self, arguments: Arguments) -> None:
-        """Two views of one field get two handles, so a race through them would go unseen."""
-        named = list(zip(self.compiled.arrays, arguments.arrays, strict=False))
-        for use, array in named:
-            for other_use, other in named if use.is_written else ():
-                if other is not array and array.overlaps(other):
-                    raise FieldwrightError(
-                        f"{self.compiled.name}: `{use.name}` is written, "
-                        f"and shares memory with `{other_use.name}`"
-                    )
-
-    def error(self) -> KernelError | None:
-        """That of a fault reported since this was last asked. It waits for the device."""
-        if not self.compiled.faults:
-            return None
-        if reported := int(self.outputs[-1].read()):
-            self.outputs[-1].write(0)
-        if max(self.domain.ranks) > 1:
-            reported = max(world.gather(reported))
-        for code, message, file, line in self.compiled.faults:
-            if code == reported:
-                return kernel_error(message, (file, line))
-        return None
-
-    def returned(self, results: list[Any]) -> Any:
-        """What the call gives: nothing, one result or a tuple, as the formula does."""
-        if not results:
-            return None
-        return tuple(results) if self.compiled.returns_tuple else results[0]
-
-
-def _new_outputs(compiled: CompiledKernel, device: Device) -> list[BufferArray]:
-    elements = [
-        Element(tuple(shape), kind, structure) for shape, kind, structure in compiled.results
-    ]
-    results = [BufferArray(device, (), element, compiled.result_batch) for element in elements]
-    return [*results, BufferArray(device, (), INTEGER)] if compiled.faults else results
-
-
-def read_result(total: BufferArray) -> Any:
-    """A plain number, unless it has a batch or is a vector or matrix."""
-    if not total.batch and total.element == REAL:
-        return float(total.device.to_host(total.numbers)[0])
-    array = total.read()
-    return array if array.ndim else array.item()

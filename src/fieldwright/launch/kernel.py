@@ -10,9 +10,9 @@ from typing import Any
 
 from fieldwright.backends.registry import current_backend, use
 from fieldwright.compiler.arguments import Arguments, Constant
-from fieldwright.compiler.trace import Request
+from fieldwright.compiler.trace import CompileRequest
 from fieldwright.errors import FieldwrightError
-from fieldwright.geometry.domains import ONCE, Domain, Links
+from fieldwright.geometry.domains import ONCE, Domain, LinkDomain
 from fieldwright.ir.checks import Mode
 from fieldwright.ir.graph import is_tracing, kernel_error
 from fieldwright.launch.binding import Binding
@@ -116,9 +116,10 @@ class Kernel:
             try:
                 self._signature.bind(*point, *args, **kwargs)  # For Python's own message.
             except TypeError as error:
-                second = " and mu" if isinstance(domain, Links) else " and k" if point[1:] else ""
+                second = "mu" if isinstance(domain, LinkDomain) else "k"
+                supplied = f"x and {second}" if domain._points_per_site else "x"
                 raise FieldwrightError(
-                    f"{self._name}{self._signature}: {error}; {domain} supplies x{second}"
+                    f"{self._name}{self._signature}: {error}; {domain} supplies {supplied}"
                 ) from None
         return [*args, *(known[name] for name in rest)]
 
@@ -139,12 +140,12 @@ class Kernel:
                 self._compiled.pop(oldest, None)
         return variants
 
-    def _request(self, domain: Domain, arguments: Arguments) -> Request:
+    def _request(self, domain: Domain, arguments: Arguments) -> CompileRequest:
         device = arguments.device()
         schedule = device.default_schedule(sum(array.nbytes for array in arguments.arrays))
         audit = Mode.AUDITED if os.environ.get("FIELDWRIGHT_CHECK") == "all" else None
         mode = Mode.PLAIN if self._checked else audit
-        return Request(self.formula, domain, arguments, device, schedule, mode)
+        return CompileRequest(self.formula, domain, arguments, device, schedule, mode)
 
     def __repr__(self) -> str:
         return f"<kernel {self._name}>"

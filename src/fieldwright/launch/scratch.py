@@ -32,7 +32,7 @@ def clearing(array: DeviceArray, later_steps: Sequence[Any]) -> Binding | None:
             uses += [(step, view, use) for view, use in step.uses if view.whole is array.whole]
         elif is_field:
             uses.append((step, array, None))
-    if not any(use is None or use.is_written or use.is_summed for _, _, use in uses):
+    if not any(use is None or use.is_changed for _, _, use in uses):
         return None
     step, view, use = uses[0]
     is_overwritten = use and use.is_covered and not use.is_read and not view.picked

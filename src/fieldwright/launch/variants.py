@@ -9,7 +9,7 @@ from fieldwright.compiler.arguments import Arguments
 from fieldwright.compiler.compiled import CompiledKernel
 from fieldwright.compiler.conditions import conditions_hold, exactly
 from fieldwright.compiler.store import Options, compiled_kernel
-from fieldwright.compiler.trace import Request, Trace
+from fieldwright.compiler.trace import CompileRequest, Trace
 from fieldwright.geometry.domains import Domain
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.checks import Mode
@@ -32,7 +32,9 @@ class Scheduler:
         """Equal for schedulers that decide alike."""
         return None
 
-    def decide(self, request: Request, tune: bool) -> tuple[Schedule, Options, Observer | None]:
+    def decide(
+        self, request: CompileRequest, tune: bool
+    ) -> tuple[Schedule, Options, Observer | None]:
         """The schedule for a kind of call, the options that hold, and who watches its launches."""
         return request.schedule, (), None
 
@@ -43,7 +45,7 @@ class Variants:
     Either is built when a call first needs it. Nothing here holds on to an array.
     """
 
-    def __init__(self, request: Request, scheduler: Scheduler, tune: bool) -> None:
+    def __init__(self, request: CompileRequest, scheduler: Scheduler, tune: bool) -> None:
         self.formula, self.device, self._mode = request.formula, request.device, request.mode
         self._schedule, self.options, self.observer = scheduler.decide(request, tune)
         self._constants = request.arguments.constants
@@ -77,10 +79,10 @@ class Variants:
             executable = self._executables[is_plain] = Executable(compiled, self.device)
         return executable
 
-    def request(self, domain: Domain, arguments: Arguments) -> Request:
+    def request(self, domain: Domain, arguments: Arguments) -> CompileRequest:
         """The request that `for_call` answers."""
         mode = self._mode if self._is_plain_right(domain, arguments) else Mode.GUARDED
-        return Request(self.formula, domain, arguments, self.device, self._schedule, mode)
+        return CompileRequest(self.formula, domain, arguments, self.device, self._schedule, mode)
 
     def settle(self, schedule: Schedule, domain: Domain, arguments: Arguments) -> None:
         """End the observation, and use this schedule from now on."""
@@ -90,7 +92,7 @@ class Variants:
         self.observer = None
 
     def _compile(self, domain: Domain, arguments: Arguments, mode: Mode | None) -> CompiledKernel:
-        request = Request(self.formula, domain, arguments, self.device, self._schedule, mode)
+        request = CompileRequest(self.formula, domain, arguments, self.device, self._schedule, mode)
         with compiling(self.device):
             return compiled_kernel(request, self.options)
 
@@ -105,7 +107,7 @@ class Variants:
         integers = tuple(n for n in numbers if isinstance(n, int))
         if (verdict := self._verdicts.get(integers)) is None:
             if self._trace is None:
-                plain = Request(
+                plain = CompileRequest(
                     self.formula, domain, arguments, self.device, Schedule(), self._mode
                 )
                 with compiling(self.device):

@@ -206,6 +206,10 @@ class GridArray(FieldArray):
         self.layout, self.padded = Layout(self.order.pitch), self.order.padded
         return self.order.lead
 
+    @property
+    def is_split(self) -> bool:
+        return max(self.domain.ranks) > 1
+
     def holds(self, start: int, stop: int) -> bool:
         plane, own = math.prod(self.domain.shape[:-1]), self.domain.lattice._slabs[world.rank]
         return start == stop or own.start * plane <= start < stop <= own.stop * plane

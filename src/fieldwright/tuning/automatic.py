@@ -15,7 +15,7 @@ from importlib.resources import files
 from typing import Any
 
 from fieldwright.backends.cache import entry_path, read_entry, read_or_build, write_entry
-from fieldwright.compiler.trace import Request
+from fieldwright.compiler.trace import CompileRequest
 from fieldwright.errors import FieldwrightError
 from fieldwright.files import log
 from fieldwright.geometry.schedule import Schedule
@@ -32,13 +32,11 @@ _FIRST_SAVING = 0.05
 _FLOPS_PER_BYTE = 10
 
 
-def best_known(request: Request, patience: float) -> tuple[Schedule, Observer | None]:
+def best_known(request: CompileRequest, patience: float) -> tuple[Schedule, Observer | None]:
     """The schedule to start with and, unless a contest has chosen it, who will hold one."""
-    device, arrays = request.device, request.arguments.arrays
-    batch = request.arguments.batch().values()
-    points = (
-        request.domain._sites_per_rank * (request.domain._points_per_site or 1) * math.prod(batch)
-    )
+    device, domain, arrays = request.device, request.domain, request.arguments.arrays
+    members = math.prod(request.arguments.batch().values())
+    points = domain._sites_per_rank * max(1, domain._points_per_site) * members
     is_small = sum(array.nbytes for array in arrays) <= device.untuned_bytes
     if is_small or not device.schedule_rounds(points, 1, True):
         return request.schedule, None
@@ -49,7 +47,7 @@ def best_known(request: Request, patience: float) -> tuple[Schedule, Observer | 
     return Schedule.from_dict(shipped) if shipped else request.schedule, tuning
 
 
-def label(request: Request) -> str:
+def label(request: CompileRequest) -> str:
     """Names a kernel and the elements that it works on, whatever the size of the lattice."""
     arguments = request.arguments
     arrays = [f"{math.prod(a.indices) * a.element.size}x{a.dtype}" for a in arguments.arrays]
@@ -66,7 +64,7 @@ def _shipped(architecture: str) -> dict[str, Any]:
 class _Tuning:
     """Watches the launches of one kind of call. The cache has their time, and then the result."""
 
-    def __init__(self, request: Request, patience: float) -> None:
+    def __init__(self, request: CompileRequest, patience: float) -> None:
         code, self._label = request.formula.__code__.co_code.hex(), label(request)
         key = [code, variant(request), request.device.identity(), __version__]
         self.result = entry_path(request.formula.__name__, ".schedule", key)

@@ -14,7 +14,7 @@ from functools import cached_property, partial
 from fieldwright.backends.cache import cached
 from fieldwright.backends.registry import current_backend, use
 from fieldwright.compiler.store import Options
-from fieldwright.compiler.trace import Request
+from fieldwright.compiler.trace import CompileRequest
 from fieldwright.files import log
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.launch.variants import Observer, Scheduler
@@ -42,7 +42,9 @@ class Choices(Scheduler):
     def key(self) -> Hashable:
         return repr([self.options, self.schedules, self.patience, self.search])
 
-    def decide(self, request: Request, tune: bool) -> tuple[Schedule, Options, Observer | None]:
+    def decide(
+        self, request: CompileRequest, tune: bool
+    ) -> tuple[Schedule, Options, Observer | None]:
         chosen = dict(self.schedules.get(request.formula.__name__, ()))
         schedule, observer = request.schedule, None
         if chosen and variant(request) in chosen:

@@ -9,24 +9,26 @@ import time
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fieldwright.backends.build import store_guided
-from fieldwright.backends.program import Launch, Program
+from fieldwright.backends.program import Launch, LoadedCode
 from fieldwright.compiler.compiled import CompiledKernel
 from fieldwright.compiler.store import compiled_kernel
-from fieldwright.compiler.trace import Request
+from fieldwright.compiler.trace import CompileRequest
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.launch.binding import Binding
-from fieldwright.launch.executable import Executable, Plan
+from fieldwright.launch.executable import Executable
+from fieldwright.launch.plan import Plan
 from fieldwright.tuning.race import race
 
 #: Short launches are repeated for this long.
 _SAMPLE_SECONDS = 4e-3
 
 
-def variant(request: Request) -> str:
+def variant(request: CompileRequest) -> str:
     """Names the kinds and sizes of a call's arguments, alike in every process."""
     text = re.sub(r" at 0x[0-9a-f]+", "", repr([request.domain._kind, request.arguments.kinds]))
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
@@ -53,14 +55,9 @@ class Contest:
         self._request = binding.variants.request(binding.domain, binding.arguments)
         self._device.catch_up()
         arrays = [*binding.arguments.arrays, *binding.plan.outputs]
-        unchanged = {
-            k for k, (_, u) in enumerate(binding.uses) if not (u.is_written or u.is_summed)
-        }
-        self._originals = {k: a.numbers for k, a in enumerate(arrays) if k not in unchanged}
-        self._copies, self._expected = (
-            {k: self._device.zeros(a.size, a.dtype) for k, a in self._originals.items()}
-            for _ in range(2)
-        )
+        inputs = {k for k, (_, use) in enumerate(binding.uses) if not use.is_changed}
+        self._originals = {k: a.numbers for k, a in enumerate(arrays) if k not in inputs}
+        self._copies, self._expected = self._new_copies(), self._new_copies()
         self._best_launch = self._launch(self._best)
         self._run_once(self._best_launch)
         for k, copy in self._copies.items():
@@ -70,7 +67,10 @@ class Contest:
         schedule = self._request.schedule
         self.outcome = Outcome(binding.compiled.name, variant(self._request), schedule, schedule)
 
-    def _launch(self, rival: Executable, program: Program | None = None) -> Launch:
+    def _new_copies(self) -> dict[int, Any]:
+        return {k: self._device.zeros(a.size, a.dtype) for k, a in self._originals.items()}
+
+    def _launch(self, rival: Executable, program: LoadedCode | None = None) -> Launch:
         binding, shared = self._binding, self._binding.shared
         plan = Plan(rival, binding.domain, binding.arguments, binding.plan.outputs)
         own = binding.arguments.pointers + plan.output_pointers
@@ -88,11 +88,9 @@ class Contest:
 
     def _writes_the_same(self, launch: Launch) -> bool:
         self._run_once(launch)
+        opened = self._device.opened
         for k, copy in self._copies.items():
-            with (
-                self._device.opened(copy, False) as new,
-                self._device.opened(self._expected[k], False) as old,
-            ):
+            with opened(copy, False) as new, opened(self._expected[k], False) as old:
                 if not (new.view(np.int32) == old.view(np.int32)).all():
                     return False
         return True
@@ -119,9 +117,8 @@ class Contest:
     def try_schedules(self, deadline: float = math.inf) -> None:
         """Each round changes the best schedule so far. Its rivals compile side by side."""
         first, device, options = self._best.compiled, self._device, self._binding.variants.options
-        rounds = device.schedule_rounds(
-            first.points, first.shareable_members, self._binding.plan.has_sums
-        )
+        has_sums = self._binding.plan.has_sums
+        rounds = device.schedule_rounds(first.points, first.shareable_members, has_sums)
         tried, built = {self.outcome.best}, {_fingerprint(first)}
         for changes in rounds:
             rivals = {}
@@ -153,12 +150,6 @@ class Contest:
 
 def _fingerprint(compiled: CompiledKernel) -> Hashable:
     """Equal for schedules that come to the same launches."""
-    code = compiled.code
-    tile = tuple(compiled.geometry.tile) if compiled.geometry.is_windowed else ()
-    return (
-        code.source,
-        tuple(compiled.parameters),
-        tile,
-        code.schedule.warps,
-        code.schedule.registers,
-    )
+    source, schedule = compiled.code.source, compiled.code.schedule
+    tile = schedule.tile if compiled.geometry.is_windowed else ()
+    return source, tuple(compiled.parameters), tile, schedule.warps, schedule.registers

@@ -14,7 +14,7 @@ import fieldwright as fw
 from fieldwright.amplitudes.beams.beams import CHARGES
 from fieldwright.amplitudes.events.generator import Generator
 from fieldwright.amplitudes.events.numerals import as_bytes, joined, joined_rows, scientific
-from fieldwright.amplitudes.events.records import Block
+from fieldwright.amplitudes.events.records import EventBlock
 from fieldwright.amplitudes.model.colour import Lines
 from fieldwright.amplitudes.settings.experiment import Experiment
 from fieldwright.files import toml_text
@@ -120,7 +120,7 @@ class EventFormat:
             _LegTexts(generators, rows_of) for rows_of in (_codes, _colours, _masses_and_helicities)
         )
 
-    def text(self, block: Block) -> list[bytes]:
+    def text(self, block: EventBlock) -> list[bytes]:
         """The text of a block, in pieces. It runs no kernel, so any thread may call it."""
         return [
             self._piece(*(column[start : start + _PIECE] for column in block))

@@ -24,7 +24,7 @@ def numbers_per_event(legs: int) -> int:
     return 2 + 2 * 2 + 4 * (legs - 2)
 
 
-class Block(NamedTuple):
+class EventBlock(NamedTuple):
     """Some unweighted events. Each array has a row for each event."""
 
     families: np.ndarray

@@ -9,7 +9,7 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.amplitudes.events.integration import Integration
-from fieldwright.amplitudes.events.records import LABELS, Block, Records, numbers_per_event
+from fieldwright.amplitudes.events.records import LABELS, EventBlock, Records, numbers_per_event
 
 _LONGEST_BLOCK = 2**16
 #: The series of the first block. Those before it are rounds of the integration.
@@ -74,7 +74,7 @@ class Unweighting:
             found, start, totals = np.append(found, numbers), stop, totals + sums
         return found[:count], np.array([found[count - 1] + 1, *totals])
 
-    def _recorded(self, series: int, families: np.ndarray, trials: np.ndarray) -> Block:
+    def _recorded(self, series: int, families: np.ndarray, trials: np.ndarray) -> EventBlock:
         """The events that these trials of these families are."""
         legs = 2 + len(self._request.outgoing)
         labels = np.empty((len(trials), LABELS), np.int32)
@@ -83,9 +83,9 @@ class Unweighting:
             rows = np.flatnonzero(families == family)
             for part, its_labels, its_numbers in records.of(series, trials[rows]):
                 labels[rows[part]], numbers[rows[part]] = its_labels, its_numbers
-        return Block(families, labels, numbers)
+        return EventBlock(families, labels, numbers)
 
-    def next_block(self) -> Block:
+    def next_block(self) -> EventBlock:
         """Make the next block, and return this rank's share of it."""
         number, done = self.state["blocks"], self.state["events"]
         series, count = _FIRST_SERIES + number, min(self._block, self._settings.events - done)

@@ -20,7 +20,12 @@ from fieldwright.amplitudes.model.lorentz import Four, dot, lowered
 from fieldwright.amplitudes.phase_space import kinematics
 from fieldwright.amplitudes.phase_space.cuts import Cut, least_masses, lower_bound
 from fieldwright.amplitudes.phase_space.kinematics import boosted, breakup_momentum, spatial
-from fieldwright.amplitudes.phase_space.variables import Slots, SlotTable, Variable, real_table
+from fieldwright.amplitudes.phase_space.variables import (
+    SampledVariable,
+    Slots,
+    SlotTable,
+    real_table,
+)
 from fieldwright.amplitudes.processes.subprocesses import Family
 
 #: A pole so far away that its variable is flat.
@@ -131,7 +136,14 @@ class _Angle:
     """
 
     def __init__(
-        self, v: Variable, s: Any, s_x: Any, s_y: Any, axis_energy: Any, s_b: Any, in_chain: Any
+        self,
+        v: SampledVariable,
+        s: Any,
+        s_x: Any,
+        s_y: Any,
+        axis_energy: Any,
+        s_b: Any,
+        in_chain: Any,
     ) -> None:
         self.energy = (s + s_y - s_x) / (2 * fw.sqrt(s))
         self.momentum = breakup_momentum(s, s_x, s_y)

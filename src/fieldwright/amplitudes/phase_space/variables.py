@@ -38,7 +38,7 @@ def _resonance(x: fw.Scalar, centre: fw.Scalar, width: fw.Scalar) -> tuple[fw.Sc
     return (x - centre) * inverse, width * inverse**2
 
 
-class Variable(NamedTuple):
+class SampledVariable(NamedTuple):
     """A random variable from `low` up to a bound that each event sets.
 
     It has `maps` maps, whose slots start at `first`. One is for the pole, and the others are for
@@ -64,15 +64,17 @@ class Slots(NamedTuple):
     bins: int
     steps: int
 
-    def variable(self, index: fw.Scalar) -> Variable:
+    def variable(self, index: fw.Scalar) -> SampledVariable:
         *places, low, pole = self.variables[index]
-        return Variable(*map(fw.integer, places), low, pole)  # type: ignore[call-arg]
+        return SampledVariable(*map(fw.integer, places), low, pole)  # type: ignore[call-arg]
 
     def choose(self, first: fw.Scalar, count: fw.Scalar, r: fw.Scalar) -> fw.Scalar:
         """The slot that a uniform number r picks among `count` slots from `first` on."""
         return last_not_above(self.before, first, count, r, self.steps)
 
-    def draw(self, v: Variable, high: fw.Scalar, r: fw.Scalar) -> tuple[fw.Scalar, fw.Scalar]:
+    def draw(
+        self, v: SampledVariable, high: fw.Scalar, r: fw.Scalar
+    ) -> tuple[fw.Scalar, fw.Scalar]:
         """The value and the slot that a uniform number r picks.
 
         A fixed variable has the slot -1.
@@ -89,7 +91,7 @@ class Slots(NamedTuple):
         value = fw.where(which > 0, centre + width * level / (1 - abs(level)), pole + level**8)
         return fw.where(v.maps > 0, (_within(value, v.low, high), slot), (v.low, -1))  # type: ignore[no-any-return]
 
-    def density(self, v: Variable, high: fw.Scalar, value: fw.Scalar) -> fw.Scalar:
+    def density(self, v: SampledVariable, high: fw.Scalar, value: fw.Scalar) -> fw.Scalar:
         """The probability density of a value, summed over all maps. A fixed variable has zero."""
         value = _within(value, v.low, high)
 
@@ -111,7 +113,7 @@ def _within(value: fw.Scalar, low: fw.Scalar, high: fw.Scalar) -> fw.Scalar:
     return fw.maximum(fw.minimum(value, high), low)
 
 
-def _pole_of(v: Variable, high: fw.Scalar) -> fw.Scalar:
+def _pole_of(v: SampledVariable, high: fw.Scalar) -> fw.Scalar:
     """A variable's pole.
 
     A distant one is brought nearer, where it is as flat and loses no digits.
@@ -125,7 +127,7 @@ class SlotTable:
 
     def __init__(self, bins: int) -> None:
         self._bins, self._resonances = bins, [(0.0, 1.0)]
-        self._variables: list[Variable] = []
+        self._variables: list[SampledVariable] = []
         #: The count of slots of each variable or choice, and whether they are bins.
         self._groups: list[tuple[int, bool]] = []
         self.size = 0
@@ -147,7 +149,7 @@ class SlotTable:
         """
         maps = 0 if pole is None else 1 + len(resonances)
         first = self.choice(maps * self._bins, of_bins=True)
-        self._variables.append(Variable(first, maps, len(self._resonances), low, pole or 0))
+        self._variables.append(SampledVariable(first, maps, len(self._resonances), low, pole or 0))
         self._resonances += resonances
         return len(self._variables) - 1
 

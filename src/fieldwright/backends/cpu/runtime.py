@@ -20,7 +20,15 @@ from fieldwright.backends.base import HOST_MEMORY, Cache, Device, Round
 from fieldwright.backends.cpu.compiler import system_compiler
 from fieldwright.backends.cpu.guided import guided_library
 from fieldwright.backends.cpu.renderer import CpuRenderer
-from fieldwright.backends.program import Code, Launch, Launcher, Program, Replay, Work, block_packer
+from fieldwright.backends.program import (
+    Code,
+    Launch,
+    Launcher,
+    LoadedCode,
+    Replay,
+    Workload,
+    block_packer,
+)
 from fieldwright.backends.toolchain import compile_library, open_library
 from fieldwright.comm import process
 from fieldwright.errors import FieldwrightError
@@ -136,14 +144,14 @@ class CpuBackend(Device):
     def compile(self, code: Code) -> bytes:
         return compile_library(code.source, ".c", self._command)
 
-    def compile_guided(self, code: Code, train: Callable[[Program], None]) -> bytes:
+    def compile_guided(self, code: Code, train: Callable[[LoadedCode], None]) -> bytes:
         def train_library(counting: ctypes.CDLL) -> None:
-            train(_CpuProgram(self, code, counting))
+            train(_CpuCode(self, code, counting))
 
         return guided_library(code.source, self._command, self._compiler.is_clang, train_library)
 
-    def load(self, code: Code, file: Path, binary: bytes) -> Program:
-        return _CpuProgram(self, code, open_library(file))
+    def load(self, code: Code, file: Path, binary: bytes) -> LoadedCode:
+        return _CpuCode(self, code, open_library(file))
 
     def threads_for(self, operations: int) -> int:
         """How many threads a launch of this many vector operations gets."""
@@ -189,19 +197,19 @@ class CpuBackend(Device):
         return narrower
 
 
-class _CpuProgram(Program):
+class _CpuCode(LoadedCode):
     def __init__(self, device: CpuBackend, code: Code, library: ctypes.CDLL) -> None:
         self.device, self.code, self.library = device, code, library
         # A process may map only some thousand libraries, so that of a dropped kernel must go.
         weakref.finalize(library, _unload, ctypes.c_void_p(library._handle)).atexit = False
         library.fw_launch.restype = None
 
-    def launcher(self, work: Work) -> Launcher:
+    def launcher(self, work: Workload) -> Launcher:
         return _CpuLauncher(self, work)
 
 
 class _CpuLauncher(Launcher):
-    def __init__(self, program: _CpuProgram, work: Work) -> None:
+    def __init__(self, program: _CpuCode, work: Workload) -> None:
         device, code = program.device, program.code
         slots = max(work.sum_sizes, default=1)
         chunks = min(

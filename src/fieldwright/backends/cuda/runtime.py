@@ -20,10 +20,10 @@ from fieldwright.backends.program import (
     Code,
     Launch,
     Launcher,
-    Program,
+    LoadedCode,
     Replay,
     Tally,
-    Work,
+    Workload,
     block_packer,
 )
 from fieldwright.comm import process, world
@@ -111,8 +111,8 @@ class CudaBackend(GpuBackend):
     def compile(self, code: Code) -> bytes:
         return compiler.compile_cubin(code.source, self._architecture)[0]
 
-    def load(self, code: Code, file: Path, binary: bytes) -> Program:
-        return _CudaProgram(self, code, self.xp.RawModule(path=str(file)))
+    def load(self, code: Code, file: Path, binary: bytes) -> LoadedCode:
+        return _CudaCode(self, code, self.xp.RawModule(path=str(file)))
 
     def timed(
         self, steps: Sequence[Callable[[], None]], report: Callable[[np.ndarray], None]
@@ -189,19 +189,19 @@ class _GraphReplay:
         self._replays += 1
 
 
-class _CudaProgram(Program):
+class _CudaCode(LoadedCode):
     def __init__(self, device: CudaBackend, code: Code, module: Any) -> None:
         self.device, self.code = device, code
         self.kernel = module.get_function(mangled(code.symbol))
         self.total: Any = module.get_function(total_symbol(code.symbol)) if code.sums else None
         self.registers, self.local_bytes = self.kernel.num_regs, self.kernel.local_size_bytes
 
-    def launcher(self, work: Work) -> Launcher:
+    def launcher(self, work: Workload) -> Launcher:
         return _CudaLauncher(self, work)
 
 
 class _CudaLauncher(Launcher):
-    def __init__(self, program: _CudaProgram, work: Work) -> None:
+    def __init__(self, program: _CudaCode, work: Workload) -> None:
         device, code, warps = program.device, program.code, program.code.schedule.warps
         chunks, words = device.accumulators(work.sum_sizes)
         self.program, self._chunks = program, np.int32(chunks)

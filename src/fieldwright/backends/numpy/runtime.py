@@ -9,7 +9,7 @@ import numpy as np
 
 from fieldwright.backends.base import Device
 from fieldwright.backends.numpy.interpreter import Interpreter
-from fieldwright.backends.program import Code, Given, Launch, Launcher, Program, Work
+from fieldwright.backends.program import Code, Given, Launch, Launcher, LoadedCode, Workload
 from fieldwright.geometry.layouts import Layout
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.ir.graph import LEAVES, Block, DType, Graph, Memory, Node, all_nodes
@@ -40,7 +40,7 @@ class NumpyBackend(Device):
         source = "\n".join([f"kernel {graph.name}:", *_listing(graph.root, "  ")])
         return Code(graph.name, source, schedule, len(_arrays_of(graph)), graph=graph)
 
-    def load(self, code: Code, file: Path, binary: bytes) -> Program:
+    def load(self, code: Code, file: Path, binary: bytes) -> LoadedCode:
         assert code.graph
         return _Interpreted(code.graph)
 
@@ -50,17 +50,17 @@ def _arrays_of(graph: Graph) -> list[Memory]:
 
 
 @dataclass
-class _Interpreted(Program):
+class _Interpreted(LoadedCode):
     graph: Graph
 
-    def launcher(self, work: Work) -> Launcher:
+    def launcher(self, work: Workload) -> Launcher:
         return _InterpretedLauncher(self.graph, work)
 
 
 @dataclass
 class _InterpretedLauncher(Launcher):
     graph: Graph
-    work: Work
+    work: Workload
 
     def bind(self, pointers: list[Any], numbers: list[Any]) -> Launch:
         values = [numbers[x.position] if isinstance(x, Given) else x for x in self.work.parameters]

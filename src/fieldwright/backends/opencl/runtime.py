@@ -17,8 +17,8 @@ import numpy as np
 from fieldwright.backends.base import HOST_MEMORY, BackendUnavailable
 from fieldwright.backends.gpu import LANES, SUM_WORDS, GpuBackend, total_symbol
 from fieldwright.backends.opencl.renderer import OpenClRenderer
-from fieldwright.backends.program import Code, Program
-from fieldwright.backends.work_groups import DeviceMemory, Enqueue, QueueBackend, QueueProgram
+from fieldwright.backends.program import Code, LoadedCode
+from fieldwright.backends.work_groups import DeviceMemory, Enqueue, QueueBackend, QueueCode
 from fieldwright.comm import process
 from fieldwright.errors import FieldwrightError
 from fieldwright.geometry.schedule import Schedule
@@ -126,9 +126,9 @@ class OpenClBackend(QueueBackend):
         log = program.get_build_info(self._device, self._cl.program_build_info.LOG)
         return b"\0".join([log.encode(), program.binaries[0]])
 
-    def load(self, code: Code, file: Path, binary: bytes) -> Program:
+    def load(self, code: Code, file: Path, binary: bytes) -> LoadedCode:
         log, _, binary = binary.partition(b"\0")
-        return _OpenClProgram(self, code, self._built(code, [self._device], [binary]), log.decode())
+        return _OpenClCode(self, code, self._built(code, [self._device], [binary]), log.decode())
 
     def _built(self, code: Code, *content: Any) -> Any:
         cl, options = self._cl, ["-w"]
@@ -146,7 +146,7 @@ class OpenClBackend(QueueBackend):
                 raise FieldwrightError(message) from error
 
 
-class _OpenClProgram(QueueProgram):
+class _OpenClCode(QueueCode):
     def __init__(self, device: OpenClBackend, code: Code, program: Any, log: str) -> None:
         super().__init__(device, code)
         self._enqueue, self._kernel = device.enqueue, device._cl.Kernel(program, code.symbol)

@@ -16,10 +16,10 @@ import numpy as np
 
 from fieldwright.backends.base import BackendUnavailable
 from fieldwright.backends.gpu import LANES
-from fieldwright.backends.program import Code, Program
+from fieldwright.backends.program import Code, LoadedCode
 from fieldwright.backends.sycl.renderer import SyclRenderer
 from fieldwright.backends.toolchain import compile_library, load_library, open_library, run_compiler
-from fieldwright.backends.work_groups import DeviceMemory, Enqueue, QueueBackend, QueueProgram
+from fieldwright.backends.work_groups import DeviceMemory, Enqueue, QueueBackend, QueueCode
 from fieldwright.comm import process
 from fieldwright.errors import FieldwrightError
 from fieldwright.geometry.schedule import Schedule
@@ -111,15 +111,15 @@ class SyclBackend(QueueBackend):
     def compile(self, code: Code) -> bytes:
         return compile_library(code.source, ".cpp", self._command)
 
-    def load(self, code: Code, file: Path, binary: bytes) -> Program:
-        return _SyclProgram(self, code, open_library(file))
+    def load(self, code: Code, file: Path, binary: bytes) -> LoadedCode:
+        return _SyclCode(self, code, open_library(file))
 
 
 def _address(array: DeviceMemory) -> int:
     return int(array.allocation.address + array.start * array.itemsize)
 
 
-class _SyclProgram(QueueProgram):
+class _SyclCode(QueueCode):
     address = staticmethod(_address)
 
     def __init__(self, device: SyclBackend, code: Code, library: ctypes.CDLL) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from fieldwright.compiler.walk import Walk
 from fieldwright.geometry.directions import Direction
-from fieldwright.geometry.domains import Links
+from fieldwright.geometry.domains import LinkDomain
 from fieldwright.geometry.site import Site
 from fieldwright.ir.checks import safe_index
 from fieldwright.ir.functions import widen
@@ -57,7 +57,7 @@ class Handle:
             for axis, size in self.batch.items()
         ]
         own = self._walk.index  # The point's own number is known to be in range.
-        if own and not isinstance(self._walk.domain, Links):
+        if own and not isinstance(self._walk.domain, LinkDomain):
             indices = [own if index is own.index else index for index in indices]
         keys = [_as_key(k, n, name, from_end) for k, n in zip(indices, self.indices, strict=True)]
         return Place(self, site, tuple(keys), tuple(members))

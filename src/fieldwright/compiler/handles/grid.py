@@ -57,9 +57,8 @@ class GridHandle(Handle):
         x, *rest = site.coordinates
         row = self._row_start(place, [self._clamped(c, axis) for axis, c in enumerate(rest, 1)])
         row, index = self._faulty_beyond_edges(row, (x, *rest)), self._index(place)
-        lanes = (
-            walk.is_simd and not getattr(row + index, "varying", False) and spread(x, walk.width)
-        )
+        is_one_row = walk.is_simd and not getattr(row + index, "varying", False)
+        lanes = spread(x, walk.width) if is_one_row else None
         if not lanes or lanes.span >= _MOST_VECTORS * walk.width:
             each = self._clamped(x, 0) + (walk.lane >> walk.width if walk.is_simd else 0)
             return self._assemble(load(access, row + each + index, self._pitch))

@@ -25,7 +25,7 @@ def _assignments(names: str) -> Iterator[dict[str, int]]:
         yield dict(zip(names, values, strict=True))
 
 
-class Term:
+class TensorTerm:
     """An expression with free indices. Each component is computed once, when it is first used."""
 
     # This makes NumPy leave `array * term` to `__rmul__`.
@@ -38,20 +38,20 @@ class Term:
     def at(self, indices: _Indices) -> fw.Scalar:
         return self._component(*(indices[name] for name in self.free))
 
-    def __add__(self, other: Term) -> Term:
+    def __add__(self, other: TensorTerm) -> TensorTerm:
         if set(self.free) != set(other.free):
             raise ValueError(f"a term with the indices {self.free} meets one with {other.free}")
-        return Term(self.free, lambda indices: self.at(indices) + other.at(indices))
+        return TensorTerm(self.free, lambda indices: self.at(indices) + other.at(indices))
 
-    def __neg__(self) -> Term:
-        return Term(self.free, lambda indices: -self.at(indices))
+    def __neg__(self) -> TensorTerm:
+        return TensorTerm(self.free, lambda indices: -self.at(indices))
 
-    def __sub__(self, other: Term) -> Term:
+    def __sub__(self, other: TensorTerm) -> TensorTerm:
         return self + -other
 
     def __mul__(self, other: Any) -> Any:
-        if not isinstance(other, Term):
-            return Term(self.free, lambda indices: other * self.at(indices))
+        if not isinstance(other, TensorTerm):
+            return TensorTerm(self.free, lambda indices: other * self.at(indices))
         return _summed(
             self.free + other.free,
             lambda every: _sum_of_products([(self.at(i), other.at(i)) for i in every]),
@@ -67,7 +67,9 @@ def _summed(names: str, total: Callable[[list[_Indices]], fw.Scalar]) -> Any:
     """
     free = "".join(name for name in names if names.count(name) == 1)
     repeated = "".join(sorted(set(names) - set(free)))
-    term = Term(free, lambda fixed: total([{**fixed, **rest} for rest in _assignments(repeated)]))
+    term = TensorTerm(
+        free, lambda fixed: total([{**fixed, **rest} for rest in _assignments(repeated)])
+    )
     return term if free else term.at({})
 
 
@@ -100,13 +102,13 @@ class Tensor:
         return _summed(names, total)
 
 
-def tensor(names: str, term: Term) -> Tensor:
+def tensor(names: str, term: TensorTerm) -> Tensor:
     """Compute all components of a term now, and put its indices in this order."""
     table = {tuple(indices.values()): term.at(indices) for indices in _assignments(names)}
     return Tensor(lambda *axes: table[axes])
 
 
-def symmetric(names: str, term: Term) -> Tensor:
+def symmetric(names: str, term: TensorTerm) -> Tensor:
     """Compute the independent components of a term that is symmetric in the last two indices."""
     upper = (i for i in _assignments(names) if i[names[-2]] <= i[names[-1]])
     table = {tuple(indices.values()): term.at(indices) for indices in upper}
