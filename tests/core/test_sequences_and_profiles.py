@@ -1,6 +1,7 @@
 """Recorded sequences, counts and profiles."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -104,6 +105,16 @@ def test_generated_source_has_the_python_name_and_lines(compiled):
     assert "normalise" in source
     assert __file__ in source
     assert f"#line {normalise.formula.__code__.co_firstlineno + 2}" in source
+
+
+def test_generated_source_is_the_same_wherever_the_kernel_is_called(compiled):
+    def formula(x, f):
+        return f[x]
+
+    first = fw.kernel(formula).bind(LATTICE, fw.Field(LATTICE))
+    second = fw.kernel(formula).bind(LATTICE, fw.Field(LATTICE))
+    assert first.source == second.source
+    assert set(re.findall(r'#line \d+ "(.*)"', first.source)) == {__file__}
 
 
 @pytest.mark.parametrize(

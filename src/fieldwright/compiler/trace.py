@@ -69,6 +69,8 @@ class Trace:
         geometry = LaunchGeometry(width, self.device.is_simd, self.schedule.tile, is_windowed)
         walk_type = RowWalk if isinstance(domain.lattice, Grid) else Walk
         with self.graph.tracing():
+            # What is traced around the formula takes its line, so that no code names a caller's.
+            self.graph.origin = self.graph.location
             walk = self.walk = walk_type(domain, geometry, arguments.batch(), self.schedule.members)
             self.handles = [_handle(array, name, walk) for name, array in arguments.named_arrays()]
             numbers = [(name, kind) for name, kind in arguments.leaves() if isinstance(kind, str)]
@@ -81,8 +83,10 @@ class Trace:
             if walk.index is not None:
                 point.append(walk.index if isinstance(domain, LinkDomain) else walk.index.index)
             rest = arguments.rebuilt(self.handles, self.numbers)
+            self.graph.origin = None
             with in_formula():
                 returned = call_formula(formula, *point, *rest)
+            self.graph.origin = self.graph.location
             self.returns_tuple = isinstance(returned, tuple)
             if not self.returns_tuple:
                 returned = () if returned is None else (returned,)

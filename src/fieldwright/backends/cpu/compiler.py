@@ -44,6 +44,8 @@ class Compiler:
         family = "" if self.is_clang else "gcc "
         if family and x86:  # The processor orders instructions better than gcc's last pass does.
             self.flags.append("-fno-schedule-insns2")
+        if family:  # No message of gcc's is read, and this saves some of its time.
+            self.flags.append("-ftrack-macro-expansion=0")
         self.version = family + macros.get("__VERSION__", "").strip('"')
         self.vector_bytes = 64 if "__AVX512F__" in macros else 32 if "__AVX__" in macros else 16
         self.vector_registers = 16 if x86 and "__AVX512F__" not in macros else 32
