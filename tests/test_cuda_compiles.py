@@ -98,7 +98,8 @@ def test_black_hole_kernels(kernels, formulation):
 def test_ranks_are_dealt_to_the_cards_of_their_node(rank_on_node, card, monkeypatch):
     cupy = Mock(**{"cuda.runtime.getDeviceCount.return_value": 4})
     monkeypatch.setitem(sys.modules, "cupy", cupy)
-    monkeypatch.setattr(runtime, "world", Mock(size=16, _rank_on_node=rank_on_node))
+    monkeypatch.setattr(runtime, "world", Mock(size=16))
+    monkeypatch.setattr(runtime, "process", Mock(rank_on_node=rank_on_node))
     monkeypatch.setattr(runtime.compiler, "version", str)
     runtime.CudaBackend(None)
     assert cupy.cuda.Device.mock_calls[:2] == [call(card), call().use()]

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
-import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +18,6 @@ from fieldwright.geometry.directions import Direction
 from fieldwright.geometry.domains import Domain
 from fieldwright.ir.checks import declare_range
 from fieldwright.storage.array import DeviceArray, KernelArgument, Kind
-
-_CONSTANTS = (str, bool, np.bool_, type(None), Element, Domain, enum.Enum, types.FunctionType)
 
 
 class Constant(NamedTuple):
@@ -39,6 +36,7 @@ class Composite(NamedTuple):
 
 
 _COMPLEX = Composite(Complex, 2)
+_CONSTANTS = Constant | str | bool | np.bool_ | None | Element | Domain | enum.Enum | FunctionType
 
 
 class Arguments:
@@ -47,6 +45,8 @@ class Arguments:
     def __init__(self, kernel: str, names: Sequence[str], values: Sequence[Any]) -> None:
         self.kernel, self.names, self.has_views = kernel, names, False
         self.arrays: list[DeviceArray] = []
+        #: The buffers in which its random streams count their launches.
+        self.random_states: tuple[DeviceArray, ...] = ()
         self.pointers: list[Any] = []
         self.numbers: list[Any] = []
         self.constants: list[Any] = []
@@ -74,6 +74,8 @@ class Arguments:
                 kinds.append(array.kind)
                 if array.picked:
                     self.has_views = True
+                elif array.random_state:
+                    self.random_states += (array.random_state,)
             elif type(value) is int and -(2**31) <= value < 2**31:
                 self.numbers.append(value)
                 kinds.append("i32")
@@ -81,12 +83,12 @@ class Arguments:
                 self._sort_other(value, identities, value if outer is None else outer)
 
     def _sort_other(self, value: Any, identities: list[Any], outer: Any) -> None:
-        is_frozen = dataclasses.is_dataclass(value) and value.__dataclass_params__.frozen  # type: ignore[union-attr]
-        if is_frozen or isinstance(value, (Constant, *_CONSTANTS)):
+        parameters = getattr(value, "__dataclass_params__", None)
+        if isinstance(value, _CONSTANTS) or (parameters and parameters.frozen):
             constant = value if isinstance(value, Constant) else Constant(type(value), value)
             self.constants.append(constant.value)
             self.kinds.append(constant)
-        elif isinstance(value, tuple | list):
+        elif isinstance(value, (tuple, list)):
             self.kinds.append(
                 Composite(type(value) if hasattr(value, "_make") else tuple, len(value))
             )

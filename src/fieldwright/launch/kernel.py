@@ -60,12 +60,17 @@ class Kernel:
         arguments = self._arguments(domain, args, kwargs)
         variants = self._variants(domain, arguments)
         executable = variants.for_call(domain, arguments)
-        can_launch = executable.build.is_loaded and not executable.device.backlog
-        if can_launch and state.recording is None and variants.observer is None:
-            plan = executable.plan(domain, arguments)
-            if plan.is_simple:
-                return plan.launch_once(arguments)
-        return _bind(variants, domain, arguments).submit()
+        must_wait = not executable.build.is_loaded or executable.device.backlog
+        if must_wait or state.recording is not None or variants.observer:
+            return _bind(variants, domain, arguments).submit()
+        plan = executable.plan(domain, arguments)
+        if plan.needs_other_ranks:
+            return _bind(variants, domain, arguments).submit()
+        try:
+            return plan.launch_once(arguments)
+        finally:
+            for random_state in arguments.random_states:
+                advance_random(ONCE, random_state)
 
     def bind(self, domain: Domain, /, *args: Any, **kwargs: Any) -> BoundKernel:
         """Compile if need be and fix the arguments, for launches with almost no overhead.
@@ -189,5 +194,5 @@ def advance_random(x: Any, state: Any) -> None:
 
 def _bind(variants: Variants, domain: Domain, arguments: Arguments) -> Binding:
     # Streams count their launches on the device, so that a replayed sequence moves on too.
-    states = [array.random_state for array in arguments.arrays if array.random_state]
-    return Binding(variants, domain, arguments, [advance_random._binding(ONCE, s) for s in states])
+    followers = [advance_random._binding(ONCE, own) for own in arguments.random_states]
+    return Binding(variants, domain, arguments, followers)

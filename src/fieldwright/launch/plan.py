@@ -55,9 +55,6 @@ class Plan:
         written = [k for k, use in enumerate(compiled.arrays) if use.is_written]
         #: The positions of the arrays whose halos a launch puts out of date.
         self.changes = written if max(domain.ranks) > 1 else []
-        has_streams = any(array.random_state for array in arguments.arrays)
-        #: Whether a call is one launch and nothing else, so that `launch_once` serves it.
-        self.is_simple = not self.needs_other_ranks and not has_streams
         self._launcher: Launcher | None = None
 
     def work(self, window: Window | None, values: Mapping[str, int]) -> Workload:
