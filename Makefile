@@ -14,7 +14,7 @@ run: $(VENV)/.package
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto --maxprocesses 8 -k "not ($(PORTABLE))"
 
-# The tests of MPI, OpenCL, NVRTC and the browser, which would take `make test` past ten minutes.
+# The tests of MPI, OpenCL, NVRTC and the browser, which need more than a compiler.
 test-portable: $(VENV)/.test
 	$(BIN)/pytest -n auto --maxprocesses 8 -k "$(PORTABLE)"
 
