@@ -1,4 +1,4 @@
-"""`fieldwright bench`"""
+"""The command `fieldwright bench`, and the table that it prints."""
 
 from pathlib import Path
 from typing import Annotated, Any

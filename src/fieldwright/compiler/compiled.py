@@ -71,6 +71,10 @@ class CompiledKernel:
     #: How many members of the batch could share a task.
     shareable_members: int
 
+    @property
+    def has_sums(self) -> bool:
+        return any(use.is_summed for use in self.arrays)
+
     def to_json(self) -> str:
         return json.dumps(self, default=vars)
 

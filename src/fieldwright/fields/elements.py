@@ -37,7 +37,7 @@ class Elements(KernelArgument):
 
     @property
     def backend(self) -> Backend:
-        """Where it lives."""
+        """The back end that holds its memory."""
         return self._array.device
 
     @property

@@ -159,7 +159,7 @@ def _without_sign(x: Scalar, dtype: DType) -> tuple[Any, bool]:
 
 
 def negate(x: Value) -> Scalar:
-    """`-x`."""
+    """The negative of a traced value."""
     if x.dtype == "bool":
         x = cast(x, "i32")
     if x.dtype in _CHECKED and (exact := current_graph().integers):

@@ -42,7 +42,7 @@ class Binding:
 
     def _prepare(self, executable: Executable, outputs: list[BufferArray] | None) -> None:
         self.compiled, self.facts = executable.compiled, executable.facts(self.arguments.numbers)
-        if self.compiled.faults or any(use.is_summed for use in self.compiled.arrays):
+        if self.compiled.faults or self.compiled.has_sums:
             self.plan = Plan(executable, self.domain, self.arguments, outputs)
         else:  # With no work space and no output, a plan can be shared.
             self.plan = executable.plan(self.domain, self.arguments)

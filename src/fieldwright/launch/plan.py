@@ -47,10 +47,9 @@ class Plan:
         self.cover = compiled.geometry.cover(domain)
         #: This rank's part of the domain, if that is a box.
         self.window = domain._window and domain._window.within(domain._split)
-        self.has_sums = any(use.is_summed for use in compiled.arrays)
         grids = [array.domain for array in arguments.arrays if isinstance(array, GridArray)]
         self.has_slabs = any(own.lattice._slabs for own in (domain, *grids))
-        is_shared = bool(compiled.halos or self.window or self.has_sums)
+        is_shared = bool(compiled.halos or self.window or compiled.has_sums)
         self.needs_other_ranks = self.has_slabs or (is_shared and bool(domain._split.axes))
         written = [k for k, use in enumerate(compiled.arrays) if use.is_written]
         #: The positions of the arrays whose halos a launch puts out of date.

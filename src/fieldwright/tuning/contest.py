@@ -117,8 +117,7 @@ class Contest:
     def try_schedules(self, deadline: float = math.inf) -> None:
         """Each round changes the best schedule so far. Its rivals compile side by side."""
         first, device, options = self._best.compiled, self._device, self._binding.variants.options
-        has_sums = self._binding.plan.has_sums
-        rounds = device.schedule_rounds(first.points, first.shareable_members, has_sums)
+        rounds = device.schedule_rounds(first.points, first.shareable_members, first.has_sums)
         tried, built = {self.outcome.best}, {_fingerprint(first)}
         for changes in rounds:
             rivals = {}

@@ -49,7 +49,7 @@ _TWO = Field(min_length=2, max_length=2)
 
 
 class BeamSection(runs.Section):
-    """The table [beams]."""
+    """The table [beams] of an input, which describes what collides."""
 
     energies: Annotated[list[Annotated[float, Field(gt=0, le=MAX_ENERGY / 2)]], _TWO]
     kinds: Annotated[list[Literal["proton", "antiproton", "fixed"]], _TWO] | None = None
@@ -63,7 +63,7 @@ class BeamSection(runs.Section):
 
 
 class ScaleSection(runs.Section):
-    """The table [scales]."""
+    """The table [scales] of an input, for renormalisation and factorisation."""
 
     renormalisation: Scale = Z_MASS
     factorisation: Annotated[list[Scale], _TWO] | None = None
@@ -85,7 +85,7 @@ class ScaleSection(runs.Section):
 
 
 class CouplingSection(runs.Section):
-    """The table [alpha_s]."""
+    """The table [alpha_s] of an input, which says how the strong coupling runs."""
 
     at_mz: Annotated[float, Field(ge=0.01, le=0.3)]
     loops: Annotated[int, Field(ge=1, le=4)] = 2
