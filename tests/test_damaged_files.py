@@ -35,6 +35,7 @@ from fieldwright.amplitudes.model.param_card import ParamCard
 from fieldwright.amplitudes.model.standard_model import STANDARD_MODEL
 from fieldwright.amplitudes.processes.chains import parse_process
 from fieldwright.amplitudes.settings.inputs import EventInput
+from fieldwright.commands.simulations import read_simulation
 from fieldwright.profiling.categories import Categories
 from fieldwright.runs import History, checkpoint, tunings
 from fieldwright.runs.background import Background
@@ -155,7 +156,7 @@ def cases(folder):
     yield Case(file("history.csv", table), history, [cut])
 
     def settings(path):
-        return commands._simulation(path, ())[1].model_dump()
+        return read_simulation(path, ())[1].model_dump()
 
     for path in [*sorted(STORED.glob("*_1/input.toml")), EXAMPLES / "qc0.toml"]:
         yield Case(copy(path), settings)
@@ -203,7 +204,7 @@ def cases(folder):
         return [found.options, *map(dataclasses.asdict, schedules)]
 
     yield Case(copy(old := STORED / "profiles_1/tuning.json"), choices, [cut])
-    gauge = commands._simulation(STORED / "gauge_1/input.toml", ())[1]
+    gauge = read_simulation(STORED / "gauge_1/input.toml", ())[1]
     new = tunings.store(gauge, tunings.read_choices(old))
     yield Case(file("tuning.json", new.read_bytes()), choices, DAMAGE)
     yield Case(copy(STORED / "profiles_1/categories.toml"), lambda p: Categories(p).number_of("a"))

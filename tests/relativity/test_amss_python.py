@@ -7,7 +7,7 @@ import pytest
 from helpers import DATA, command
 
 import fieldwright as fw
-from fieldwright import commands
+from fieldwright.commands.simulations import read_simulation
 from fieldwright.relativity import quasi_circular
 from fieldwright.relativity.inputs import BlackHoleInput
 
@@ -18,11 +18,11 @@ def read(folder, *lines):
     """The sample, with lines that come after its own."""
     path = folder / "AMSS_NCKU_Input.py"
     path.write_text("\n".join([*SAMPLE.read_text().splitlines(), *lines]))
-    return commands._simulation(path, ())[1]
+    return read_simulation(path, ())[1]
 
 
 def test_it_means_what_the_drivers_input_par_does(amss, tmp_path):
-    ours, theirs = read(tmp_path), commands._simulation(amss / "reduced_input.par", ())[1]
+    ours, theirs = read(tmp_path), read_simulation(amss / "reduced_input.par", ())[1]
     assert (ours.timing, ours.end_time, ours.waves) == (True, theirs.end_time, theirs.waves)
     assert (theirs.timing, theirs.plans, theirs.evolution) == (True, ours.plans, ours.evolution)
     assert np.allclose(*([hole[1:4] for hole in own.holes] for own in (ours, theirs)))

@@ -207,7 +207,7 @@ def fake_runs(monkeypatch, run):
         out.mkdir(parents=True)
         return {"warnings": []} | run(BlackHoleInput.from_dict(tables), out)
 
-    monkeypatch.setattr(commands, "run", instead)
+    monkeypatch.setattr("fieldwright.commands.black_holes.run", instead)
 
 
 def test_the_order_and_the_error_of_a_phase_are_found(tmp_path, monkeypatch):

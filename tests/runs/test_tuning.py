@@ -12,6 +12,7 @@ from helpers import DATA, noisy_field
 import fieldwright as fw
 from fieldwright import commands, runs
 from fieldwright.backends.cpu.runtime import CpuBackend
+from fieldwright.commands.simulations import _SIMULATIONS, read_simulation
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.runs import rehearsal, tuner, tunings
 from fieldwright.tuning.choices import active
@@ -54,7 +55,7 @@ def simulate(settings, out, resume=False):
 @pytest.fixture
 def toy(tmp_path, monkeypatch):
     monkeypatch.setattr(tunings, "cache_folder", lambda: tmp_path)
-    monkeypatch.setitem(commands._SIMULATIONS, "toy", lambda: (Toy, simulate))
+    monkeypatch.setitem(_SIMULATIONS, "toy", lambda: (Toy, simulate))
     monkeypatch.setattr(CpuBackend, "narrower", None)
     monkeypatch.setattr(tuner, "_MOST_TURNS", 1)
     return {"simulation": "toy"}
@@ -159,7 +160,7 @@ def test_a_guided_build_is_other_code_with_the_same_result(compiler, tmp_path, m
 def test_options_of_the_whole_run_agree_to_rounding(options, tmp_path):
     with warnings.catch_warnings(action="ignore"):
         expected = commands.run(DATA / "formats/gauge_1/input.toml", tmp_path / "plain")
-        simulation, settings = commands._simulation(DATA / "formats/gauge_1/input.toml", ())
+        simulation, settings = read_simulation(DATA / "formats/gauge_1/input.toml", ())
         with tunings.following(tunings.Choices(options)):
             found = simulation(settings, tmp_path / "chosen")
     assert found["plaquette"]["mean"] == pytest.approx(expected["plaquette"]["mean"], rel=1e-10)
@@ -174,7 +175,7 @@ def test_options_of_the_whole_run_agree_to_rounding(options, tmp_path):
     ],
 )
 def test_reduced_inputs_are_valid_and_keep_their_kind(name, repeats):
-    _, settings = commands._simulation(EXAMPLES / f"{name}.toml", ())
+    _, settings = read_simulation(EXAMPLES / f"{name}.toml", ())
     short, found = settings.reduced(1)
     assert {key: found[key] for key in repeats} == pytest.approx(repeats)
     again = type(short).from_dict(short.model_dump(exclude_none=True))

@@ -12,6 +12,7 @@ from fieldwright.cli.shared import (
     BackendOption,
     JsonOption,
     OutOption,
+    OverwriteOption,
     ResumeOption,
     ThreadsOption,
     new_app,
@@ -34,6 +35,9 @@ ParametersOption = Annotated[
 DefineOption = Annotated[
     list[str] | None, typer.Option(metavar="LABEL=WORDS", help='A label, such as "l=l+ l-".')
 ]
+PdfOption = Annotated[str | None, typer.Option(help="An LHAPDF set: its folder, name or number.")]
+AccuracyOption = Annotated[float | None, typer.Option(help="Relative. Default: 0.002.")]
+_LHE_HELP = "The file for events, .lhe or .lhe.gz."
 
 
 def _pairs(texts: list[str] | None, option: str) -> dict[str, str]:
@@ -97,14 +101,12 @@ def xsec(
     parameters: ParametersOption = None,
     define: DefineOption = None,
     run_card: Annotated[Path | None, typer.Option(help="Beams, scales and cuts.")] = None,
-    pdf: Annotated[
-        str | None, typer.Option(help="An LHAPDF set: its folder, name or number.")
-    ] = None,
+    pdf: PdfOption = None,
     events: Annotated[int | None, typer.Option(help="Default: the run card's number.")] = None,
-    lhe: Annotated[Path | None, typer.Option(help="The file for events, .lhe or .lhe.gz.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files.")] = False,
+    lhe: Annotated[Path | None, typer.Option(help=_LHE_HELP)] = None,
+    overwrite: OverwriteOption = False,
     grids: Annotated[Path | None, typer.Option(help="A file for `generate` to start from.")] = None,
-    accuracy: Annotated[float | None, typer.Option(help="Relative. Default: 0.002.")] = None,
+    accuracy: AccuracyOption = None,
     seed: Annotated[
         int | None,
         typer.Option(help="Default: the run card's (new each time for iseed = 0), or else 0."),
@@ -167,10 +169,8 @@ def launch(
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="As MadGraph's `set`, for either card."),
     ] = None,
-    pdf: Annotated[
-        str | None, typer.Option(help="An LHAPDF set: its folder, name or number.")
-    ] = None,
-    accuracy: Annotated[float | None, typer.Option(help="Relative. Default: 0.002.")] = None,
+    pdf: PdfOption = None,
+    accuracy: AccuracyOption = None,
     seed: Annotated[int | None, typer.Option(help="Default: the run card's.")] = None,
     resume: ResumeOption = False,
     backend: BackendOption = "auto",
@@ -201,11 +201,11 @@ def _aligned(rows: list[dict[str, Any]]) -> str:
 def generate(
     grids: Annotated[Path, typer.Argument(help="From `xsec --grids`, or a finished run's folder.")],
     events: Annotated[int, typer.Option(help="How many.")],
-    lhe: Annotated[Path, typer.Option(help="The file for events, .lhe or .lhe.gz.")],
+    lhe: Annotated[Path, typer.Option(help=_LHE_HELP)],
     seed: Annotated[int | None, typer.Option(help="Default: a new one.")] = None,
     pdf: Annotated[str | None, typer.Option(help="The PDF set, if it has moved.")] = None,
     model: Annotated[str | None, typer.Option(help="The model, if it has moved.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
+    overwrite: OverwriteOption = False,
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,
     as_json: JsonOption = False,
@@ -224,7 +224,7 @@ def generate(
 def merge(
     files: Annotated[list[Path], typer.Argument(help="Batches of one sample, .lhe or .lhe.gz.")],
     out: Annotated[Path, typer.Option(help="The file for all their events.")],
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Merge files of independent events."""
@@ -243,7 +243,7 @@ def reweight(
     ] = None,
     model: Annotated[str | None, typer.Option(help="Default: the one in the header.")] = None,
     restrict: RestrictOption = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
+    overwrite: OverwriteOption = False,
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,
     as_json: JsonOption = False,

@@ -12,6 +12,7 @@ from fieldwright.cli.shared import (
     JsonOption,
     OutOption,
     OverridesOption,
+    OverwriteOption,
     RanksOption,
     ResumeOption,
     ThreadsOption,
@@ -22,7 +23,9 @@ from fieldwright.cli.shared import (
 )
 
 app = new_app("Lattice gauge theory.")
-FileArgument = Annotated[Path, typer.Argument(help="A gauge configuration.")]
+FileArgument = Annotated[Path, typer.Argument(help="A gauge configuration in any format.")]
+ActionOption = Annotated[str, typer.Option(help="wilson, staggered, hisq or domain_wall.")]
+MassOption = Annotated[float, typer.Option(help="The bare quark mass.")]
 CswOption = Annotated[float | None, typer.Option(help="The clover coefficient.")]
 ExponentialOption = Annotated[
     bool, typer.Option("--exponential", help="Use the exponential clover term.")
@@ -73,12 +76,12 @@ def measure(
 
 @app.command()
 def convert(
-    file: Annotated[Path, typer.Argument(help="A gauge configuration in any format.")],
+    file: FileArgument,
     out: Annotated[Path, typer.Argument(help="The file to write.")],
     format: Annotated[str, typer.Option(help="nersc, ildg, scidac, openqcd or milc.")],
     group: GroupOption = None,
     shape: ShapeOption = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT.")] = False,
+    overwrite: OverwriteOption = False,
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,
     ranks: RanksOption = None,
@@ -94,14 +97,14 @@ def convert(
 
 @app.command()
 def gaugefix(
-    file: Annotated[Path, typer.Argument(help="A gauge configuration in any format.")],
+    file: FileArgument,
     out: Annotated[Path, typer.Argument(help="The NERSC file to write.")],
     gauge: Annotated[str, typer.Option(help="landau or coulomb.")] = "landau",
     tolerance: Annotated[float, typer.Option(help="Of the squared divergence.")] = 1e-14,
     max_iterations: Annotated[int, typer.Option(help="The most sweeps.")] = 100_000,
     group: GroupOption = None,
     shape: ShapeOption = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT.")] = False,
+    overwrite: OverwriteOption = False,
     backend: BackendOption = "auto",
     threads: ThreadsOption = None,
     ranks: RanksOption = None,
@@ -122,11 +125,28 @@ def gaugefix(
     show(results, as_json)
 
 
+def _quark_table(
+    action: str,
+    mass: float,
+    representation: str,
+    time_boundary: str,
+    csw: float | None,
+    exponential: bool,
+    naik_epsilon: float | None = None,
+    twisted_mass: float | None = None,
+) -> dict[str, Any]:
+    """The table `[fermions]`. It lacks what was not given, since an action refuses others' keys."""
+    table = {"action": action, "mass": mass, "representation": representation}
+    table |= {"time_boundary": time_boundary, "csw": csw, "exponential": exponential or None}
+    table |= {"naik_epsilon": naik_epsilon, "twisted_mass": twisted_mass}
+    return {key: value for key, value in table.items() if value is not None}
+
+
 @app.command()
 def pion(
     file: FileArgument,
-    action: Annotated[str, typer.Option(help="wilson, staggered or hisq.")],
-    mass: Annotated[float, typer.Option(help="The bare quark mass.")],
+    action: ActionOption,
+    mass: MassOption,
     csw: CswOption = None,
     exponential: ExponentialOption = False,
     naik_epsilon: float | None = None,
@@ -143,10 +163,9 @@ def pion(
 ) -> None:
     """The pion correlator from a point source at the origin."""
     run_on(backend, threads, ranks)
-    fermions = {"action": action, "mass": mass, "time_boundary": time_boundary}
-    optional = {"csw": csw, "exponential": exponential or None, "naik_epsilon": naik_epsilon}
-    fermions |= {key: value for key, value in optional.items() if value is not None}
-    fermions["representation"] = representation
+    fermions = _quark_table(
+        action, mass, representation, time_boundary, csw, exponential, naik_epsilon
+    )
     results = commands.pion(
         file, fermions, {"method": solver, "tolerance": tolerance}, group=group, shape=shape
     )
@@ -165,7 +184,7 @@ def _integers(text: str, count: int, option: str) -> list[int]:
 @app.command()
 def hadrons(
     file: FileArgument,
-    action: Annotated[str, typer.Option(help="wilson, staggered, hisq or domain_wall.")],
+    action: ActionOption,
     mass: Annotated[float, typer.Option(help="The bare mass of the light quarks.")],
     strange: Annotated[float | None, typer.Option(help="That of the kaon's other quark.")] = None,
     csw: CswOption = None,
@@ -185,11 +204,10 @@ def hadrons(
 ) -> None:
     """The pion, kaon, rho, axial and nucleon correlators from a point source."""
     run_on(backend, threads, ranks)
-    fermions = {"action": action, "mass": mass, "csw": csw, "exponential": exponential or None}
-    fermions |= {"time_boundary": time_boundary, "representation": representation}
+    fermions = _quark_table(action, mass, representation, time_boundary, csw, exponential)
     results = commands.hadrons(
         file,
-        {key: value for key, value in fermions.items() if value is not None},
+        fermions,
         {"method": solver, "tolerance": tolerance},
         strange=strange,
         momentum=_integers(momentum, 3, "--momentum"),
@@ -206,8 +224,8 @@ def hadrons(
 @app.command()
 def eigen(
     file: FileArgument,
-    action: Annotated[str, typer.Option(help="wilson, staggered or hisq.")],
-    mass: Annotated[float, typer.Option(help="The bare quark mass.")],
+    action: ActionOption,
+    mass: MassOption,
     count: Annotated[int, typer.Option(help="How many eigenvalues to find.")],
     csw: CswOption = None,
     exponential: ExponentialOption = False,
@@ -223,7 +241,7 @@ def eigen(
     ] = None,
     precision: Annotated[str, typer.Option(help="double or single.")] = "double",
     out: Annotated[Path | None, typer.Option(help="A file that gets the modes.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
+    overwrite: OverwriteOption = False,
     group: GroupOption = None,
     shape: ShapeOption = None,
     backend: BackendOption = "auto",
@@ -233,12 +251,12 @@ def eigen(
 ) -> None:
     """The lowest eigenvalues of D^H D, and their modes."""
     run_on(backend, threads, ranks)
-    fermions = {"action": action, "mass": mass, "time_boundary": time_boundary}
-    fermions |= {"representation": representation, "exponential": exponential or None}
-    fermions |= {"csw": csw, "twisted_mass": twisted_mass, "naik_epsilon": naik_epsilon}
+    fermions = _quark_table(
+        action, mass, representation, time_boundary, csw, exponential, naik_epsilon, twisted_mass
+    )
     results = commands.eigen(
         file,
-        {key: value for key, value in fermions.items() if value is not None},
+        fermions,
         count,
         even_odd=even_odd,
         tolerance=tolerance,
@@ -262,7 +280,7 @@ def analyse(
     ] = None,
     overrides: OverridesOption = None,
     out: Annotated[Path | None, typer.Option(help="A folder for the tables and plots.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace those in OUT.")] = False,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Fit the stored correlators of a campaign again, without any solve."""

@@ -7,7 +7,7 @@ import typer
 
 import fieldwright as fw
 from fieldwright import commands
-from fieldwright.cli.shared import JsonOption, new_app, say, show
+from fieldwright.cli.shared import JsonOption, OverwriteOption, new_app, say, show
 from fieldwright.profiling.options import FORMATS, PRESETS, TOP
 from fieldwright.profiling.table import as_markdown, as_text, printable
 
@@ -20,7 +20,6 @@ Patterns = Annotated[
     typer.Option(help=f"A file of patterns, or {', '.join(PRESETS)}. Default: the best of these."),
 ]
 Group = Annotated[bool, typer.Option("--group", help="Merge the symbols of one folded name.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output file.")]
 
 
 @app.command("show")
@@ -45,7 +44,7 @@ def import_file(
     top: Top = TOP,
     categories: Patterns = None,
     group: Group = False,
-    overwrite: Overwrite = False,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Read the files of perf, py-spy, speedscope, gprof, Nsight, VTune or LLVM."""
@@ -69,7 +68,7 @@ def report(
     top: Top = TOP,
     categories: Patterns = None,
     group: Group = False,
-    overwrite: Overwrite = False,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write one HTML page, Markdown, or a file for speedscope or Perfetto."""

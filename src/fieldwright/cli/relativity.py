@@ -12,6 +12,7 @@ from fieldwright.cli.shared import (
     JsonOption,
     OutOption,
     OverridesOption,
+    OverwriteOption,
     ResumeOption,
     ThreadsOption,
     new_app,
@@ -58,7 +59,7 @@ def punctures(
 def import_input(
     par: Annotated[Path, typer.Argument(metavar="input.par|AMSS_NCKU_Input.py")],
     out: Annotated[Path, typer.Argument(metavar="OUT.toml")],
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT.toml.")] = False,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Write the input that does what AMSS-NCKU's does."""
     commands.import_amss_input(par, out, overwrite=overwrite)

@@ -33,6 +33,7 @@ OutOption = Annotated[Path, typer.Option(help="The output folder, new or empty."
 OverridesOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key.")
 ]
+OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace existing output.")]
 ResumeOption = Annotated[bool, typer.Option("--resume", help="Continue the run in the folder.")]
 
 
