@@ -15,7 +15,6 @@ from helpers import (
 )
 
 import fieldwright as fw
-from fieldwright import commands
 from fieldwright.lattice import (
     GaugeAction,
     GaugeField,
@@ -25,16 +24,17 @@ from fieldwright.lattice import (
     time_slices,
     wilson_flow,
 )
-from fieldwright.lattice.gauge.field import OPEN_IN_TIME, PERIODIC
+from fieldwright.lattice.gauge.field import OPEN_IN_TIME, PERIODIC, link_update
+from fieldwright.lattice.gauge.flow import flow_force
 
 OPENQCD = "public/open_8x8x8x8"
-#: openQCD's Wsl, Ysl and Q of that file at flow time 0.2, as HiRep's check_confs_4.c quotes them.
-AT_SHORT_TIME = (
-    [267.653201944, 432.361168728, 503.817783626, 545.405247501,
-     534.067397444, 498.210983791, 443.239640212, 267.624994109],
-    [0, 206.860681893, 247.331374117, 277.875716820,
-     270.833624370, 249.725411624, 214.162359196, 0],
-    [0.557549656363],
+#: Wsl, Ysl and Q of that file at flow time 2, from ms3 of openQCD 2.4.2 with RK3 and eps = 0.02.
+AT_TIME_2 = (
+    [15.11657179901, 42.34853943250, 77.52994568347, 106.31756341308,
+     104.15945701254, 81.75252487352, 62.82024783387, 27.49557310883],
+    [0, 35.55020606071, 66.13514047896, 90.57416065699,
+     89.80935003603, 70.77588322860, 51.53774727302, 0],
+    [0.5049724838620],
 )  # fmt: skip
 
 
@@ -56,10 +56,25 @@ def test_the_action_and_charge_of_openqcd():
     file = reference_file(f"{OPENQCD}.openqcd")
     results = json_of("lattice", "measure", file, "--flow-time", 2, "--traceless")
     assert_as_in_openqcd(results, logged(0), 1e-13)
-    # The log's flow is of first order, with a step of 0.0008.
-    assert_as_in_openqcd(results["flow"], logged(1), 2e-4)
-    flowed = commands.measure_file(file, flow_time=0.2, flow_step=0.001, traceless=True)["flow"]
-    assert_as_in_openqcd(flowed, AT_SHORT_TIME, 2e-8)
+    assert_as_in_openqcd(results["flow"], AT_TIME_2, 1e-6)
+
+    # Up to time 1, ms3 takes shorter steps than its input says, and then one for the remainder.
+    U, short = read_configuration(file), 0.02 * 0.46416
+    for time, step in (107 * short, short), (1 - 107 * short, short), (1, 0.02):
+        wilson_flow(U, time, step)
+    assert_as_in_openqcd(measure(U, traceless=True), AT_TIME_2, 1e-11)
+
+
+@pytest.mark.validation
+def test_euler_steps_give_the_log_of_openqcd():
+    """The log states a step of 0.0008, which ms3 divides by ten up to time 1."""
+    U = read_configuration(reference_file(f"{OPENQCD}.openqcd"))
+    Z = U.like(U.group.algebra)
+    for count in 12_500, 1250:
+        for _ in range(count):
+            flow_force(U.domain, Z, U, 0.0, 1 / count, "wilson")
+            link_update(U.domain, U, Z, 1.0)
+    assert_as_in_openqcd(measure(U, traceless=True), logged(1), 1e-10)
 
 
 def test_unit_links_with_open_boundaries(uncompiled):
