@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from fieldwright.geometry.directions import Direction
     from fieldwright.geometry.domains import ONCE, Domain, Grid, Lattice
     from fieldwright.geometry.site import Site
-    from fieldwright.ir.control import fold, pick, sum_over, when, where, while_loop
+    from fieldwright.ir.control import fold, for_each, pick, sum_over, when, where, while_loop
     from fieldwright.ir.functions import (
         acos,
         asin,
@@ -114,6 +114,7 @@ __all__ = [
     "fft",
     "floor",
     "fold",
+    "for_each",
     "function",
     "host_step",
     "ifft",

@@ -231,6 +231,12 @@ def list_in_a_loop(x, v, n):
     return sum(terms)
 
 
+def list_in_a_loop_without_state(x, v, n):
+    terms = []
+    fw.for_each(n, lambda i: terms.append(1.0))
+    return sum(terms)
+
+
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
@@ -238,6 +244,7 @@ def list_in_a_loop(x, v, n):
         (entry_of_a_vector, "cannot be assigned"),
         (variable_under_a_condition, "changes `value` in Python"),
         (list_in_a_loop, "changes `terms` in Python"),
+        (list_in_a_loop_without_state, "changes `terms` in Python"),
         (lambda x, v, n: 1.0 * (n in {1, 2}), "a set or a dictionary"),
         (lambda x, v, n: {2: 1.0}.get(x.coordinates[0], 0.0), "a set or a dictionary"),
         (lambda x, v, n: fw.where(x == (0, 0), 1.0, 0.0), "compared only with another"),

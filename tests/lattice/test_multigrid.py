@@ -1,6 +1,7 @@
 """Multigrid, against the Galerkin identity, residuals worked out here, and CG."""
 
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from fieldwright.lattice import (
     CG,
     HMC,
     AutomaticSolver,
+    BySlices,
     ConvergenceError,
     EvenOdd,
     GaugeAction,
@@ -29,6 +31,7 @@ from fieldwright.lattice import (
     Staggered,
     Wilson,
     fermion_actions,
+    point_source,
     read_configuration,
 )
 from fieldwright.lattice.fermions import automatic
@@ -109,6 +112,19 @@ def test_the_set_up_follows_the_links(U, adaptations):
         assert residuals(D, x, b).max() <= 1e-10
         assert iterations.max() <= first.iterations.max() + 3
         assert adaptations == expected
+
+
+def test_the_rounds_of_one_solve_probe_the_operator_once(U, monkeypatch):
+    D, solver = Wilson(U, 2.0, csw=1.0), three_levels(1e-12)
+    solver.set_up(D)
+    follow = mock.create_autospec(
+        hierarchy.Hierarchy.follow, side_effect=hierarchy.Hierarchy.follow
+    )
+    monkeypatch.setattr(hierarchy.Hierarchy, "follow", follow)
+    monkeypatch.setattr(hierarchy, "_change", change := mock.Mock(wraps=hierarchy._change))
+    BySlices(solver).solve(D, point_source(D))
+    assert follow.call_count > 1
+    assert change.call_count == 2  # Of the hops, and of the whole operator.
 
 
 @pytest.mark.validation

@@ -19,7 +19,7 @@ from typing import Any
 
 from fieldwright.compiler.description import DERIVED_FROM
 from fieldwright.compiler.handles.base import Place
-from fieldwright.compiler.handles.places import for_each, for_each_place, read, write
+from fieldwright.compiler.handles.places import for_each_place, nested_loops, read, write
 from fieldwright.compiler.store import request_key
 from fieldwright.compiler.trace import Trace
 from fieldwright.fields.decorator import kernel
@@ -28,6 +28,7 @@ from fieldwright.geometry.domains import Domain, Grid
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.geometry.site import Site
 from fieldwright.ir.checks import Mode
+from fieldwright.ir.control import for_each
 from fieldwright.ir.dependencies import Dependencies, closure, inputs
 from fieldwright.ir.derivative import LOCAL_ARRAYS, Iteration, ReverseSweep, addends, written_values
 from fieldwright.ir.graph import FLOATS, LANE, Memory, Node, all_nodes, kernel_error
@@ -105,7 +106,7 @@ class Adjoint:
             y: Site, arrays: Any, numbers: Any, seeds: Any, target: Any, fresh: int
         ) -> None:
             if target._memory.kind == "field":
-                for_each([fresh], lambda _: for_each_place(target, y, _zero))
+                for_each(fresh, lambda _: for_each_place(target, y, _zero))
             _AdjointFormula(self, y, arrays, numbers, seeds, target).gather(loads)
 
         def by_links(
@@ -113,7 +114,7 @@ class Adjoint:
         ) -> None:
             place, total = Place(target, y, (mu,), ()), Local([[0.0] * target._memory.size])
             _AdjointFormula(self, y, arrays, numbers, seeds, target).gather(loads, (mu, total))
-            for_each([1 - fresh], lambda _: _increase(total, read(place)))
+            for_each(1 - fresh, lambda _: _increase(total, read(place)))
             write(place, total[0])
 
         name = f"adjoint_{loads[0].access.memory.name}"
@@ -250,7 +251,7 @@ class _AdjointFormula:
             for node in group:
                 is_own = link[0] == _direction(anywhere, node.access.place.indices[0])
                 turns = select(is_own, 1, 0)
-                for_each([turns], lambda _: contribute([node], known, anywhere, path))  # noqa: B023
+                for_each(turns, lambda _: contribute([node], known, anywhere, path))  # noqa: B023
 
         self._visit(loads, if_own if link else contribute)
 
@@ -283,7 +284,7 @@ class _AdjointFormula:
                 return
             loop = loops[len(path)]
             for_each(
-                [primal.count(loop)],
+                primal.count(loop),
                 lambda k: descend(known, primal.inside(loop, k, None), loops, (*path, (loop, k))),
             )
 
@@ -293,7 +294,7 @@ class _AdjointFormula:
                 first = next(iter(by_offset.values()))[0]
                 descend(known, self._primal(known, None, first), loops, ())
 
-        for_each(list(sizes.values()), at_point)
+        nested_loops(list(sizes.values()), at_point)
 
     def _primal(self, known: Any, x: Site | None, reason: Any = None) -> Primal:
         """The formula's values at `x`. Without a site, only those that are the same everywhere."""

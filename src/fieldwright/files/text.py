@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
@@ -52,6 +53,11 @@ def one_line(problem: object) -> str:
     if len(text := str(problem)) > 500:
         text = f"{text[:250]} ... {text[-245:]}"
     return "".join(c if c.isprintable() else "\ufffd" for c in text)
+
+
+def shape_text(extents: Sequence[int]) -> str:
+    """The `extents` as the command line spells them, such as 8x8x8x16."""
+    return "x".join(map(str, extents))
 
 
 def log(text: str, end: str = "\n") -> None:

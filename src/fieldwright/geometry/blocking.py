@@ -10,10 +10,11 @@ from functools import cached_property
 from typing import Any
 
 from fieldwright.errors import FieldwrightError
+from fieldwright.files import shape_text
 from fieldwright.geometry.domains import Domain, Grid, Lattice
 from fieldwright.geometry.order import encode
 from fieldwright.geometry.site import Position, Site
-from fieldwright.geometry.split import edges, spelt
+from fieldwright.geometry.split import edges
 from fieldwright.ir.checks import declare_range, safe_index
 from fieldwright.ir.control import sum_over
 from fieldwright.ir.graph import kernel_error, wrapping
@@ -50,10 +51,10 @@ class Blocking:
         pairs = zip(self.block, choices, strict=True)
         nearest = tuple(min(possible, key=lambda n: abs(n - b)) for b, possible in pairs)
         if nearest != self.block:
-            split = f" on {spelt(self.fine.ranks)} ranks" if max(self.fine.ranks) > 1 else ""
+            split = f" on {shape_text(self.fine.ranks)} ranks" if max(self.fine.ranks) > 1 else ""
             raise FieldwrightError(
-                f"blocks of {spelt(self.block)} do not fill {spelt(self.fine.shape)}{split}; "
-                f"{spelt(nearest)} would"
+                f"blocks of {shape_text(self.block)} do not fill {shape_text(self.fine.shape)}"
+                f"{split}; {shape_text(nearest)} would"
             )
 
     @staticmethod
@@ -102,7 +103,9 @@ class Blocking:
         """
         here, parity = self._position(X, self.coarse), (among or self.fine).parity
         if parity is not None and self.size % 2:
-            raise kernel_error(f"blocks of {spelt(self.block)} differ in how many sites are even")
+            raise kernel_error(
+                f"blocks of {shape_text(self.block)} differ in how many sites are even"
+            )
         k = safe_index(k, self._count(among), "a block's sites", from_end=False)
         offsets = []
         for extent in self._digits:

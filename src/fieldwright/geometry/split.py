@@ -14,6 +14,7 @@ import numpy as np
 
 from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
+from fieldwright.files import shape_text
 from fieldwright.geometry.order import site_order
 
 #: A number for each axis: of sites, or of ranks.
@@ -21,10 +22,6 @@ Extents = tuple[int, ...]
 #: The automatic grid leaves room for a halo this deep if it can.
 _USUAL_DEPTH = 3
 _MOST_LANES = 16
-
-
-def spelt(extents: Sequence[int]) -> str:
-    return "x".join(map(str, extents))
 
 
 def edges(extent: int, parts: int, axis: int) -> list[int]:
@@ -72,8 +69,8 @@ class Split:
                 f"{depths[axis]:.0f} sites" if depths[axis] < math.inf else "an unknown distance"
             )
             return (
-                f"reads {reach} away along axis {axis}, but {spelt(self.shape)} split over "
-                f"{spelt(self.grid)} ranks leaves blocks {self.thinnest[axis]} thick; "
+                f"reads {reach} away along axis {axis}, but {shape_text(self.shape)} split over "
+                f"{shape_text(self.grid)} ranks leaves blocks {self.thinnest[axis]} thick; "
                 + advice(self.shape, tuple(depths))
             )
         return None
@@ -114,7 +111,7 @@ def best_grid(shape: Extents, count: int, depths: tuple[float, ...] = ()) -> Ext
 def advice(shape: Extents, depths: tuple[float, ...] = ()) -> str:
     count = next(n for n in range(world.size, 0, -1) if best_grid(shape, n, depths))
     fewer = "" if count == world.size else f"no split over {world.size} ranks does, but "
-    return f"{fewer}--ranks {spelt(best_grid(shape, count, depths) or ())} would work"
+    return f"{fewer}--ranks {shape_text(best_grid(shape, count, depths) or ())} would work"
 
 
 def ranks_for(shape: Extents, given: Sequence[int] | int | None) -> Extents:
@@ -133,7 +130,7 @@ def ranks_for(shape: Extents, given: Sequence[int] | int | None) -> Extents:
         if found := whole if world.size == 1 else best_grid(shape, world.size):
             return found
         raise FieldwrightError(
-            f"a lattice of {spelt(shape)} is too small to split; {advice(shape)}"
+            f"a lattice of {shape_text(shape)} is too small to split; {advice(shape)}"
         )
     grid = (given,) * len(shape) if isinstance(given, int) else tuple(map(operator.index, given))
     if grid != whole and not (
@@ -142,6 +139,7 @@ def ranks_for(shape: Extents, given: Sequence[int] | int | None) -> Extents:
         and math.prod(grid) == world.size
     ):
         raise FieldwrightError(
-            f"{spelt(grid)} does not split {spelt(shape)} over {world.size} ranks; {advice(shape)}"
+            f"{shape_text(grid)} does not split {shape_text(shape)} over {world.size} ranks; "
+            f"{advice(shape)}"
         )
     return grid

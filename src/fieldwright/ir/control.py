@@ -109,6 +109,27 @@ def fold(
     return result  # type: ignore[no-any-return]
 
 
+def for_each(items: Any, body: Callable[[Any], Any], *, turns: float = 0) -> None:
+    """Call `body(item)` for each item, in a loop that is not unrolled.
+
+    Args:
+        items: A count, which gives 0, 1, ..., or directions such as `mu.others`.
+        body: A function that stores or sums. It must not change Python's variables.
+        turns: The mean of a count that the kernel computes, by which profiles count flops.
+
+    Example:
+        `fw.for_each(x.directions, lambda mu: sums.add(phi[x] * phi[x + mu], mu))`
+    """
+    if is_tracing():
+        body = _as_body(body)
+
+    def step(item: Any, no_state: tuple[()]) -> tuple[()]:
+        body(item)
+        return no_state
+
+    fold(items, step, (), turns=turns)
+
+
 def sum_over(items: Any, term: Callable[[Any], Any], *, turns: float = 0) -> Any:
     """Add up `term(item)` for each item, in a loop that is not unrolled.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from fieldwright.compiler.handles.places import for_each
+from fieldwright.compiler.handles.places import nested_loops
 from fieldwright.geometry.domains import ONCE
 from fieldwright.launch.binding import Binding
 from fieldwright.launch.kernel import Kernel
@@ -18,7 +18,7 @@ def clear_scratch(x: Any, array: Any, is_field: bool) -> None:
     def clear(*indices: Any) -> None:
         array[(*indices, x) if is_field else indices] = 0
 
-    for_each(array.indices, clear)
+    nested_loops(array.indices, clear)
 
 
 def clearing(array: DeviceArray, later_steps: Sequence[Any]) -> Binding | None:

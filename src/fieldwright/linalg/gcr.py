@@ -31,12 +31,11 @@ def gcr_clear(x: fw.Site, slots: Any) -> None:
 @fw.kernel(checked=False)
 def gcr_overlaps(x: fw.Site, q: Any, Q: Any, slots: Any, overlaps: Any) -> None:
     new = q[x]
-
-    def overlap(j: fw.Scalar, _: Any) -> tuple[()]:
-        overlaps.add(Q[x.at(slot=j)].inner(new), j)
-        return ()
-
-    fw.fold(slots[FILLED], overlap, (), turns=overlaps.indices[0] / 2)
+    fw.for_each(
+        slots[FILLED],
+        lambda j: overlaps.add(Q[x.at(slot=j)].inner(new), j),
+        turns=overlaps.indices[0] / 2,
+    )
 
 
 @fw.kernel(checked=False)

@@ -66,13 +66,12 @@ def shifted_steps(x: fw.Site, steps: Any, state: Any, base: Any, shift: Any, goa
 def shifted_update(x: fw.Site, solutions: Any, p: Any, r: Any, steps: Any) -> None:
     zeta, beta, alpha = steps
 
-    def update(*_: Any) -> tuple[()]:
+    def update(_: fw.Scalar) -> None:
         p[x] = direction = zeta[...] * r[x] + beta[...] * p[x]
         solutions[x] += alpha[...] * direction
-        return ()
 
     # Most shifts are done early. A loop of no turns skips their loads, which a mask would not.
-    fw.fold(fw.where(alpha[...] != 0, 1, 0), update, ())
+    fw.for_each(fw.where(alpha[...] != 0, 1, 0), update)
 
 
 class _ShiftedIteration(CGIteration):

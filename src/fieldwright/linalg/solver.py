@@ -30,7 +30,7 @@ from fieldwright.linalg.vectors import (
     subtract_from,
     vector_norm,
 )
-from fieldwright.linalg.workspace import WorkspaceCache, recorded, setting_up
+from fieldwright.linalg.workspace import WorkspaceCache, one_solve, recorded, setting_up
 
 
 class Solution(NamedTuple):
@@ -200,7 +200,7 @@ class Solver(Preconditioning):
         guess: fw.Field | None = None,
     ) -> Solution:
         """Solve into `x`, whatever it holds."""
-        with self._borrow(x, A, b, with_method=guess is None) as residual:
+        with one_solve(), self._borrow(x, A, b, with_method=guess is None) as residual:
             size = source = residual.of_zero(b)
             check_finite(source)
             if guess is None:

@@ -16,6 +16,7 @@ from fieldwright.linalg.operators import Operator
 _KEPT_BYTES, _KEPT_BYTES_PER_POINT = 2**24, 2**10
 
 _postponed: ContextVar[list[Callable[[], Any]] | None] = ContextVar("postponed", default=None)
+_solve: ContextVar[object | None] = ContextVar("solve", default=None)
 Workspace = TypeVar("Workspace")
 
 
@@ -57,6 +58,21 @@ def setting_up(A: Operator) -> Iterator[None]:
         _postponed.reset(token)
     for fill in postponed:
         before_first_use(fill)
+
+
+@contextmanager
+def one_solve() -> Iterator[None]:
+    """A block of rounds and inner solves, between which no operator changes."""
+    token = _solve.set(current_solve())
+    try:
+        yield
+    finally:
+        _solve.reset(token)
+
+
+def current_solve() -> object:
+    """An object that is the same throughout the outermost `one_solve`, and new outside any."""
+    return _solve.get() or object()
 
 
 class WorkspaceCache(Generic[Workspace]):

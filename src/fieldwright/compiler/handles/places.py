@@ -6,18 +6,18 @@ from typing import Any
 from fieldwright.compiler.handles.base import Place
 from fieldwright.geometry.directions import Direction
 from fieldwright.geometry.site import Site
-from fieldwright.ir.control import fold
+from fieldwright.ir.control import for_each
 from fieldwright.ir.graph import wrapping
 from fieldwright.ir.memory import load, store
 from fieldwright.ir.values import Scalar
 
 
-def for_each(sizes: Sequence[Scalar], body: Callable[..., Any], *outer: Scalar) -> tuple[()]:
-    """Nested run-time loops."""
+def nested_loops(sizes: Sequence[Scalar], body: Callable[..., Any], *outer: Scalar) -> None:
+    """Call `body` with an index for each of the sizes, in run-time loops."""
     if sizes:
-        return fold(sizes[0], lambda k, _: for_each(sizes[1:], body, *outer, k), ())
-    body(*outer)
-    return ()
+        for_each(sizes[0], lambda k: nested_loops(sizes[1:], body, *outer, k))
+    else:
+        body(*outer)
 
 
 def for_each_place(array: Any, x: Site, body: Callable[[Place], Any]) -> None:
@@ -28,7 +28,7 @@ def for_each_place(array: Any, x: Site, body: Callable[[Place], Any]) -> None:
         keys = tuple(map(Direction, position, sizes))
         body(Place(array, x if array._memory.kind == "field" else None, keys[:split], keys[split:]))
 
-    for_each(sizes, visit)
+    nested_loops(sizes, visit)
 
 
 @wrapping

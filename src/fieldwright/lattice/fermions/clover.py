@@ -42,14 +42,13 @@ def add_clover_plane(
     Q: Any = sum(represent(path(U, x, a, b, -a, -b)) for a, b in leaves)
     F, n = fw.where(on_boundary(x), 0, Q.antihermitian_part() / 4), R.dimension
 
-    def add(c: fw.Scalar, _: Any) -> tuple[()]:
+    def add(c: fw.Scalar) -> None:
         s = spin[c]
         A[c, x] += fw.Matrix.build(
             A.element.shape, lambda i, j: s[i // n, j // n] * F[i % n, j % n], ["hermitian"]
         )
-        return ()
 
-    fw.fold(2, add, ())
+    fw.for_each(2, add)
 
 
 @fw.kernel
@@ -73,12 +72,11 @@ def _exponential(X: fw.Matrix, order: fw.Scalar) -> fw.Matrix:
     n = X.shape[0]
     rows = fw.Local([fw.Vector([0j] * n)], length=n)
 
-    def fill(i: fw.Scalar, _: Any) -> tuple[()]:
+    def fill(i: fw.Scalar) -> None:
         unit = fw.Vector(fw.where(i == j, 1.0, 0.0) + 0j for j in range(n))
         rows[i] = _times_exponential(X.T, unit, order)
-        return ()
 
-    fw.fold(n, fill, ())
+    fw.for_each(n, fill)
     return fw.Matrix(rows).assume("hermitian")
 
 
@@ -94,11 +92,10 @@ def _inverse(M: fw.Matrix) -> tuple[fw.Matrix, fw.Scalar]:
         pivot = fw.pick(k, rows[k])
         pivot_row = replaced(rows[k], 1.0) / pivot
 
-        def reduce(i: fw.Scalar, _: Any) -> tuple[()]:
+        def reduce(i: fw.Scalar) -> None:
             rows[i] = replaced(rows[i], 0.0) - fw.pick(k, rows[i]) * pivot_row
-            return ()
 
-        fw.fold(n, reduce, ())
+        fw.for_each(n, reduce)
         rows[k] = pivot_row
         return log_det + fw.log(fw.norm2(pivot)) / 2
 
@@ -117,13 +114,12 @@ def clover_blocks(
     m, twist = mass[...].real, mass[...].imag
     diagonal = m + _boundary_term(x, cf)
 
-    def fill(c: fw.Scalar, _: Any) -> tuple[()]:
+    def fill(c: fw.Scalar) -> None:
         block = diagonal + A[c, x] if order is None else diagonal * _exponential(A[c, x] / m, order)
         block += fw.Complex(0.0, twist * (1 - 2 * c))
         out[c, x] = _inverse(block)[0] if inverse else block
-        return ()
 
-    fw.fold(2, fill, ())
+    fw.for_each(2, fill)
 
 
 @fw.kernel

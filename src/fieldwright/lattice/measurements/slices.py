@@ -13,6 +13,7 @@ from fieldwright.linalg.solver import (
     for_each_parameter,
 )
 from fieldwright.linalg.vectors import axpy, norm, root_of, scalars, scale, subtract_from
+from fieldwright.linalg.workspace import one_solve
 
 _MAX_ROUNDS = 50
 #: How far one round lowers the residual that it works on.
@@ -61,6 +62,7 @@ class BySlices:
         """The time that its solver has spent on set-ups."""
         return self._solver.setup_seconds
 
+    @one_solve()
     def solve(self, A: Operator, b: fw.Field) -> Solution:
         """Solve A x = b.
 

@@ -23,12 +23,7 @@ def _vector(x: fw.Site, axis: str, k: fw.Scalar) -> fw.Site:
 @fw.kernel
 def span_overlaps(x: fw.Site, sums: Any, V: Any, axis: str, first: int, count: int, w: Any) -> None:
     psi = w[x]
-
-    def add(k: fw.Scalar, _: Any) -> tuple[()]:
-        sums.add(V[_vector(x, axis, first + k)].inner(psi), k)
-        return ()
-
-    fw.fold(count, add, ())
+    fw.for_each(count, lambda k: sums.add(V[_vector(x, axis, first + k)].inner(psi), k))
 
 
 @fw.kernel(members={"rhs": 2, "mode": 2})
@@ -38,11 +33,10 @@ def span_combine(x: fw.Site, out: Any, V: Any, axis: str, first: int, count: int
 
 @fw.kernel
 def span_put(x: fw.Site, V: Any, axis: str, first: int, count: int, w: Any, along: str) -> None:
-    def put(k: fw.Scalar, _: Any) -> tuple[()]:
+    def put(k: fw.Scalar) -> None:
         V[_vector(x, axis, first + k)] = w[_vector(x, along, k)]
-        return ()
 
-    fw.fold(count, put, ())
+    fw.for_each(count, put)
 
 
 @fw.kernel

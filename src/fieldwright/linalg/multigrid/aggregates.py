@@ -16,7 +16,6 @@ from fieldwright.linalg.multigrid.tiles import (
     TILES,
     VECTOR_TILE,
     add_products,
-    for_each,
     from_columns,
     in_tile,
     zeros,
@@ -46,7 +45,7 @@ def into_aggregates(X: fw.Site, k: Any, blocked: Any, v: Any, blocking: Any, fac
                 half = fw.Vector(v[x].entries[c * size : (c + 1) * size])
             blocked[c, k, part, X] = fw.where(is_kept, half, 0)
 
-    for_each(parts, copy)
+    fw.for_each(parts, copy)
 
 
 @fw.kernel(checked=False)
@@ -83,7 +82,7 @@ def prolong_aggregates(X: fw.Site, k: Any, blocked: Any, P: Any, coarse: Any) ->
             lambda tile: (P[c, tile, k, part, X], coarse[in_tile(X, c * tiles + tile)]),
         )
 
-    for_each(2 * parts, fill)
+    fw.for_each(2 * parts, fill)
 
 
 @fw.kernel(checked=False)
@@ -96,7 +95,7 @@ def put_columns(X: fw.Site, k: Any, P: Any, blocked: Any, first_tile: int) -> No
         columns = (blocked[c, k, part, X.at(rhs=tile * TILE + a)] for a in range(TILE))
         P[c, first_tile + tile, k, part, X] = from_columns(columns)
 
-    for_each(2 * tiles * parts, put)
+    fw.for_each(2 * tiles * parts, put)
 
 
 @fw.kernel(checked=False)
@@ -109,7 +108,7 @@ def take_columns(X: fw.Site, k: Any, blocked: Any, P: Any, own: int, first: int)
         for c in range(2):
             blocked[c, k, part, X] = fw.where(own == c, half, 0)
 
-    for_each(P.indices[3], take)
+    fw.for_each(P.indices[3], take)
 
 
 def _orthonormal_basis(gram: fw.Matrix) -> fw.Matrix:
@@ -141,14 +140,14 @@ def orthonormalise_aggregates(X: fw.Site, c: Any, P: Any) -> None:
                 fw.where(other != tile, P[at(tile, row)], 0) + P[at(other, row)] @ weights
             )
 
-        for_each(sites * parts, update)
+        fw.for_each(sites * parts, update)
 
     def one_pass(turn: fw.Scalar) -> None:
         tile = turn // 2
-        for_each(tile, lambda earlier: add(tile, earlier, -overlap(earlier, tile)))
+        fw.for_each(tile, lambda earlier: add(tile, earlier, -overlap(earlier, tile)))
         add(tile, tile, _orthonormal_basis(overlap(tile, tile)))
 
-    for_each(2 * tiles, one_pass)
+    fw.for_each(2 * tiles, one_pass)
 
 
 class Aggregates:

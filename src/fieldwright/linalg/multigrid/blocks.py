@@ -7,16 +7,13 @@ import math
 from collections.abc import Sequence
 
 import fieldwright as fw
+from fieldwright.files import shape_text
 from fieldwright.linalg.multigrid.coarse import has_parities
 
 #: The extent that suits a block of the finest lattice, and one of the next.
 _IDEAL_EXTENTS = 4, 2
 #: A coarse lattice of this many sites is worth a level of its own.
 _COARSEN_FROM = 256
-
-
-def _spelt(extents: Sequence[int]) -> str:
-    return "x".join(map(str, extents))
 
 
 def _best_blocking(lattice: fw.Lattice, ideal: int) -> fw.Blocking | None:
@@ -55,10 +52,10 @@ def blockings_of(lattice: fw.Lattice, blocks: Sequence[Sequence[int]] | None) ->
     if not defaults:
         units = [2 * parts for parts in lattice.ranks]
         shape = [-(-n // unit) * unit for n, unit in zip(lattice.shape, units, strict=True)]
-        split = f" on {_spelt(lattice.ranks)} ranks" if max(lattice.ranks) > 1 else ""
+        split = f" on {shape_text(lattice.ranks)} ranks" if max(lattice.ranks) > 1 else ""
         raise fw.FieldwrightError(
-            f"multigrid cannot cut {_spelt(lattice.shape)}{split} into blocks of even and odd "
-            f"sites; {_spelt(shape)} would work, and so do the solvers CG and BiCGStab"
+            f"multigrid cannot cut {shape_text(lattice.shape)}{split} into blocks of even and odd "
+            f"sites; {shape_text(shape)} would work, and so do the solvers CG and BiCGStab"
         )
     if blocks is None:
         return defaults
@@ -67,13 +64,13 @@ def blockings_of(lattice: fw.Lattice, blocks: Sequence[Sequence[int]] | None) ->
     for block in blocks:
         if not has_parities(lattice):
             raise fw.FieldwrightError(
-                f"the coarse lattice {_spelt(lattice.shape)} has no even and odd sites, so it "
+                f"the coarse lattice {shape_text(lattice.shape)} has no even and odd sites, so it "
                 f"cannot be blocked again; {advice}"
             )
         blockings.append(fw.Blocking(lattice, block))
         if blockings[-1].size % 2:
             raise fw.FieldwrightError(
-                f"a block needs an even extent, unlike {_spelt(block)}; {advice}"
+                f"a block needs an even extent, unlike {shape_text(block)}; {advice}"
             )
         lattice = blockings[-1].coarse
     return blockings

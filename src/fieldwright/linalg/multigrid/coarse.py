@@ -19,7 +19,6 @@ from fieldwright.linalg.multigrid.tiles import (
     VECTOR_TILE,
     add_products,
     chirality,
-    for_each,
     from_columns,
     in_tile,
     zeros,
@@ -108,7 +107,7 @@ def coarse_couplings(x: fw.Site, X: Any, inverse: Any, Y: Any, sums: Any) -> Non
 
         X[j, x] = inverse[j, x] = fw.fold(x.directions, split_off, tile(x, len(x.shape), i, j))
 
-    for_each(tiles, sort)
+    fw.for_each(tiles, sort)
 
 
 def _inverse_of_tile(M: fw.Matrix) -> fw.Matrix:
@@ -131,7 +130,7 @@ def coarse_elimination(x: fw.Site, new: Any, old: Any, k: int) -> None:
         row = fw.where(j == k, pivot, pivot @ old[j, in_tile(x, k)])
         new[j, x] = fw.where(i == k, row, fw.where(j == k, 0, old[j, x]) - old[k, x] @ row)
 
-    for_each(old.batch[TILES], eliminate)
+    fw.for_each(old.batch[TILES], eliminate)
 
 
 class _Matrices(NamedTuple):

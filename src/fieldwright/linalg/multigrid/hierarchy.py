@@ -15,7 +15,7 @@ from fieldwright.linalg.even_odd import EvenOddOperator
 from fieldwright.linalg.multigrid.levels import Level
 from fieldwright.linalg.multigrid.setup import aggregate, inverse_iteration, smooth, smooth_noise
 from fieldwright.linalg.vectors import gaussian_vector
-from fieldwright.linalg.workspace import recorded
+from fieldwright.linalg.workspace import current_solve, recorded
 
 #: If the hops have changed by these fractions, the test vectors are smoothed, or start again.
 _REFRESH_BEYOND, _RESTART_BEYOND = 0.05, 0.5
@@ -46,6 +46,8 @@ class Hierarchy:
         self._hopped_then = self._probe.like(domain=D.domain.lattice.odd)
         self._image_then = self._probe.like()
         self._extra_passes, self._has_vectors = 0, False
+        #: The solve and the operator that the levels were last made to fit.
+        self._fitted: tuple[object, object] | None = None
         #: Whether the last solve was slow, and the seconds that have gone into setting up.
         self.was_slow, self.seconds = False, 0.0
 
@@ -55,6 +57,10 @@ class Hierarchy:
 
     def follow(self, D: EvenOddOperator) -> None:
         """Make the levels fit D, which is in their precision."""
+        fitted = current_solve(), D._recording_key() or D
+        wants_more = self.was_slow and self._extra_passes < _MAX_EXTRA_PASSES
+        if self._has_vectors and fitted == self._fitted and not wants_more:
+            return
         D.backend.synchronise()
         start, hopped, image = time.perf_counter(), self._hopped_then.like(), self._probe.like()
         with fw.region("multigrid set-up"):
@@ -63,7 +69,6 @@ class Hierarchy:
             D.hop(hopped, self._probe)
             D.schur().apply(image, self._probe)
             moved = _change(hopped, self._hopped_then) if self._has_vectors else math.inf
-            wants_more = self.was_slow and self._extra_passes < _MAX_EXTRA_PASSES
             self._has_vectors = self.was_slow = False  # In case this is interrupted.
             if moved > _RESTART_BEYOND:
                 random = fw.Random(0, "test vectors", backend=D.backend)
@@ -75,7 +80,7 @@ class Hierarchy:
                 self._extra_passes = 0 if moved > _REFRESH_BEYOND else self._extra_passes + 1
             elif _change(image, self._image_then):
                 recorded(self.finest.project, D)()
-            self._has_vectors, self._image_then = True, image
+            self._has_vectors, self._image_then, self._fitted = True, image, fitted
         D.backend.synchronise()
         self.seconds += time.perf_counter() - start
 

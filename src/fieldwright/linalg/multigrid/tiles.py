@@ -50,15 +50,5 @@ def zeros(size: int) -> fw.Vector:
     return fw.Vector([0j] * size)
 
 
-def for_each(count: Any, body: Callable[[Any], Any]) -> None:
-    """A run-time loop whose body only stores."""
-
-    def step(item: Any, _: Any) -> tuple[()]:
-        body(item)
-        return ()
-
-    fw.fold(count, step, ())
-
-
 def from_columns(columns: Any) -> fw.Matrix:
     return fw.Matrix(columns).T
