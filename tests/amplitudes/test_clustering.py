@@ -11,40 +11,81 @@ from helpers import quick_integration
 import fieldwright as fw
 from fieldwright.amplitudes import EventFile, cross_section
 from fieldwright.amplitudes.events import clustering
-from fieldwright.amplitudes.events.cluster_tables import ClusterTables
+from fieldwright.amplitudes.events.channel_choice import SingleDiagrams
+from fieldwright.amplitudes.events.cluster_tables import ClusterTables, are_channels_alike
 from fieldwright.amplitudes.events.pair_scales import pair_scale
+from fieldwright.amplitudes.events.single_diagrams import channels_of
 from fieldwright.amplitudes.phase_space.channels import DiagramTable
 from fieldwright.amplitudes.phase_space.kinematics import SCALES
 from fieldwright.amplitudes.settings.experiment import Experiment
 from fieldwright.amplitudes.settings.inputs import EventInput
 
 SAMPLES = Path(__file__).parents[1] / "data" / "clustered_events.json"
+CHANNELS = json.loads(SAMPLES.with_name("channels.json").read_text())
 CUTS = {"ptj": 20, "drjj": 0.4, "ptl": 10, "pta": 10, "draj": 0.4, "drll": 0.4}
 
 
-@fw.kernel(checked=False)
-def force_channel(x, channels, momenta, diagrams, k):
-    channel = k + 0 * x.coordinates[0]
-    p = [momenta[leg, x] for leg in range(momenta.indices[0])]
-    channels[0, x], channels[1, x] = channel, diagrams.on_shell(channel, p)
-
-
-def scales_by_channel(process, momenta, pdf):
-    """The three scales of events in their rest frames, for each channel that they may be from."""
+def experiment_of(process, pdf, model="sm"):
     beams = {"energies": [6500, 6500]} | ({"pdf": str(pdf)} if pdf else {})
-    experiment = Experiment(
-        EventInput.from_dict({"process": process, "beams": beams, "cuts": CUTS})
+    table = {"process": process, "model": model, "beams": beams, "cuts": CUTS}
+    return Experiment(EventInput.from_dict(table))
+
+
+def field_of(momenta):
+    lattice, element = fw.Lattice([len(momenta)]), fw.Element((4,), "real")
+    return fw.Field(lattice, element, indices=momenta.shape[1]).assign(momenta)
+
+
+def scales_by_channel(experiment, momenta):
+    """The three scales of events in their rest frames, for each channel that they may be from."""
+    (family,) = experiment.families
+    places = list(channels_of(family.diagrams).values())
+    p = field_of(np.tile(momenta, (len(places), 1, 1)))
+    channels = fw.Field(p.lattice, fw.INTEGER).assign(np.repeat(places, len(momenta)))
+    scales = fw.Field(p.lattice, indices=3)
+    tables = (
+        DiagramTable.of(family, experiment.parameters),
+        ClusterTables.of(family, experiment.parameters, 4),
     )
-    (family,), lattice = experiment.families, fw.Lattice([len(momenta)])
-    p = fw.Field(lattice, fw.Element((4,), "real"), indices=momenta.shape[1]).assign(momenta)
-    channels, scales = fw.Field(lattice, fw.INTEGER, indices=2), fw.Field(lattice, indices=3)
-    diagrams = DiagramTable.of(family, experiment.parameters)
-    tables = ClusterTables.of(family, experiment.parameters, 4)
-    for k, diagram in enumerate(family.diagrams):
-        if len(diagram.lines) == momenta.shape[1] - 3:
-            force_channel(lattice, channels, p, diagrams, k)
-            clustering.cluster(lattice, scales, p, channels, tables, 16, bool(pdf))
-            yield scales.to_numpy().copy()
+    clustering.cluster(p.lattice, scales, p, channels, *tables, 16, experiment.beams.has_partons)
+    return scales.to_numpy().reshape(len(places), -1, 3)
+
+
+@fw.kernel(checked=False)
+def square_diagrams(x, out, momenta, diagrams):
+    squares = diagrams.squares([momenta[leg, x] for leg in range(momenta.indices[0])])
+    for k in range(out.indices[0]):
+        out[k, x] = squares[k]
+
+
+@pytest.mark.parametrize("sample", CHANNELS, ids=lambda sample: sample["process"])
+def test_madevents_channels_and_their_scales(uncompiled, toy, sample):
+    """The samples have what SMATRIX and `setclscales` of MadEvent 3.5.7 give in each channel."""
+    experiment = experiment_of(sample["process"], toy, sample["model"])
+    (family,), momenta = experiment.families, np.array(sample["momenta"])
+    p = field_of(momenta)
+    squares = fw.Field(p.lattice, indices=len(family.diagrams))
+    square_diagrams(p.lattice, squares, p, *SingleDiagrams.of([family], experiment.parameters))
+    shares = squares.to_numpy()[:, list(channels_of(family.diagrams).values())]
+    shares /= shares.sum(axis=1, keepdims=True)
+    assert np.allclose(np.sort(shares), sample["shares"], rtol=1e-4, atol=1e-8)
+    means = np.einsum("ec,cek->ek", shares, scales_by_channel(experiment, momenta))
+    assert np.allclose(means, sample["mean_scales"], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("process", "expected"),
+    [
+        ("g g > t t~ g, t > b w+", True),
+        ("u d > h u d QCD=0", True),
+        ("u u~ > z g g", True),
+        ("g u > z u", False),
+        ("u u~ > e+ e- g", False),
+    ],
+)
+def test_a_channel_is_chosen_only_if_it_may_matter(toy, process, expected):
+    experiment = experiment_of(process, toy)
+    assert are_channels_alike(*experiment.families, experiment.parameters, 15, 4) == expected
 
 
 @pytest.mark.parametrize("process", json.loads(SAMPLES.read_text()))
@@ -52,7 +93,7 @@ def test_the_scales_of_madevents_events(uncompiled, toy, process):
     """An event does not tell its channel, so one of them must give all three scales."""
     sample = json.loads(SAMPLES.read_text())[process]
     pdf = None if process.startswith("e") else toy
-    found = np.array(list(scales_by_channel(process, np.array(sample["momenta"]), pdf)))
+    found = scales_by_channel(experiment_of(process, pdf), np.array(sample["momenta"]))
     wanted = np.array(sample["scales"])
     assert (abs(found / wanted - 1).max(axis=2).min(axis=0) < 1e-5).all()
 
@@ -74,7 +115,7 @@ def test_the_default_scale_of_simple_processes(toy, tmp_path, process, scale):
         assert event.scale == pytest.approx(scale(event.momenta[event.statuses != 2]) / 2, rel=1e-5)
 
 
-# By MadEvent 3.5.7, whose channels differ a little from ours.
+# By MadEvent 3.5.7.
 @pytest.mark.validation
 @pytest.mark.parametrize(
     ("process", "name", "reference"),
@@ -104,8 +145,7 @@ def test_madgraphs_default_cards(compiled, shared, process, name, reference):
     ],
 )
 def test_a_closed_form_is_what_clustering_gives(uncompiled, toy, process, name):
-    table = {"process": process, "beams": {"energies": [6500, 6500], "pdf": str(toy)}, "cuts": CUTS}
-    experiment = Experiment(EventInput.from_dict(table))
+    experiment = experiment_of(process, toy)
     (family,) = experiment.families
     assert pair_scale(experiment, family) == name
     a, b = map(experiment.mass, family.process.outgoing)
@@ -113,7 +153,7 @@ def test_a_closed_form_is_what_clustering_gives(uncompiled, toy, process, name):
     k = size * np.array([np.sin(angle), 0 * angle, np.cos(angle)])
     p, q = np.array([np.hypot(a, size), *k]), np.array([np.hypot(b, size), *-k])
     beams = [np.outer([1, 0, 0, sign], p[0] + q[0]) / 2 for sign in (1, -1)]
-    found = np.array(list(scales_by_channel(process, np.transpose([*beams, p, q], (2, 0, 1)), toy)))
+    found = scales_by_channel(experiment, np.transpose([*beams, p, q], (2, 0, 1)))
     if name:
         assert np.allclose(found, SCALES[name]([fw.Vector(p), fw.Vector(q)], 0)[:, None], rtol=1e-5)
     else:

@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fieldwright as fw
+from fieldwright.amplitudes.events.single_diagrams import channels_of
 from fieldwright.amplitudes.model.definition import Particle
+from fieldwright.amplitudes.phase_space.channels import window_of
 from fieldwright.amplitudes.phase_space.variables import padded
-from fieldwright.amplitudes.processes.diagrams import Diagram
+from fieldwright.amplitudes.processes.diagrams import Diagram, Line
 from fieldwright.amplitudes.processes.subprocesses import Family
 
 #: A set of diagrams is a row of integers, each with this many bits.
@@ -44,8 +46,6 @@ class ClusterTables(NamedTuple):
     pairs: Any
     #: In GeV^2. A cluster with this squared mass or more is massive.
     massive: float
-    #: If all channels give the same scales, one of them, and otherwise -1.
-    any_channel: int
 
     @classmethod
     def of(
@@ -54,11 +54,11 @@ class ClusterTables(NamedTuple):
         particles, diagrams = family.process.particles, family.diagrams
         places, words = 2 ** (len(particles) - 1), -(-len(diagrams) // BITS)
         with_line, with_resonance = np.zeros((2, places, words), np.int32)
-        flags, jets = np.zeros((len(diagrams), places), np.int32), []
+        flags, jets = np.zeros((len(diagrams), places), np.int32), [0] * len(diagrams)
         lines = np.zeros((len(diagrams), len(particles) - 2), np.int32)
         by_order = {diagram.qcd: np.zeros(words, np.int32) for diagram in diagrams}
-        for k, diagram in enumerate(diagrams):
-            word, bit = k // BITS, 1 << k % BITS
+        for k in channels_of(diagrams).values():
+            diagram, word, bit = diagrams[k], k // BITS, 1 << k % BITS
             by_order[diagram.qcd][word] |= bit
             for j, line in enumerate(diagram.lines):
                 lines[k, j] = _mask(line.legs)
@@ -68,19 +68,36 @@ class ClusterTables(NamedTuple):
             tree = Tree(particles, diagram, heaviest_jet)
             for mask in tree.particles:
                 flags[k, mask >> 1] = tree.flags(mask)
-            jets.append(tree.radiated_jets())
+            jets[k] = tree.radiated_jets()
         same_order = [by_order[diagram.qcd] for diagram in diagrams]
         pairs = [(i, j) for j in range(2, len(particles)) for i in range(j)]
-        channels = [k for k, d in enumerate(diagrams) if len(d.lines) == len(particles) - 3]
-        kinds = {(diagrams[k].qcd, jets[k]) for k in channels}
-        shapes = {frozenset(lines[k].tolist()) for k in channels}
-        are_alike = len(kinds) == 1 and len(shapes) == len(channels) and not with_resonance.any()
         massive = 1.0 if heaviest_jet > 3 else 1e300
         return cls(
             integer_table(with_line), integer_table(with_resonance), integer_table(same_order),
             words, integer_table(flags), integer_table(jets), integer_table(lines),
-            integer_table(pairs), massive, channels[0] if are_alike else -1,
+            integer_table(pairs), massive,
         )  # fmt: skip
+
+
+def are_channels_alike(
+    family: Family, parameters: Mapping[str, float], bwcutoff: float, heaviest_jet: int
+) -> bool:
+    """Whether each event has the same scales in all channels, so that none need be chosen."""
+    kinds = set()
+    flags: dict[frozenset[int], dict[int, int]] = {}
+    for k in channels_of(family.diagrams).values():
+        diagram = family.diagrams[k]
+        tree = Tree(family.process.particles, diagram, heaviest_jet)
+        resonances = frozenset(
+            (line.legs, line.particle.mass)
+            for line in diagram.lines
+            if window_of(line, parameters, bwcutoff) and not tree.only_radiates(line)
+        )
+        kinds.add((diagram.qcd, tree.radiated_jets(), resonances))
+        own = {mask: tree.flags(mask) for mask in tree.particles}
+        if flags.setdefault(frozenset(own), own) != own:
+            return False
+    return len(kinds) == 1
 
 
 def integer_table(table: Any) -> fw.Buffer:
@@ -100,6 +117,7 @@ class Tree:
         self.particles = {1 << k: particle for k, particle in enumerate(legs) if k}
         self.particles |= {_mask(line.legs): line.particle for line in diagram.lines}
         self.particles[self._root] = legs[0]
+        self._decayed = {_mask(line.legs) for line in diagram.lines if line.is_decayed}
         #: The legs that may be radiated jets: 1 for sure, or else how far along the t channel.
         self._tags: dict[int, int] = {}
 
@@ -112,10 +130,12 @@ class Tree:
         largest = [a for a in parts if not any(a & b == a != b for b in parts)]
         return sorted(largest, key=lambda part: part & -part)
 
-    def neighbours(self, mask: int) -> list[int]:
-        """The other lines and legs at both ends of a line."""
-        parent = min((p for p in self.particles if p & mask == mask != p), key=int.bit_count)
-        return [m for m in (*self._branches(mask), *self._branches(parent), parent) if m != mask]
+    def only_radiates(self, line: Line) -> bool:
+        """Whether a line ends as its own particle, as t > t g does. Then it is no resonance."""
+        mask = _mask(line.legs)
+        ends = [part for part in self._within(mask) if part.bit_count() == 1]
+        ends += [part for part in self._branches(mask) if part in self._decayed]
+        return not line.is_decayed and any(self.particles[m].pdg == line.particle.pdg for m in ends)
 
     def _is_coloured(self, mask: int) -> bool:
         return self.particles[mask].colour != 1

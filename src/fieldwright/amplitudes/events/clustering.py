@@ -9,32 +9,43 @@ The measure is that of the kT algorithm (Catani, Dokshitzer, Seymour and Webber,
 from __future__ import annotations
 
 import math
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import fieldwright as fw
+from fieldwright.amplitudes.events.channel_choice import (
+    SingleDiagrams,
+    choose_by_amplitudes,
+    choose_by_propagators,
+)
 from fieldwright.amplitudes.events.cluster_tables import (
     BITS,
     COLOURED,
     JET,
     ONLY_JETS,
     ClusterTables,
+    are_channels_alike,
+    integer_table,
 )
-from fieldwright.amplitudes.events.numerators import Numerators
 from fieldwright.amplitudes.events.pair_scales import (
     LEAST_TRANSVERSE_MASS,
     pair_scale,
     set_pair_scales,
 )
+from fieldwright.amplitudes.events.single_diagrams import channels_of
 from fieldwright.amplitudes.model.lorentz import Four, dot
 from fieldwright.amplitudes.phase_space.channels import DiagramTable
 from fieldwright.amplitudes.phase_space.points import Points
+from fieldwright.amplitudes.processes.process import Process
 from fieldwright.amplitudes.processes.subprocesses import Family
 from fieldwright.amplitudes.settings.experiment import Experiment
 
 #: Of two equal distances, that to the beam in the particle's own hemisphere is the lesser.
 _SLIGHTLY_MORE = 1 + 1e-6
+#: Other distances that differ only by rounding are equal, and the earlier pair is joined.
+_CLEARLY_LESS = 1 - 1e-9
 #: The factor on the distance of a pair that no diagram joins, as at a vertex with four legs.
 _LAST_RESORT = 1e30
 #: In GeV^2: the least squared mass of what is left for a boost to it.
@@ -136,7 +147,7 @@ class _Clusters:
             d = fw.where(i < 2, to_beam, d)
             rank = fw.where(self._is_line(mask), d, _LAST_RESORT * (1 + d))
             exists = (self._masks[i] > 0) & (self._masks[j] > 0)
-            return fw.where(exists & (rank < best[0]), (rank, i, j, d), best)
+            return fw.where(exists & (rank < _CLEARLY_LESS * best[0]), (rank, i, j, d), best)
 
         pairs = self._legs * (self._legs - 1) // 2 - 1
         return fw.fold(pairs, nearer, (math.inf, 0, 2, 0.0))[1:]
@@ -233,32 +244,20 @@ def _scales(steps: Any, count: int, central: fw.Scalar, has: Any) -> tuple[Any, 
     return tuple(fw.sqrt(fw.where(neither, central, q)) for q in (of_coupling, *of_beams))
 
 
-@fw.kernel(checked=False)
-def choose_channels(
-    x: fw.Site, channels: Any, points: Points, diagrams: DiagramTable, numerators: Any,
-    random: Any, series: Any,
-) -> None:  # fmt: skip
-    """The diagram that each event is taken to come from, and which of its lines are resonances."""
-    p = [points.momenta[leg, x] for leg in range(points.momenta.indices[0])]
-    r = random.of_event(points.number[x], series[...]).uniform()
-    channel = diagrams.choose(p, r, numerators.factors(p) if numerators else lambda k: 1)
-    channels[0, x], channels[1, x] = channel, diagrams.on_shell(channel, p)
-
-
 @fw.kernel(checked=False, static="most_words")
 def cluster(
-    x: fw.Site, scales: Any, momenta: Any, channels: Any, tables: ClusterTables, most_words: int,
-    has_hadrons: bool,
+    x: fw.Site, scales: Any, momenta: Any, channels: Any, diagrams: DiagramTable,
+    tables: ClusterTables, most_words: int, has_hadrons: bool,
 ) -> None:  # fmt: skip
-    """The three scales of each event, given what `choose_channels` has found.
+    """The three scales of each event, given its channel.
 
     Any diagram may serve that has the channel's power of g_s and its resonances. But if the one
     that is found has another number of radiated jets, the event follows its channel alone.
     """
-    p, channel = [momenta[leg, x] for leg in range(momenta.indices[0])], channels[0, x]
-    count = len(p) - 3
+    p, channel = [momenta[leg, x] for leg in range(momenta.indices[0])], channels[x]
+    count, on_shell = len(p) - 3, diagrams.on_shell(channel, p)
     resonances = [
-        tables.lines[channel * (count + 1) + j] * ((channels[1, x] >> j) & 1) for j in range(count)
+        tables.lines[channel * (count + 1) + j] * ((on_shell >> j) & 1) for j in range(count)
     ]
 
     def attempt(state: Any) -> Any:
@@ -298,32 +297,63 @@ def cluster(
     scales[0, x], scales[1, x], scales[2, x] = found[1:]
 
 
+def _heaviest_jet(experiment: Experiment) -> int:
+    return int(experiment.settings.cuts.get("maxjetflavor", 4))
+
+
+def _needs_channels(experiment: Experiment, family: Family) -> bool:
+    return not pair_scale(experiment, family) and not are_channels_alike(
+        family, experiment.parameters, experiment.bwcutoff, _heaviest_jet(experiment)
+    )
+
+
+@lru_cache(1)
+def _single_diagrams(experiment: Experiment, backend: fw.Backend) -> dict[Process, SingleDiagrams]:
+    """The tables on this back end for all families whose channels matter."""
+    families = [family for family in experiment.families if _needs_channels(experiment, family)]
+    tables = SingleDiagrams.of(families, experiment.parameters) if families else []
+    return {family.process: table for family, table in zip(families, tables, strict=True)}
+
+
 class Clustering:
     """The kernels that give the events of one family their clustered scales."""
 
     def __init__(self, experiment: Experiment, family: Family) -> None:
-        cuts, parameters = experiment.settings.cuts, experiment.parameters
-        self._diagrams = DiagramTable.of(family, parameters, experiment.bwcutoff)
-        self._tables = ClusterTables.of(family, parameters, cuts.get("maxjetflavor", 4))
-        by_amplitudes = experiment.settings.scales.channels == "amplitudes"
-        self._numerators = Numerators.of(family, parameters) if by_amplitudes else None
-        self._has_hadrons = experiment.beams.has_partons
+        self._experiment, self._family = experiment, family
         self._closed_form = pair_scale(experiment, family)
 
+    @cached_property
+    def _tables(self) -> tuple[DiagramTable, ClusterTables]:
+        experiment, family = self._experiment, self._family
+        return (
+            DiagramTable.of(family, experiment.parameters, experiment.bwcutoff),
+            ClusterTables.of(family, experiment.parameters, _heaviest_jet(experiment)),
+        )
+
+    @cached_property
+    def _choice(self) -> tuple[Any, ...] | None:
+        """The kernel that chooses each event's channel and its tables, unless any will do."""
+        experiment, family = self._experiment, self._family
+        if not _needs_channels(experiment, family):
+            return None
+        if experiment.settings.scales.channels == "amplitudes":
+            tables = _single_diagrams(experiment, fw.current_backend())
+            return choose_by_amplitudes, tables[family.process]
+        is_channel = np.isin(range(len(family.diagrams)), [*channels_of(family.diagrams).values()])
+        return choose_by_propagators, self._tables[0], integer_table(is_channel.astype(int))
+
     def __call__(self, scales: fw.Field, points: Points, random: fw.Random, series: Any) -> None:
-        lattice, any_channel = scales.lattice, self._tables.any_channel
+        lattice, has_hadrons = scales.lattice, self._experiment.beams.has_partons
         if self._closed_form:
             set_pair_scales(lattice, scales, points.momenta, self._closed_form)
             return
         with fw.unrecorded():
-            channels = points.number.like(indices=2)
-            channels.assign(np.tile([any_channel, 0], (lattice.volume, 1)))
-        if any_channel < 0:
-            choose_channels(
-                lattice, channels, points, self._diagrams, self._numerators, random, series
-            )
+            (diagrams, tables), choice = self._tables, self._choice
+            first = min(channels_of(self._family.diagrams).values())
+            channels = points.number.like().assign(np.full(lattice.volume, first))
+        if choice:
+            choose, *its_tables = choice
+            choose(lattice, channels, points, *its_tables, random, series)
         # Families share a kernel if this is the same for them.
-        most_words = max(16, 2 ** self._tables.words.bit_length())
-        cluster(
-            lattice, scales, points.momenta, channels, self._tables, most_words, self._has_hadrons
-        )
+        words = max(16, 2 ** tables.words.bit_length())
+        cluster(lattice, scales, points.momenta, channels, diagrams, tables, words, has_hadrons)

@@ -32,12 +32,14 @@ _VANISHING = 1e-22
 
 @lru_cache(64)
 def program_of(process: Process) -> Program:
-    """The program of a process, without the helicities that vanish.
+    """The program of a process, without the helicities that vanish."""
+    return without_vanishing(Program(process), process.model.typical)
 
-    Without masses more of them vanish than chirality explains. Two sample events find those.
-    """
-    program, legs = Program(process), len(process.particles)
-    has_masses, typical = any(p.mass for p in process.particles), process.model.typical
+
+def without_vanishing(program: Program, typical: Mapping[str, float] | None) -> Program:
+    """Without masses more helicities vanish than chirality explains. Two events find those."""
+    process, legs = program.process, len(program.process.particles)
+    has_masses = any(p.mass for p in process.particles)
     is_chiral = sum(p.spin != FERMION for p in process.particles) < 2  # Then it explains all.
     if legs == 3 or len(process.incoming) == 1 or has_masses or is_chiral or not typical:
         return program

@@ -15,7 +15,7 @@ import numpy as np
 import fieldwright as fw
 from fieldwright.amplitudes.matrix_elements.tables import integer_buffer
 from fieldwright.amplitudes.model.lorentz import Four, dot
-from fieldwright.amplitudes.phase_space.variables import real_table
+from fieldwright.amplitudes.phase_space.variables import padded, real_table
 from fieldwright.amplitudes.processes.diagrams import Diagram, Line
 from fieldwright.amplitudes.processes.process import BWCUTOFF, Process
 from fieldwright.amplitudes.processes.subprocesses import Family
@@ -82,6 +82,9 @@ class DiagramTable(NamedTuple):
     diagrams: Any
     #: For each diagram: 1 if it has as many lines as any, and otherwise next to nothing.
     priors: Any
+    #: How many rows the tables have before their padding, which lets families share kernels.
+    line_count: int
+    diagram_count: int
 
     @classmethod
     def of(
@@ -104,8 +107,9 @@ class DiagramTable(NamedTuple):
                 own[k] = place[line], *_rivals(line, diagram, process, place)
         # As in MadEvent, a vertex of more legs makes no channel while there is another diagram.
         priors = [1.0 if len(diagram.lines) == most else 1e-30 for diagram in diagrams]
-        table = integer_buffer(entries.reshape(len(diagrams), -1))
-        return cls(real_table(rows), table, fw.Buffer(len(priors)).assign(priors))
+        table = integer_buffer(padded(entries.reshape(len(diagrams), -1)))
+        on_device = fw.Buffer(table.shape).assign(padded(priors))
+        return cls(real_table(padded(rows)), table, on_device, len(rows), len(diagrams))
 
     def _squared_mass(self, row: fw.Scalar, momenta: Sequence[Four]) -> fw.Scalar:
         _, _, _, *signs = self.lines[row]
@@ -136,8 +140,8 @@ class DiagramTable(NamedTuple):
             rows = list(self.diagrams[k])[::3]
             return math.prod((weights[row] for row in rows), start=self.priors[k] * is_allowed(k))
 
-        fw.fold(self.lines.indices[0], weigh, ())
-        return by_share(self.priors.indices[0], share, r)
+        fw.fold(self.line_count, weigh, ())
+        return by_share(self.diagram_count, share, r)
 
     def on_shell(self, k: fw.Scalar, momenta: Sequence[Four]) -> fw.Scalar:
         """A mask whose bit j says that line j of diagram k is a resonance."""

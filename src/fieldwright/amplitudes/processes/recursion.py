@@ -17,7 +17,7 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -70,7 +70,7 @@ _Currents = defaultdict[Stem, dict[Flow, tuple[complex, Current]]]
 _Sums = dict[tuple[Stem, Flow], dict[Junction, complex]]
 
 
-def _junction(vertex: Vertex, term: Term, legs: Sequence[Current | None]) -> tuple[Junction, int]:
+def junction_of(vertex: Vertex, term: Term, legs: Sequence[Current | None]) -> tuple[Junction, int]:
     """The junction and its sign, with the legs in a standard order so that equal ones match."""
     places = term.lorentz_legs or range(len(legs))
     given = [legs[k] for k in places]
@@ -150,20 +150,11 @@ class Recursion:
             if any(terms.values()) and not (flow.is_trace and self._is_leading):
                 particle = None if kind == "central" else stem.particle
                 if kind == "propagated":
-                    particle = self._propagating(part, stem.particle)
+                    particle = self._trees.propagating(part, stem.particle)
                 factor, current = self._shared(legs, particle, terms)
                 is_excess = flow.is_trace and particle
                 found[stem][flow] = factor * (-1 / colour.COLOURS if is_excess else 1), current
         return found
-
-    def _propagating(self, part: Part, particle: Particle) -> Particle:
-        """The particle that carries the momentum of a part, with the width that it has there."""
-        onward = self._trees.onward(part, particle)
-        if onward is None and particle.width in self._process.dropped_widths:
-            return replace(particle, width=None)
-        if onward in self._trees.selection.off_shell and particle.width:
-            return replace(particle, excluded_widths=self._process.bwcutoff)
-        return particle
 
     def _terms(
         self, meeting: Meeting, inputs: Sequence[Any], legs: tuple[int, ...]
@@ -180,7 +171,7 @@ class Recursion:
         for term in vertex.terms:
             parts = colour.opened(term.colour, units, open_leg if open_leg in octets else None)
             if parts:
-                junction, sign = _junction(vertex, term, currents)
+                junction, sign = junction_of(vertex, term, currents)
             for weight, lines, is_trace in parts:
                 if flow := colour.joined(lines, flows, is_trace, legs):
                     yield flow, junction, scale * sign * weight * term.factor

@@ -13,6 +13,7 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -93,7 +94,7 @@ class Trees:
             # Of two halves, the one with leg 0 is never grown, so no diagram counts twice.
             first_leg = 1 if 2 * size == count and not of else 0
             for part in itertools.combinations(range(first_leg, count), size):
-                self.grown[part] = list(self._propagating(part))
+                self.grown[part] = list(self._allowed(part))
                 self._stems[part] = dict.fromkeys(meeting.stem for meeting in self.grown[part])
         self.central: dict[Part, list[Meeting]] = {}
         self.joins: dict[Part, list[tuple[Stem, Stem]]] = {}
@@ -118,6 +119,15 @@ class Trees:
         if len(self._process.incoming) == 2 and (0 in legs) != (1 in legs):
             return None
         return particle if 0 in legs else particle.anti
+
+    def propagating(self, part: Part, particle: Particle) -> Particle:
+        """The particle that carries the momentum of a part, with the width that it has there."""
+        onward = self.onward(part, particle)
+        if onward is None and particle.width in self._process.dropped_widths:
+            return replace(particle, width=None)
+        if onward in self.selection.off_shell and particle.width:
+            return replace(particle, excluded_widths=self._process.bwcutoff)
+        return particle
 
     def squared(self, a: Stem, b: Stem) -> Powers:
         """The powers of a diagram that conditions on |M|^2 bound."""
@@ -149,7 +159,7 @@ class Trees:
                             )
                             yield Meeting(tuple(zip(parts, stems, strict=True)), vertex, legs, stem)
 
-    def _propagating(self, part: Part) -> Iterator[Meeting]:
+    def _allowed(self, part: Part) -> Iterator[Meeting]:
         """The meetings of these particles whose propagator the selection allows."""
         for meeting in self._meetings(part):
             stem, selection = meeting.stem, self.selection
