@@ -10,6 +10,7 @@ import math
 import numpy as np
 import pytest
 from helpers import CONFIGURATIONS, DATA
+from waves import Wave
 
 import fieldwright as fw
 import fieldwright.amplitudes.events.simulation  # So that the fixture finds their kernels.
@@ -20,7 +21,9 @@ from fieldwright.amplitudes import MatrixElement
 from fieldwright.amplitudes.events import integration
 from fieldwright.amplitudes.matrix_elements.evaluator import Size
 from fieldwright.lattice import HISQ, BiCGStab, point_source, propagator, read_configuration
-from fieldwright.mesh import transfers
+from fieldwright.mesh import Mesh, plan_levels, transfers, vector
+from fieldwright.relativity.diagnostics.constraints import ConstraintNorms
+from fieldwright.relativity.equations.rates import BSSN
 
 
 @pytest.fixture(autouse=True)
@@ -37,18 +40,52 @@ def audited(monkeypatch):
     }
 
 
-@pytest.mark.filterwarnings("ignore:detectors from")
-def test_black_holes_that_move(tmp_path, monkeypatch, audited):
+@pytest.fixture
+def nan_beyond_the_edge(monkeypatch):
+    """`prolong_x` reads such rows into its scratch. A NaN would end the run if one mattered."""
     along = transfers._along
 
-    def nan_in_rows_beyond_the_edge(source, place, axis, stencil):
-        """`prolong_x` reads such rows into its scratch. A NaN would end the run if one mattered."""
+    def poisoned(source, place, axis, stencil):
         value = along(source, place, axis, stencil)
         if axis or source._memory.name != "coarse":
             return value
         return lambda slot: fw.where(place[2] >= 0, value(slot), math.nan)
 
-    monkeypatch.setattr(transfers, "_along", nan_in_rows_beyond_the_edge)
+    monkeypatch.setattr(transfers, "_along", poisoned)
+
+
+def small_binary_mesh(system):
+    """The levels and boxes of small_binary.toml."""
+    plans = plan_levels([24, 8, 3], 24, symmetry="equatorial", moving=1, courant=0.25)
+    return Mesh(system, plans, [(0.1, 0.6, 0), (-0.1, -0.6, 0)])
+
+
+@pytest.mark.usefixtures("nan_beyond_the_edge")
+def test_boxes_that_move_and_merge(uncompiled, audited):
+    """Indices do not depend on the equations, so a wave stands in for the black holes."""
+    mesh = small_binary_mesh(Wave())
+    mesh.fill(lambda x: {"beta": vector([-1.0, 0.8 * fw.tanh(4 * x[1]), 0.0])})
+    start = mesh.corners[-1].copy()
+    for _ in range(4):
+        mesh.advance()
+    assert (len(start), len(mesh.corners[-1])) == (2, 1)
+    assert mesh.corners[-1][0, 0] > start[0, 0]
+    assert mesh.sample([[1, 2, -3], [15, 0, 0]], ["betax"])["betax"] == pytest.approx(-1)
+    assert {"prolong_x", "prolong_y", "prolong_ghosts", "prolong_and_move", "restrict"} <= audited()
+    assert {"move_points", "follow_points", "sommerfeld_step", "interpolate"} <= audited()
+
+
+def test_the_constraints_of_flat_space(uncompiled, audited):
+    mesh = small_binary_mesh(BSSN())
+    mesh.fill(lambda x: {})
+    assert np.abs(ConstraintNorms(mesh.levels[1:]).measure()).max() < 1e-12
+    assert "constraints" in audited()
+
+
+@pytest.mark.validation
+@pytest.mark.filterwarnings("ignore:detectors from")
+@pytest.mark.usefixtures("nan_beyond_the_edge")
+def test_black_holes_that_move(tmp_path, audited):
     commands.run(DATA / "small_binary.toml", tmp_path, overrides=["end_time=3"])
     assert np.isfinite(np.loadtxt(tmp_path / "constraints.csv", delimiter=",", skiprows=1)).all()
     assert {"prolong_x", "prolong_and_move", "restrict", "move_points"} <= audited()

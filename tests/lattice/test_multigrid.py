@@ -280,9 +280,14 @@ def _hmc(U, multigrid):
     return HMC(U, levels, length=0.2)
 
 
-def test_a_trajectory_is_that_of_cg_and_is_reversible_and_repeatable(U, adaptations):
+@pytest.mark.parametrize("levels", [2, pytest.param(3, marks=pytest.mark.validation)])
+def test_a_trajectory_is_that_of_cg_and_is_reversible_and_repeatable(U, adaptations, levels):
+    multigrid = three_levels()
+    if levels == 2:  # These links share their kernels with the tests of the forces.
+        U = GaugeField(fw.Lattice((4, 4, 4, 4)), "SU(2)").randomise(1)
+        multigrid = Multigrid(blocks=[(2, 2, 2, 2)], vectors=4)
     start, by_cg = U.copy(), U.copy()
-    expected, hmc = _hmc(by_cg, None).trajectory(metropolis=False), _hmc(U, three_levels())
+    expected, hmc = _hmc(by_cg, None).trajectory(metropolis=False), _hmc(U, multigrid)
     first, links = hmc.trajectory(metropolis=False), U.to_numpy()
     assert abs(first.dh - expected.dh) < 1e-8
     assert_close(links, by_cg.to_numpy(), 1e-10)

@@ -170,6 +170,23 @@ def multigrid(grid):
     agree(pion, (4, 4, 4, 8), grid, 1e-9)
 
 
+def multigrid_trajectory(grid):
+    """As above, the whole lattice takes CG."""
+
+    def trajectory(lattice):
+        U = lt.GaugeField(lattice, "SU(2)").randomise(1)
+        solver = lt.Multigrid(blocks=[(2, 2, 2, 2)], vectors=4) if lattice.ranks == grid else None
+        exact = {"tolerance": 1e-12, "force_tolerance": 1e-12}
+        D = lt.Wilson(U, -0.8, csw=1.0)
+        quarks = lt.fermion_actions(D, 2, hasenbusch=[0.02], multigrid=solver, **exact)
+        levels = [lt.Level(quarks, 2), lt.Level([lt.GaugeAction(2.4)], 2)]
+        dh, _ = lt.HMC(U, levels, length=0.2).trajectory(metropolis=False)
+        assert solver is None or solver.setup_seconds > 0
+        return {"links": U.to_numpy(), "dh": 1e2 + dh}
+
+    agree(trajectory, (4, 4, 4, 8), grid, 1e-10)
+
+
 def physics(grid):
     agree(
         _physics, tuple(4 * max(parts, 1 + (a == 3)) for a, parts in enumerate(grid)), grid, 1e-11

@@ -93,6 +93,11 @@ def test_multigrid_gives_the_correlator_of_cg(compiled):
     check("multigrid", "1x1x2x2", compiled.name)
 
 
+@slow
+def test_multigrid_gives_the_trajectory_of_cg(compiled):
+    check("multigrid_trajectory", "1x1x1x2", compiled.name)
+
+
 def test_configuration_files(compiled, tmp_path):
     check("files", "2x1x1x2", compiled.name, tmp_path)
     for path in tmp_path.glob("split.*"):  # As one process reads them.
