@@ -12,8 +12,8 @@ from fieldwright.backends.program import Launch, Launcher, LoadedCode
 
 
 class Compiled(LoadedCode, Launcher, Launch):
-    def __init__(self, code):
-        self.cubin, log = compiler.compile_cubin(code.source, "sm_90")
+    def __init__(self, code, architecture="sm_90"):
+        self.cubin, log = compiler.compile_cubin(code.source, architecture, code.schedule.registers)
         report = log[log.index(f"Function properties for {mangled(code.symbol)}") :]
         self.registers = int(re.search(r"Used (\d+) registers", report)[1])
         self.local_bytes = int(re.search(r"(\d+) bytes stack frame", report)[1])
@@ -34,7 +34,7 @@ class OfflineCuda(Device):
     default_schedule, generate = CudaBackend.default_schedule, CudaBackend.generate
 
     def __init__(self):
-        pytest.importorskip("cuda.bindings", reason="the `nvrtc` extra is not installed")
+        pytest.importorskip("cuda.pathfinder", reason="the `nvrtc` extra is not installed")
         super().__init__()
         #: The last kernel compiled under each name.
         self.kernels = {}

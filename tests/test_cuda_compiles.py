@@ -1,8 +1,6 @@
 """Every kernel compiles for an H100, and the hot ones keep to registers. It needs no GPU."""
 
-import sys
 import tomllib
-from unittest.mock import Mock, call
 
 import pytest
 from hadron_kernels import every_contraction
@@ -16,7 +14,6 @@ from fieldwright.amplitudes.events.records import Records
 from fieldwright.amplitudes.events.sampler import Sampler
 from fieldwright.amplitudes.settings.experiment import Experiment
 from fieldwright.amplitudes.settings.inputs import EventInput
-from fieldwright.backends.cuda import runtime
 from fieldwright.linalg.eigen.span import Span
 from fieldwright.mesh import Mesh
 from fieldwright.relativity.diagnostics.detectors import Detectors
@@ -128,14 +125,3 @@ def test_black_hole_kernels(kernels, formulation):
         "retime_ghosts",
     ):
         assert kernels[name].local_bytes == 0, name
-
-
-@pytest.mark.parametrize(("rank_on_node", "card"), [(0, 0), (3, 3), (5, 1)])
-def test_ranks_are_dealt_to_the_cards_of_their_node(rank_on_node, card, monkeypatch):
-    cupy = Mock(**{"cuda.runtime.getDeviceCount.return_value": 4})
-    monkeypatch.setitem(sys.modules, "cupy", cupy)
-    monkeypatch.setattr(runtime, "world", Mock(size=16))
-    monkeypatch.setattr(runtime, "process", Mock(rank_on_node=rank_on_node))
-    monkeypatch.setattr(runtime.compiler, "version", str)
-    runtime.CudaBackend(None)
-    assert cupy.cuda.Device.mock_calls[:2] == [call(card), call().use()]

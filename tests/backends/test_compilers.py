@@ -1,12 +1,17 @@
 """Whatever the C compiler and its flags, arithmetic is IEEE's or the compiler is refused."""
 
+import json
 import math
+import os
 import platform
 import shutil
+import subprocess
 import sys
+from functools import cache
 
 import numpy as np
 import pytest
+from helpers import COMMAND, DATA
 
 import fieldwright as fw
 from fieldwright.backends.cpu.runtime import CpuBackend
@@ -78,3 +83,29 @@ def test_a_compiler_that_takes_liberties_is_refused(backend_of, flag, liberty):
 def test_a_compiler_of_another_language_is_refused(backend_of):
     with pytest.raises(fw.FieldwrightError, match="and not of C"):
         backend_of("g++")
+
+
+@pytest.mark.validation
+@pytest.mark.parametrize("other", os.environ.get("FIELDWRIGHT_TEST_COMPILERS", "clang").split())
+def test_the_main_job_gives_the_same_bits_with_another_compiler(other, main_job):
+    if not shutil.which(other):
+        (pytest.fail if "FIELDWRIGHT_TEST_COMPILERS" in os.environ else pytest.skip)(f"no {other}")
+    (ours, history), (theirs, other_history) = main_job("cc"), main_job(other)
+    print(f"{ours['compiler']} and {theirs['compiler']}: {history.splitlines()[-1]}")
+    assert ours["vector_bits"] == theirs["vector_bits"]  # Or sums would have another order.
+    assert history == other_history
+
+
+@pytest.fixture(scope="module")
+def main_job(tmp_path_factory):
+    """Gives the back end and the history of `make run` with a compiler."""
+
+    @cache
+    def run(compiler):
+        out, source = tmp_path_factory.mktemp("job"), DATA.parents[1] / "examples/sp4_hmc.toml"
+        line = [*COMMAND, "run", source, "--out", out]
+        subprocess.run(line, env=os.environ | {"CC": compiler}, check=True, capture_output=True)
+        backend = json.loads((out / "profile.json").read_text())["backends"][0]
+        return backend, (out / "history.csv").read_text()
+
+    return run

@@ -1,5 +1,7 @@
 """No schedule changes a result, and neither does the search for one."""
 
+from dataclasses import replace
+
 import pytest
 from helpers import assert_close, noisy_field
 
@@ -91,6 +93,23 @@ def test_a_kernel_is_tuned_once_it_has_run_long_enough_in_all_jobs(tunable, monk
 
     assert [job(2), job(2), job(3), job(1)] == [(1, 0), (1, 0), (6, 1), (6, 0)]
     assert (f.to_numpy() == 16).all()
+
+
+def test_a_rival_that_does_not_compile_is_dropped(tunable, monkeypatch):
+    compile_code = tunable.compile
+
+    def compile_or_fail(code):
+        is_broken = code.schedule.members == 2
+        return compile_code(replace(code, source="no C") if is_broken else code)
+
+    monkeypatch.setattr(tunable, "compile", compile_or_fail)
+    f = fw.Field(fw.Lattice((8, 8)), batch={"rhs": 6})
+    with following(Choices(patience=0)):
+        bound = fw.kernel(tune=True)(count_up).bind(f.lattice, f)
+        for _ in range(3):
+            bound()
+    assert schedule_of(bound).members == 6
+    assert (f.to_numpy() == 3).all()
 
 
 def test_a_shipped_schedule_is_taken_without_a_trial_if_it_fits(tunable, monkeypatch, capsys):

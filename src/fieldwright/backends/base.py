@@ -115,6 +115,10 @@ class Device(Backend):
     binary_suffix = ""
     #: Whether `compile` may run on other threads.
     compiles_in_threads = False
+    #: Without a compiler only the cache's binaries run, and `compile` says what is missing.
+    can_compile = True
+    #: Whether kernels may take other schedules and options than the default ones.
+    can_tune = True
 
     def __init__(self) -> None:
         #: Launches that were asked for before their code was ready, in order.

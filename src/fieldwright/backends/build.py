@@ -10,11 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from fieldwright.backends.base import Device
-from fieldwright.backends.cache import entry_path, read_or_build, write_entry
+from fieldwright.backends.cache import entry_path, read_entry, read_or_build, write_entry
 from fieldwright.backends.program import Code, LoadedCode
+from fieldwright.comm import usable_cores
 
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-_cores = threading.Semaphore(_CORES or 1)
+_cores = threading.Semaphore(len(usable_cores()))
 _threads: set[threading.Thread] = set()
 _is_exiting = threading.Event()
 
@@ -50,6 +50,8 @@ class Build:
         return self._program
 
     def _binary(self) -> bytes:
+        if not self.device.can_compile:  # No lock is taken, since the cache may be only read.
+            return read_entry(self._file) or self.device.compile(self.code)
         return read_or_build(self._file, lambda: self.device.compile(self.code))
 
     def _fill_the_cache(self) -> None:
@@ -68,13 +70,21 @@ def store_guided(device: Device, code: Code, train: Callable[[LoadedCode], None]
     return bool(binary)
 
 
+def is_built(device: Device, code: Code) -> bool:
+    return _file_of(device, code).exists()
+
+
 def _file_of(device: Device, code: Code) -> Path:
+    return binary_path(code, device.binary_suffix, device.toolchain())
+
+
+def binary_path(code: Code, suffix: str, toolchain: list[str]) -> Path:
     options = code.schedule.registers, code.schedule.guided
-    key = [code.source, *device.toolchain(), repr(options)]
-    return entry_path(code.symbol, device.binary_suffix, key)
+    return entry_path(code.symbol, suffix, [code.source, *toolchain, repr(options)])
 
 
-def _join_all() -> None:
+def finish_builds() -> None:
+    """Wait until the cache has every kernel that has been bound, whether it has run or not."""
     for thread in list(_threads):
         thread.join()
 
@@ -83,7 +93,7 @@ def _join_all() -> None:
 def _leave() -> None:
     """What is being compiled is finished, so that no compiler and no lock is left behind."""
     _is_exiting.set()
-    _join_all()
+    finish_builds()
 
 
-os.register_at_fork(before=_join_all)
+os.register_at_fork(before=finish_builds)

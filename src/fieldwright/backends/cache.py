@@ -29,6 +29,15 @@ def cache_folder() -> Path:
     return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("fieldwright")
 
 
+def nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.parents) if os.path.exists(path))
+
+
+def forbids_programs(folder: Path) -> bool:
+    """Whether a folder is, or would be, on a file system that is mounted `noexec`."""
+    return bool(os.statvfs(nearest_existing(folder)).f_flag & getattr(os, "ST_NOEXEC", 0))
+
+
 def entry_path(name: str, suffix: str, key: Iterable[str]) -> Path:
     digest = hashlib.sha256("\0".join(key).encode(errors="surrogateescape")).hexdigest()
     return cache_folder() / f"{name[:80]}-{digest[:32]}{suffix}"

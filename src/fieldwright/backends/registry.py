@@ -48,9 +48,8 @@ def _automatic(threads: int | None) -> Device:
 
         if sign := sign_of_a_gpu():
             raise BackendUnavailable(
-                f"there is an NVIDIA GPU ({sign}), and it cannot be used: {error}. It needs the "
-                "`cuda` extra and a driver for CUDA 13 or later. To run on the CPU, give "
-                '--backend cpu, FIELDWRIGHT_BACKEND=cpu or fw.use("cpu")'
+                f"there is an NVIDIA GPU ({sign}), and it cannot be used: {error}. To run on the "
+                'CPU, give --backend cpu, FIELDWRIGHT_BACKEND=cpu or fw.use("cpu")'
             ) from error
     # The interpreter is so much slower that it must be asked for.
     return get_backend("cpu", threads)

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from fieldwright.backends.cache import cached
+from fieldwright.backends.cache import cached, forbids_programs
 from fieldwright.errors import FieldwrightError
 
 _LIBM = ctypes.CDLL(None)  # Python is linked to it.
@@ -35,10 +35,14 @@ def open_library(path: Path) -> ctypes.CDLL:
     try:
         return ctypes.CDLL(str(path))
     except OSError as error:
-        raise FieldwrightError(
-            f"cannot load compiled code: {error}; the compiler's libraries must be on the loader's "
-            "path, and FIELDWRIGHT_CACHE on a file system from which programs may run"
-        ) from error
+        remedy = (
+            f"{path.parent} is on a file system that is mounted `noexec`, so set FIELDWRIGHT_CACHE "
+            "to a folder from which programs may run"
+            if forbids_programs(path.parent)
+            else "the compiler's libraries must be on the loader's path, and FIELDWRIGHT_CACHE on "
+            "a file system from which programs may run"
+        )
+        raise FieldwrightError(f"cannot load compiled code: {error}; {remedy}") from error
     finally:
         _LIBM.fesetenv(modes)
 
@@ -52,11 +56,9 @@ def compile_library(source: str, suffix: str, command: Sequence[str]) -> bytes:
         return library.read_bytes()
 
 
-def load_library(
+def library_file(
     name: str, source: str, suffix: str, command: Sequence[str], identity: str
-) -> ctypes.CDLL:
-    """A back end's own helpers, through the cache. `identity` names the compiler and target."""
+) -> Path:
+    """A back end's own helpers, in the cache. `identity` names the compiler and target."""
     key = [source, identity, *command]
-    return open_library(
-        cached(name, ".so", key, lambda: compile_library(source, suffix, command))[0]
-    )
+    return cached(name, ".so", key, lambda: compile_library(source, suffix, command))[0]

@@ -62,6 +62,24 @@ def run(
     show_run(commands.run(input_file, out, overrides=overrides or (), resume=resume), out, as_json)
 
 
+@app.command("compile")
+def compile_kernels(
+    input_file: Annotated[Path, typer.Argument(metavar="INPUT.toml")],
+    cpu: Annotated[
+        str | None,
+        typer.Option(help="The compute nodes' processor, such as znver3. Default: this one."),
+    ] = None,
+    overrides: OverridesOption = None,
+    backend: BackendOption = "auto",
+    threads: ThreadsOption = None,
+    ranks: RanksOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Fill the cache with an input's kernels, for nodes without a compiler."""
+    run_on("cpu" if cpu and backend == "auto" else backend, threads, ranks)
+    show(commands.compile_kernels(input_file, cpu=cpu, overrides=overrides or ()), as_json)
+
+
 @app.command()
 def examples(
     names: Annotated[list[str] | None, typer.Argument(help="Those to copy.")] = None,
@@ -83,6 +101,7 @@ def doctor(
     report = commands.doctor(backend, threads)
     if not as_json:
         report |= {found.pop("name"): found for found in report.pop("backends")}
+        report["checks"] = report.pop("checks")  # Last, where the eye falls.
     show(report, as_json)
 
 

@@ -10,6 +10,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from fieldwright.comm.cores import usable_cores
+
 #: A rank that has waited this long sleeps between looks, and asks whether another has ended.
 _PATIENCE_SECONDS = 0.5
 #: How long a failed rank gives the others to fail too, so that the job ends with one message.
@@ -25,7 +27,7 @@ class Job:
     def __init__(self, mpi: Any) -> None:
         self.MPI, self.comm, self._endings = mpi, mpi.COMM_WORLD.Dup(), mpi.COMM_WORLD.Dup()
         node = self.comm.Split_type(mpi.COMM_TYPE_SHARED)
-        cores = os.sched_getaffinity(0)
+        cores = usable_cores()
         self.rank_on_node, self.sharing_cores = node.rank, node.allgather(cores).count(cores)
         self.ranks_on_node = node.size
         # At its end each rank tells the next how often it has waited. If the next one waits more

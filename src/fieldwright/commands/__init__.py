@@ -10,6 +10,7 @@ from fieldwright.lazy import lazy_imports
 if TYPE_CHECKING:
     from fieldwright.commands.amplitudes import evaluate_file, launch
     from fieldwright.commands.black_holes import converge, import_amss_input, reduce_eccentricity
+    from fieldwright.commands.caches import compile_kernels
     from fieldwright.commands.configurations import convert_file, gaugefix_file, measure_file
     from fieldwright.commands.machine import bench, doctor
     from fieldwright.commands.quarks import analyse, eigen, hadrons, pion
@@ -28,6 +29,7 @@ __all__ = [
     "analyse",
     "bench",
     "compare_profiles",
+    "compile_kernels",
     "converge",
     "convert_file",
     "copy_examples",

@@ -54,9 +54,11 @@ def doctor(backend: str = "auto", threads: int | None = None) -> dict[str, Any]:
 
     Returns:
         The software's `versions`, the folder of the `cache`, and under `backends` each one's
-        device, bandwidth and peak rates, or the `reason` why it is not `available`.
+        device, bandwidth and peak rates, or the `reason` why it is not `available`. `checks` has
+        a sentence or two on the cache, the compilers and the GPUs, with what to do about a fault.
     """
     from fieldwright.backends.cache import cache_folder
+    from fieldwright.backends.diagnosis import diagnosis, in_words
     from fieldwright.backends.registry import BACKENDS, get_backend
     from fieldwright.profiling.profile import versions
     from fieldwright.profiling.roofline import ceilings
@@ -67,6 +69,7 @@ def doctor(backend: str = "auto", threads: int | None = None) -> dict[str, Any]:
             device = get_backend(name, threads)
             limits = ceilings(device, measure_again=True)
             found.append({"name": name, "available": True, **device.describe(), **limits})
-        except fw.FieldwrightError as error:
-            found.append({"name": name, "available": False, "reason": str(error)})
-    return {"versions": versions(), "cache": str(cache_folder()), "backends": found}
+        except Exception as error:  # A broken driver or library is what this is asked about.
+            found.append({"name": name, "available": False, "reason": in_words(error)})
+    report = {"versions": versions(), "cache": str(cache_folder())}
+    return report | {"backends": found, "checks": diagnosis()}

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fieldwright.backends.build import is_built
 from fieldwright.backends.cache import entry_path, read_entry, write_entry
 from fieldwright.comm import world
 from fieldwright.compiler.compiled import CompiledKernel, compile_kernel
@@ -34,7 +35,10 @@ def compiled_kernel(request: CompileRequest, options: Options = ()) -> CompiledK
         return compile_kernel(request)
     path = entry_path(request.formula.__name__, ".kernel", [key])
     if content := read_entry(path):
-        return CompiledKernel.from_json(content)
+        stored = CompiledKernel.from_json(content)
+        # Without a compiler, a new trace may find another binary that serves.
+        if request.device.can_compile or is_built(request.device, stored.code):
+            return stored
     compiled = compile_kernel(request)
     if _is_as_imported():  # The trace may have imported more of the package.
         with suppress(FieldwrightError):  # A cache that is only read still serves its binaries.

@@ -9,6 +9,7 @@ that the name gives, or, on another machine, if the file is still being touched.
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import hashlib
 import os
@@ -16,6 +17,7 @@ import random
 import re
 import signal
 import struct
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -57,7 +59,15 @@ def is_claim(name: str) -> bool:
 
 def lock_byte(descriptor: int, position: int) -> None:
     """Lock one byte for writing, until this open file is closed."""
-    fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _RANGE.pack(fcntl.F_WRLCK, 0, position, 1, 0))
+    _on_byte(descriptor, "F_OFD_SETLK", position)
+
+
+def _on_byte(descriptor: int, command: str, position: int) -> bytes:
+    """Only Linux has locks that belong to an open file. Elsewhere it is as if the disk had none."""
+    if sys.platform != "linux":
+        raise OSError(errno.ENOLCK, os.strerror(errno.ENOLCK))
+    byte = _RANGE.pack(fcntl.F_WRLCK, 0, position, 1, 0)
+    return fcntl.fcntl(descriptor, getattr(fcntl, command), byte)
 
 
 @contextmanager
@@ -161,7 +171,7 @@ def _process(pid: int, folder: Path) -> str:
 def _is_locked(path: Path) -> bool:
     try:
         with path.open("rb") as file:
-            found = fcntl.fcntl(file, fcntl.F_OFD_GETLK, _RANGE.pack(fcntl.F_WRLCK, 0, 0, 1, 0))
+            found = _on_byte(file.fileno(), "F_OFD_GETLK", 0)
     except OSError:
         return False
     return bool(_RANGE.unpack(found)[0] != fcntl.F_UNLCK)

@@ -217,7 +217,7 @@ def _descriptor(path: Path) -> int | None:
     """The open file of this process that a name such as /dev/stdout stands for."""
     for _ in range(_MAX_LINKS):
         path = Path(os.path.realpath(path.parent), path.name)
-        if re.fullmatch(rf"/proc/{os.getpid()}/fd/\d+", str(path)):
+        if re.fullmatch(rf"(/proc/{os.getpid()}|/dev)/fd/\d+", str(path)):
             return int(path.name)
         if not path.is_symlink():
             break

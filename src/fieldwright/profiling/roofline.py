@@ -104,10 +104,19 @@ def _cache_trial(backend: Device, cache: Cache) -> _Trial:
     return _Trial(sweeps, traffic * (backend.threads if cache.is_private else 1))
 
 
+def compile_trials(backend: Device) -> None:
+    """Bind the kernels with which a node without a compiler measures its ceilings."""
+    _memory_trial(backend, backend.streaming_bytes)
+    for precision in "double", "single":
+        _arithmetic_trial(backend, precision)
+
+
 def _measure(backend: Device, stream_bytes: int) -> dict[str, Any]:
     with compiling_ahead():  # All kernels compile at once, and none while another is timed.
         memory = _memory_trial(backend, stream_bytes)
-        caches = {cache.name: _cache_trial(backend, cache) for cache in backend.caches()}
+        # These kernels depend on the sizes of the caches, so no other node can compile them.
+        known = backend.caches() if backend.can_compile else []
+        caches = {cache.name: _cache_trial(backend, cache) for cache in known}
         peaks = {name: _arithmetic_trial(backend, name) for name in ("double", "single")}
     for trial in memory, *caches.values(), *peaks.values():
         trial.launch()

@@ -12,6 +12,7 @@ from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
+from fieldwright.backends.registry import current_backend
 from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
 from fieldwright.files import atomic_write, log, toml_text
@@ -175,6 +176,8 @@ def tune(
 ) -> dict[str, Any]:
     if world.size > 1:
         raise FieldwrightError("tune runs in one process; start it without mpiexec")
+    if not current_backend().can_compile:
+        raise FieldwrightError("tune needs a C compiler, and this node has none")
     if not 0 < minutes < math.inf:
         raise FieldwrightError(f"--minutes must be above 0, not {minutes}")
     if out and Path(out).exists() and any(Path(out).iterdir()):

@@ -97,7 +97,7 @@ def read_choices(path: Path) -> Choices:
 
 def _stored(settings: Input) -> Choices:
     folder = cache_folder() / "tunings"
-    if is_switched_off() or not os.path.isdir(folder):
+    if is_switched_off(current_backend()) or not os.path.isdir(folder):
         return Choices()
     if not (others := [path.name for path in folder.glob(f"{_kind(settings)}-*")]):
         return Choices()

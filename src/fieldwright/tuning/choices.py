@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
+from fieldwright.backends.base import Device
 from fieldwright.backends.cache import cached
 from fieldwright.backends.registry import current_backend, use
 from fieldwright.compiler.store import Options
@@ -49,7 +50,7 @@ class Choices(Scheduler):
         schedule, observer = request.schedule, None
         if chosen and variant(request) in chosen:
             schedule = chosen[variant(request)]
-        elif tune and not is_switched_off():
+        elif tune and not is_switched_off(request.device):
             is_eager = os.environ.get("FIELDWRIGHT_TUNE") == "1"
             schedule, observer = best_known(request, 0 if is_eager else self.patience)
         return schedule, tuple(self.options.items()), self.search or observer
@@ -61,8 +62,8 @@ _active = ContextVar("choices", default=_UNTUNED)
 active = _active.get
 
 
-def is_switched_off() -> bool:
-    return os.environ.get("FIELDWRIGHT_TUNE") == "0"
+def is_switched_off(device: Device) -> bool:
+    return os.environ.get("FIELDWRIGHT_TUNE") == "0" or not device.can_tune
 
 
 @contextmanager
@@ -70,7 +71,11 @@ def following(choices: Choices) -> Iterator[None]:
     token = _active.set(choices)
     try:
         device = current_backend()
-        if device.narrower and choice("vector width", ["full", "half"]) == "half":
+        if (
+            device.can_tune
+            and device.narrower
+            and choice("vector width", ["full", "half"]) == "half"
+        ):
             device = device.narrower
         with use(device):
             yield
@@ -106,7 +111,7 @@ def fastest(name: str, rivals: Mapping[str, Callable[[], tuple[Callable[[], obje
         The name of the way that takes least time for an item, or the first if tuning is off.
     """
     device, (first, *others) = current_backend(), rivals
-    if not others or is_switched_off():
+    if not others or is_switched_off(device):
         return first
 
     def seconds_for_an_item(run: Callable[[], object], items: int) -> float:

@@ -18,6 +18,7 @@ from fieldwright.backends.program import Launch, LoadedCode
 from fieldwright.compiler.compiled import CompiledKernel
 from fieldwright.compiler.store import compiled_kernel
 from fieldwright.compiler.trace import CompileRequest
+from fieldwright.errors import FieldwrightError
 from fieldwright.geometry.schedule import Schedule
 from fieldwright.launch.binding import Binding
 from fieldwright.launch.executable import Executable
@@ -104,8 +105,11 @@ class Contest:
 
     def _challenge(self, rival: Executable, schedule: Schedule) -> float | None:
         """Its time over the best one's, unless it writes other bits. A winner becomes the best."""
-        launch = self._launch(rival)
         self.outcome.trials += 1
+        try:
+            launch = self._launch(rival)
+        except FieldwrightError:  # A rival that does not compile is dropped, and the others go on.
+            return None
         if not self._writes_the_same(launch):
             return None
         timers = (partial(self._seconds, own, self._repeats) for own in (launch, self._best_launch))

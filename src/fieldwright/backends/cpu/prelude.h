@@ -13,7 +13,18 @@ typedef FW_MASK boolv FW_VECTOR(FW_MASK);
 #define fw_fma __builtin_fma
 #define fw_fmaf __builtin_fmaf
 #define fw_math(name) __builtin_##name
+#if defined(__clang__) || __GNUC__ >= 9
 #define fw_convert(T, x) __builtin_convertvector(x, T)
+#else
+/* GCC 8 lacks that. Between integers of one width the bits stay, and the rest goes lane by lane. */
+#define FW_IS_INTEGER(number) ((__typeof__(number))0.5 == 0)
+#define fw_convert(T, x) ({ const __auto_type fw_from = (x); T fw_to; \
+  if (sizeof fw_from == sizeof fw_to && FW_IS_INTEGER(fw_from[0]) && FW_IS_INTEGER(fw_to[0])) \
+    fw_to = ((union { __typeof__(fw_from) from; T to; }){fw_from}).to; \
+  else \
+    _Pragma("GCC unroll 16") FW_EACH_LANE fw_to[l] = fw_from[l]; \
+  fw_to; })
+#endif
 #define fw_splat(T, x) ((T)(x) - (T##v){0})
 #define fw_splat_mask(x) (-(FW_MASK)(x) - (boolv){0})
 #define fw_per_lane(T, value) ({ T##v r; FW_EACH_LANE r[l] = value; r; })
@@ -63,6 +74,12 @@ FW_INLINE f64v fw_fma_f64(f64v a, f64v b, f64v c) { return fw_per_lane(f64, fw_f
 #else
 FW_INLINE f32v fw_fma_f32(f32v a, f32v b, f32v c) { return fw_per_lane(f32, fw_fmaf(a[l], b[l], c[l])); }
 #endif
+#endif
+#if !defined(__clang__) && __GNUC__ < 9 /* It has only the first of each three builtins. */
+#undef fw_fms_f64
+#undef fw_fnma_f64
+#undef fw_fms_f32
+#undef fw_fnma_f32
 #endif
 #ifndef fw_fms_f64
 #define fw_fms_f64(a, b, c) fw_fma_f64(a, b, -(c))

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import os
-import platform
-import re
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -17,8 +16,10 @@ from typing import Any
 import numpy as np
 
 from fieldwright.backends.base import HOST_MEMORY, Cache, Device, Round
-from fieldwright.backends.cpu import reordering
-from fieldwright.backends.cpu.compiler import system_compiler
+from fieldwright.backends.build import is_built
+from fieldwright.backends.cache import cache_folder
+from fieldwright.backends.cpu import processor, reordering
+from fieldwright.backends.cpu.compiler import Compiler, compiler_and_library
 from fieldwright.backends.cpu.guided import guided_library
 from fieldwright.backends.cpu.renderer import CpuRenderer
 from fieldwright.backends.program import (
@@ -49,7 +50,7 @@ _PREFETCH_ABOVE_BYTES = 2**23
 _TILES = ((2, 2, 2), (4, 4, 4), (4, 4, 1024), (1024, 2, 1024))
 
 #: What all kernels share. Only this is compiled with OpenMP.
-_SHARED = """\
+SHARED = """\
 #include <time.h>
 #ifdef _OPENMP
 #include <omp.h>
@@ -82,7 +83,7 @@ void fw_replay(int count, void (**kernels)(void *), void **parameters, double *s
   }
 }
 """
-_SHARED += reordering.SOURCE
+SHARED += reordering.SOURCE
 _unload = ctypes.CDLL(None).dlclose
 
 
@@ -94,14 +95,13 @@ class CpuBackend(Device):
     binary_suffix = ".so"
     compiles_in_threads = True
 
-    def __init__(self, threads: int | None) -> None:
+    def __init__(self, threads: int | None, compiler: Compiler | None = None) -> None:
         super().__init__()
-        self._compiler = system_compiler()
+        self._compiler, self._library = compiler_and_library("fw_shared", SHARED, compiler)
         self._vector_bytes = self._compiler.vector_bytes
-        try:
-            self._library = self._compiler.load("fw_shared", _SHARED, "-fopenmp")
-        except FieldwrightError:
-            self._library = self._compiler.load("fw_shared", _SHARED)
+        self._vector_registers = self._compiler.vector_registers
+        if not self._compiler.is_installed:
+            self.can_compile = self.can_tune = self.compiles_in_threads = False
         self._openmp = hasattr(self._library, "fw_threads")
         available = self._library.fw_threads() if self._openmp else 1
         sharers = 1 if os.environ.get("OMP_NUM_THREADS") else process.sharing_cores
@@ -111,20 +111,18 @@ class CpuBackend(Device):
                 f"{self.threads} threads need OpenMP, which {self._compiler.version} lacks here; "
                 "install its OpenMP library or use one thread"
             )
-        self._command = [*self._compiler.command, *self._compiler.flags]
         self._has_used_threads = False
 
     def describe(self) -> dict[str, Any]:
-        cpuinfo = Path("/proc/cpuinfo")
-        model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
         return {
-            "device": model[1] if model else platform.machine(),
+            "device": processor.model(),
             "cores": os.cpu_count(),
             "memory_gb": round(HOST_MEMORY / 1e9, 1),
             "threads": self.threads,
             "openmp": self._openmp,
             "vector_bits": 8 * self._vector_bytes,
             "compiler": self._compiler.version,
+            "has_compiler": self.can_compile,
             "flags": " ".join(self._compiler.flags),
         }
 
@@ -148,24 +146,43 @@ class CpuBackend(Device):
 
     def reorder(self, stored: Any, plain: Any, write: bool) -> None:
         threads = self.threads_for(stored.nbytes // 16)
-        reordering.reorder(self._library, stored, plain, write, threads, self._vector_bytes)
+        vector_bytes = min(self._vector_bytes, self._compiler.vector_bytes)
+        reordering.reorder(self._library, stored, plain, write, threads, vector_bytes)
 
     def generate(self, graph: Graph, schedule: Schedule) -> Code:
+        code = self._rendered(graph, schedule)
+        if self.can_compile or is_built(self, code):
+            return code
+        # Whether a kernel prefetches follows the size of its arrays, and changes no bit.
+        other = self._rendered(graph, replace(schedule, prefetch=not schedule.prefetch))
+        return other if is_built(self, other) else code
+
+    def _rendered(self, graph: Graph, schedule: Schedule) -> Code:
         lanes = self.width(graph.real)
-        renderer = CpuRenderer(graph, lanes, schedule, self._compiler.vector_registers)
+        renderer = CpuRenderer(graph, lanes, schedule, self._vector_registers)
         return renderer.code(schedule, lanes)
 
     def toolchain(self) -> list[str]:
-        return [self._compiler.macros, str(self._vector_bytes), *self._command]
+        return self._toolchain_of(self._compiler)
+
+    def _toolchain_of(self, compiler: Compiler) -> list[str]:
+        return [compiler.macros, str(self._vector_bytes), *compiler.line]
 
     def compile(self, code: Code) -> bytes:
-        return compile_library(code.source, ".c", self._command)
+        if not self.can_compile:
+            raise FieldwrightError(
+                f"this node has no C compiler, and {cache_folder()} lacks the kernel "
+                f"`{code.symbol}` for this job; on a node with one, run `fieldwright compile` with "
+                "this input, installation, cache, and numbers of threads and ranks"
+            )
+        return compile_library(code.source, ".c", self._compiler.line)
 
     def compile_guided(self, code: Code, train: Callable[[LoadedCode], None]) -> bytes:
         def train_library(counting: ctypes.CDLL) -> None:
             train(_CpuCode(self, code, counting))
 
-        return guided_library(code.source, self._command, self._compiler.is_clang, train_library)
+        compiler = self._compiler
+        return guided_library(code.source, compiler.line, compiler.is_clang, train_library)
 
     def load(self, code: Code, file: Path, binary: bytes) -> LoadedCode:
         return _CpuCode(self, code, open_library(file))

@@ -6,6 +6,7 @@ import struct
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from fieldwright.backends.base import BackendUnavailable, Cache, MessageBuffer
-from fieldwright.backends.cuda import compiler
+from fieldwright.backends.cuda import compiler, presence
+from fieldwright.backends.cuda.cards import take_card
 from fieldwright.backends.cuda.renderer import CudaRenderer, mangled
 from fieldwright.backends.gpu import LANES, SUM_WORDS, GpuBackend, total_symbol
 from fieldwright.backends.program import (
@@ -35,6 +37,19 @@ from fieldwright.ir.graph import Graph
 _SAMPLE_EVERY = 64
 
 
+@cache
+def _own_card(cuda: Any) -> int:
+    """The visible card with the fewest processes, unless this program is using one already."""
+    cards = [cuda.Device(k).pci_bus_id for k in range(cuda.runtime.getDeviceCount())]
+    if not cards:
+        raise RuntimeError("none is visible")
+    if world.size == 1 and cuda.driver.ctxGetCurrent():  # Its arrays are there.
+        number: int = cuda.Device().id
+        take_card([cards[number]])
+        return number
+    return take_card(cards, first=process.rank_on_node)
+
+
 class CudaBackend(GpuBackend):
     name = "cuda"
     binary_suffix = ".cubin"
@@ -44,22 +59,24 @@ class CudaBackend(GpuBackend):
         try:
             import cupy
 
-            if world.size > 1:
-                cupy.cuda.Device(
-                    process.rank_on_node % max(1, cupy.cuda.runtime.getDeviceCount())
-                ).use()
-            self._architecture = f"sm_{cupy.cuda.Device().compute_capability}"
-            self._compiler_version = compiler.version()
+            self._device = cupy.cuda.Device(_own_card(cupy.cuda))
+            self._device.use()
+            capability = int(self._device.compute_capability)
+            driver = cupy.cuda.runtime.driverGetVersion() // 1000
         except ImportError as error:
             raise BackendUnavailable(
-                "the cuda back end needs an NVIDIA GPU and the package's `cuda` extra; "
-                f"{error.name or 'cupy'} cannot be imported"
+                f"the cuda back end needs an NVIDIA GPU, and {error.name or 'cupy'} cannot be "
+                f"imported; {presence.which_extra()}"
             ) from error
         except RuntimeError as error:
-            raise BackendUnavailable(f"the cuda back end found no usable GPU: {error}") from error
+            advice = f"; {presence.which_extra()}" if "InsufficientDriver" in str(error) else ""
+            raise BackendUnavailable(
+                f"the cuda back end found no usable GPU: {error}{advice}"
+            ) from error
+        compiler.refuse_unfit(capability, driver)
+        self._architecture, self._compiler_version = f"sm_{capability}", compiler.version()
         super().__init__()
-        self.xp, self._device = cupy, cupy.cuda.Device()
-        self._thread = threading.local()
+        self.xp, self._thread = cupy, threading.local()
 
     def attach(self) -> None:
         super().attach()
@@ -109,7 +126,7 @@ class CudaBackend(GpuBackend):
         return [self._compiler_version, self._architecture, *compiler.OPTIONS]
 
     def compile(self, code: Code) -> bytes:
-        return compiler.compile_cubin(code.source, self._architecture)[0]
+        return compiler.compile_cubin(code.source, self._architecture, code.schedule.registers)[0]
 
     def load(self, code: Code, file: Path, binary: bytes) -> LoadedCode:
         return _CudaCode(self, code, self.xp.RawModule(path=str(file)))

@@ -18,7 +18,7 @@ from fieldwright.backends.base import BackendUnavailable
 from fieldwright.backends.gpu import LANES
 from fieldwright.backends.program import Code, LoadedCode
 from fieldwright.backends.sycl.renderer import SyclRenderer
-from fieldwright.backends.toolchain import compile_library, load_library, open_library, run_compiler
+from fieldwright.backends.toolchain import compile_library, library_file, open_library, run_compiler
 from fieldwright.backends.work_groups import DeviceMemory, Enqueue, QueueBackend, QueueCode
 from fieldwright.comm import process
 from fieldwright.errors import FieldwrightError
@@ -63,7 +63,8 @@ class SyclBackend(QueueBackend):
         try:
             self._version = run_compiler([*command, "--version"]).partition("\n")[0]
             source = files(__package__).joinpath("queue.cpp").read_text()
-            self._library = load_library("fw_queue", source, ".cpp", self._command, self._version)
+            file = library_file("fw_queue", source, ".cpp", self._command, self._version)
+            self._library = open_library(file)
             arguments = process.rank_on_node, ctypes.addressof(name), facts.ctypes.data
             self._queue = self.call(self._library.fw_open, *arguments)
         except (OSError, FieldwrightError) as error:
