@@ -10,7 +10,7 @@ from fieldwright.fields.buffer import Buffer
 from fieldwright.fields.decorator import kernel
 from fieldwright.fields.field import Field
 from fieldwright.geometry.domains import ONCE, Lattice
-from fieldwright.ir.control import where
+from fieldwright.ir.control import fold, where
 from fieldwright.launch.recording import record
 
 _STEPS = 4
@@ -20,12 +20,15 @@ _CHILDREN = 2**_STEPS
 @kernel(checked=False)
 def count_kept(x: Any, before: Any, finer: Any, lattice: Lattice) -> None:
     """A node of a tree: how many are kept below the children before each, and below all."""
-    total = before[0, x] = 0
-    for k in range(_CHILDREN):
+
+    def add(k: Any, total: Any) -> Any:
         child = x.coordinates[0] * _CHILDREN + k
         site = lattice.site(child)
         below = finer[_CHILDREN, site] if finer.indices else where(finer[site] >= 0, 1, 0)
-        total = before[k + 1, x] = total + where(child < lattice.volume, below, 0)
+        before[k, x] = total
+        return total + where(child < lattice.volume, below, 0)
+
+    before[_CHILDREN, x] = fold(_CHILDREN, add, 0)
 
 
 @kernel(checked=False)

@@ -17,6 +17,7 @@ _FLOORS = {"0": -math.inf, "1": 0.0, "2": 1e-10}
 _STEP_IN_Q2 = 0.01
 
 
+@fw.function
 def _continued(t: fw.Scalar, edge: fw.Scalar, inner: fw.Scalar) -> fw.Scalar:
     """The value at t from those at 0 and 1: as a power if both are well above 0, else linearly."""
     is_positive = (edge > 1e-3) & (inner > 1e-3)
@@ -104,10 +105,12 @@ class Densities(NamedTuple):
             return (*found[1:], self._interpolated(flavour, in_x, in_q2))
 
         corners = fw.fold(4, corner, (0.0,) * 4)
-        f = corners[:2], corners[2:]  # f[i][k] is i steps inside in x, and k steps in Q^2.
+        nearest, in_q2, in_x, in_both = corners  # The others are a step further inside.
         # Each is zero if its variable is within the grid.
         t_x = fw.minimum(log_x - x_min, 0) / (x_second - x_min)
         t_q2 = fw.maximum(log_q2 - q2_max, 0) / (q2_before - q2_max)
-        high = _continued(t_x, _continued(t_q2, *f[0]), _continued(t_q2, *f[1]))
-        edge, inner = (_continued(t_x, f[0][k], f[1][k]) for k in (0, 1))
-        return fw.where(is_low, _towards_zero(fw.minimum(log_q2 - q2_min, 0), edge, inner), high)
+        # Below the grid's scales, x is continued first. Otherwise Q^2 is.
+        t, along, across = fw.where(is_low, (t_x, in_x, in_q2), (t_q2, in_q2, in_x))
+        edge, inner = _continued(t, nearest, along), _continued(t, across, in_both)
+        low = _towards_zero(fw.minimum(log_q2 - q2_min, 0), edge, inner)
+        return fw.where(is_low, low, _continued(t_x, edge, inner))

@@ -95,13 +95,12 @@ class SingleDiagrams(NamedTuple):
         inflows = fw.Local([0 * momenta[0]], self.outline.most_waves)
         shares = fw.Local([0.0], self.outline.most_diagrams)
 
-        def add_up_momenta(k: fw.Scalar, nothing: tuple[()]) -> tuple[()]:
+        def add_up_momenta(k: fw.Scalar) -> None:
             (mask,) = self.masks[k]
             signs = (
                 ((mask >> leg) & 1) * (1.0 if leg < 2 else -1.0) for leg in range(len(momenta))
             )
             inflows[k] = sum(sign * p for sign, p in zip(signs, momenta, strict=True))
-            return nothing
 
         def act(kind: Any, k: fw.Scalar, h: fw.Scalar, _: fw.Scalar, state: Any) -> Any:
             (_, target, _, *inputs), (a, b) = self.steps[k], self.numbers[k]
@@ -130,7 +129,7 @@ class SingleDiagrams(NamedTuple):
                 state = fw.fold(turns, partial(act, kind, k, h), state)
             return state
 
-        fw.fold(wave_count, add_up_momenta, ())
+        fw.for_each(wave_count, add_up_momenta)
         fw.fold(
             helicity_count,
             lambda h, state: fw.fold(step_count, partial(follow, h), state),

@@ -163,12 +163,11 @@ class _Clusters:
         mask, is_beam = first | second, i < 2
         is_line = self._is_line(mask)
 
-        def restrict(word: fw.Scalar, nothing: Any) -> Any:
+        def restrict(word: fw.Scalar) -> None:
             left = self._still_allowed(mask, word)
             self.allowed[word] = fw.where(is_line, left, self.allowed[word])
-            return nothing
 
-        fw.fold(self._tables.words, restrict, ())
+        fw.for_each(self._tables.words, restrict)
         mt2 = [frame.to_beam(p, self._has_hadrons) for p in (a, b)]
         self._p[i] = a + b * fw.where(is_beam, -1.0, 1.0)
         self._m2[i] = fw.where(self._is_resonance(mask), d, fw.maximum(self._m2[i], self._m2[j]))
@@ -263,7 +262,7 @@ def cluster(
     def attempt(state: Any) -> Any:
         is_first, allowed = state[0] == 2, fw.Local([0], most_words)
 
-        def start(word: fw.Scalar, nothing: Any) -> Any:
+        def start(word: fw.Scalar) -> None:
             bits = tables.same_order[channel * tables.words + word]
             for mask in resonances:
                 bits &= fw.where(
@@ -271,9 +270,8 @@ def cluster(
                 )
             own = fw.where(word == channel // BITS, 1 << channel % BITS, 0)
             allowed[word] = fw.where(is_first, bits, own)
-            return nothing
 
-        fw.fold(tables.words, start, ())
+        fw.for_each(tables.words, start)
         clusters = _Clusters(p, tables, allowed, resonances, has_hadrons)
         steps = fw.Local([(0.0,) * len(_Step._fields)], count + 1)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.amplitudes.events.integration import Integration
+from fieldwright.amplitudes.model.standard_model import OF_PHOTON
 from fieldwright.amplitudes.settings.experiment import Experiment
 from fieldwright.amplitudes.settings.inputs import EventInput
 from fieldwright.amplitudes.settings.run_card import in_folder
@@ -28,7 +29,8 @@ def fingerprint(experiment: Experiment) -> str:
     tables, grid = list(experiment.running), experiment.grid
     if grid:
         tables += [grid.Q, grid.x, grid.xf]
-    values = [f"{value:.12g}" for value in experiment.parameters.values()]
+    parameters = experiment.parameters.items()  # Those of the photon only repeat e.
+    values = [f"{value:.12g}" for name, value in parameters if not name.startswith(OF_PHOTON)]
     values += [f"{abs(table).sum():.12g}" for table in tables]
     if experiment.has_b_in_labels:
         values.append("five flavours")

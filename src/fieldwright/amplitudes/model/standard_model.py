@@ -57,6 +57,8 @@ _DOUBLETS = [
 ]
 _BOSONS = (GLUON, PHOTON, Z, W, HIGGS)
 _PARTICLES = (*_BOSONS, *itertools.chain(*_DOUBLETS))
+#: The name of e Q begins so. With Q as a constant, u and d quarks could share no kernel.
+OF_PHOTON = "e Q"
 _YUKAWAS = {"t": "ymt", "b": "ymb", "ta-": "ymtau", "c": "ymc", "e-": "yme", "mu-": "ymm"}
 #: The CKM matrix times g, as sums of real couplings with their factors.
 _MIXING: dict[tuple[str, str], dict[str, complex]] = {
@@ -105,6 +107,7 @@ def _parameters(inputs: dict[str, float]) -> dict[str, float]:
         for isospin, f in zip((0.5, -0.5), doublet, strict=True):
             couplings[f"Z left {f.charge}"] = g / cos * (isospin - f.charge / 3 * sin2)
             couplings[f"Z right {f.charge}"] = -g / cos * f.charge / 3 * sin2
+            couplings[f"{OF_PHOTON} {f.charge}"] = e * f.charge / 3
     couplings |= {f"{y} / v": inputs[y] / v for y in _YUKAWAS.values() if y in inputs}
     if "lambda" in inputs:
         couplings |= {f"g {name}": g * value for name, value in _wolfenstein(inputs).items()}
@@ -139,7 +142,7 @@ def _neutral_currents(f: Particle, nonzero: frozenset[str]) -> Iterator[Vertex]:
     right = Term(ffv_right, f"Z right {f.charge}", 1, colour)
     yield _vertex((f.anti, f, Z), (left, right) if f.charge else (left,))
     if f.charge:
-        yield _vertex((f.anti, f, PHOTON), (Term(ffv, "e", f.charge / 3, colour),))
+        yield _vertex((f.anti, f, PHOTON), (Term(ffv, f"{OF_PHOTON} {f.charge}", 1, colour),))
     if f.colour == 3:
         yield _vertex((f.anti, f, GLUON), (Term(ffv, colour=T),), qcd=1)
     if _YUKAWAS.get(f.name) in nonzero:

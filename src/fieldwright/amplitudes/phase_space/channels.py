@@ -129,18 +129,17 @@ class DiagramTable(NamedTuple):
         s = 2 * dot(momenta[0], momenta[1])
         weights = fw.Local([1.0], self.lines.indices[0])
 
-        def weigh(row: fw.Scalar, nothing: tuple[()]) -> tuple[()]:
+        def weigh(row: fw.Scalar) -> None:
             mass, mass_width, *_ = self.lines[row]
             virtuality = self._squared_mass(row, momenta) - mass**2
             weight = s**2 / (virtuality**2 + mass_width**2 + (1e-12 * s) ** 2)
             weights[row] = fw.where(row > _WINNER, weight, 1)
-            return nothing
 
         def share(k: fw.Scalar) -> fw.Scalar:
             rows = list(self.diagrams[k])[::3]
             return math.prod((weights[row] for row in rows), start=self.priors[k] * is_allowed(k))
 
-        fw.fold(self.line_count, weigh, ())
+        fw.for_each(self.line_count, weigh)
         return by_share(self.diagram_count, share, r)
 
     def on_shell(self, k: fw.Scalar, momenta: Sequence[Four]) -> fw.Scalar:
@@ -153,10 +152,12 @@ class DiagramTable(NamedTuple):
         entries = list(self.diagrams[k])
 
         def add(j: fw.Scalar, mask: fw.Scalar) -> fw.Scalar:
-            row, parent, daughter = (fw.pick(j, entries[i::3]) for i in range(3))
-            nearest = fw.minimum(
-                self.lines[row][2], fw.minimum(distance(parent), distance(daughter))
+            rows = [fw.pick(j, entries[i::3]) for i in range(3)]
+            # A loop over the line and its two rivals keeps the kernel short.
+            own, parent, daughter = fw.fold(
+                3, lambda i, found: (*found[1:], distance(fw.pick(i, rows))), (0.0,) * 3
             )
-            return mask + fw.where(distance(row) < nearest, 1 << j, 0)
+            nearest = fw.minimum(self.lines[rows[0]][2], fw.minimum(parent, daughter))
+            return mask + fw.where(own < nearest, 1 << j, 0)
 
         return fw.fold(len(entries) // 3, add, 0)
