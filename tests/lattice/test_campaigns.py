@@ -93,7 +93,8 @@ def test_each_quark_has_its_own_action_and_gives_the_pion_of_its_peer():
 @pytest.mark.parametrize("kind", [pytest.param("point", marks=slow), "wall"])
 def test_smearing_momenta_and_two_masses_are_those_of_the_building_blocks(kind, solves):
     write_configuration(U := GaugeField(fw.Lattice((4, 2, 2, 4)), "SU(2)").randomise(1), "wide")
-    smearing = {"epsilon": 0.2, "steps": [0, 2], "sink_steps": [1, 3]}
+    epsilon = 0.2 if kind == "point" else {"adjoint": 0.1, "fundamental": 0.2}
+    smearing = {"epsilon": epsilon, "steps": [0, 2], "sink_steps": [1, 3]}
     smearing["links"] = {"alpha": 0.3, "steps": 2}
     changes = {
         "configurations.files": ["wide"],
@@ -141,7 +142,7 @@ def test_folding_leaves_the_correlators_of_free_quarks_as_they_are(
         changes["quarks.a"] = quark | {"representation": "antisymmetric"}
         changes[kind] = {"quarks": ["u", "a"], "channels": "sigma_star"}
     fitted = []
-    monkeypatch.setattr(report.Spectrum, "_masses", lambda _, name, C, *a, **k: fitted.append(C))
+    monkeypatch.setattr(report.Spectrum, "fit_masses", lambda _, name, C, *a, **k: fitted.append(C))
     commands.run(job(changes), "out")
     path = f"{kind}/{'-'.join(changes[kind]['quarks'])}/point/{PLAIN}/{changes[kind]['channels']}"
     assert np.allclose(fitted[0].value, Measurements("out")[path][0, :5], rtol=1e-4, atol=0)
@@ -324,6 +325,7 @@ def test_trajectories_come_from_the_names(files, numbers):
         ({"sources.z2.position": [0, 0, 0, 8]}, "time 8 is not from 0 to 7"),
         ({"sources.z2": {"kind": "wall", "count": 9}}, "only 8 different"),
         ({"sources.z2.smearing": {"epsilon": 0.1, "steps": list(range(80))}}, "5,000"),
+        ({"sources.z2.smearing": {"epsilon": {"adjoint": 0.1}, "steps": 1}}, "for fundamental"),
         ({"quarks.u.csw": 1.0, "analysis.beta": 2.0}, "one-loop Z"),
         ({"configurations.files": ["cfg.10", "none"]}, "there is no file"),
     ],

@@ -46,6 +46,7 @@ from fieldwright.lattice import (
     sequential_source,
     source_position,
     wall_source,
+    write_configuration,
 )
 from fieldwright.lattice.gauge.field import OPEN_IN_TIME
 from fieldwright.lattice.measurements import plane_waves
@@ -460,6 +461,22 @@ def test_open_boundaries():
     ):
         with pytest.raises(fw.FieldwrightError, match="quarks vanish on open boundaries"):
             mistake()
+
+
+def test_the_commands_take_open_boundaries(tmp_path):
+    U = GaugeField(fw.Lattice((2, 2, 2, 8), boundaries=OPEN_IN_TIME), "SU(2)").randomise(1)
+    write_configuration(U, file := tmp_path / "open.nersc")
+    quarks = {"action": "wilson", "mass": 2.0, "cf": 1.1}
+    inner = dense.on_the_boundary(U.to_numpy()[:, :, :, 1:7], [1, 1, 1, 0])
+    boundary_term = np.tile(np.repeat([0.1, 0, 0, 0, 0, 0.1], 8), 8)
+    S = dense.by_site(
+        np.linalg.inv(dense.wilson(inner, 2.0) + np.diag(boundary_term)), (2, 2, 2, 6)
+    )
+    by_slice = (abs(S[..., 0, 0, 0, 1, :, :]) ** 2).sum(axis=(0, 1, 2, 4, 5, 6, 7))
+    pion, hadrons = commands.pion(file, quarks), commands.hadrons(file, quarks)
+    assert pion["position"] == hadrons["position"] == [0, 0, 0, 2]
+    for found in pion["correlator"], hadrons["correlators"]["pion"]:
+        assert_close(found, [*by_slice[1:], 0, 0, by_slice[0]], 1e-11)
 
 
 def test_a_coulomb_wall_does_not_depend_on_the_gauge_of_the_links():

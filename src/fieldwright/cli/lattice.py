@@ -27,6 +27,13 @@ FileArgument = Annotated[Path, typer.Argument(help="A gauge configuration in any
 ActionOption = Annotated[str, typer.Option(help="wilson, staggered, hisq or domain_wall.")]
 MassOption = Annotated[float, typer.Option(help="The bare quark mass.")]
 CswOption = Annotated[float | None, typer.Option(help="The clover coefficient.")]
+CfOption = Annotated[
+    float | None, typer.Option(help="The coefficient of open boundaries. Default: 1.")
+]
+PositionOption = Annotated[
+    str | None,
+    typer.Option(help="The source's x,y,z,t. Default: 0,0,0,0, or t = T/4 if time is open."),
+]
 ExponentialOption = Annotated[
     bool, typer.Option("--exponential", help="Use the exponential clover term.")
 ]
@@ -125,12 +132,24 @@ def gaugefix(
     show(results, as_json)
 
 
+def _integers(text: str, count: int, option: str) -> list[int]:
+    parts = text.split(",")
+    if len(parts) != count or not all(re.fullmatch(r" *[-+]?[0-9]{1,9} *", n) for n in parts):
+        raise typer.BadParameter(f"{option} is {count} integers with commas, not {text!r}")
+    return [int(n) for n in parts]
+
+
+def _position(text: str | None) -> list[int] | None:
+    return None if text is None else _integers(text, 4, "--position")
+
+
 def _quark_table(
     action: str,
     mass: float,
     representation: str,
     time_boundary: str,
     csw: float | None,
+    cf: float | None,
     exponential: bool,
     naik_epsilon: float | None = None,
     twisted_mass: float | None = None,
@@ -138,7 +157,7 @@ def _quark_table(
     """The table `[fermions]`. It lacks what was not given, since an action refuses others' keys."""
     table = {"action": action, "mass": mass, "representation": representation}
     table |= {"time_boundary": time_boundary, "csw": csw, "exponential": exponential or None}
-    table |= {"naik_epsilon": naik_epsilon, "twisted_mass": twisted_mass}
+    table |= {"cf": cf, "naik_epsilon": naik_epsilon, "twisted_mass": twisted_mass}
     return {key: value for key, value in table.items() if value is not None}
 
 
@@ -148,8 +167,10 @@ def pion(
     action: ActionOption,
     mass: MassOption,
     csw: CswOption = None,
+    cf: CfOption = None,
     exponential: ExponentialOption = False,
     naik_epsilon: float | None = None,
+    position: PositionOption = None,
     time_boundary: TimeBoundaryOption = "antiperiodic",
     representation: str = "fundamental",
     tolerance: ToleranceOption = 1e-12,
@@ -161,24 +182,22 @@ def pion(
     ranks: RanksOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """The pion correlator from a point source at the origin."""
+    """The pion correlator from a point source."""
     run_on(backend, threads, ranks)
     fermions = _quark_table(
-        action, mass, representation, time_boundary, csw, exponential, naik_epsilon
+        action, mass, representation, time_boundary, csw, cf, exponential, naik_epsilon
     )
     results = commands.pion(
-        file, fermions, {"method": solver, "tolerance": tolerance}, group=group, shape=shape
+        file,
+        fermions,
+        {"method": solver, "tolerance": tolerance},
+        position=_position(position),
+        group=group,
+        shape=shape,
     )
     if not as_json:
         results["correlator"] = {f"t = {t}": c for t, c in enumerate(results["correlator"])}
     show(results, as_json)
-
-
-def _integers(text: str, count: int, option: str) -> list[int]:
-    parts = text.split(",")
-    if len(parts) != count or not all(re.fullmatch(r" *[-+]?[0-9]{1,9} *", n) for n in parts):
-        raise typer.BadParameter(f"{option} is {count} integers with commas, not {text!r}")
-    return [int(n) for n in parts]
 
 
 @app.command()
@@ -188,9 +207,10 @@ def hadrons(
     mass: Annotated[float, typer.Option(help="The bare mass of the light quarks.")],
     strange: Annotated[float | None, typer.Option(help="That of the kaon's other quark.")] = None,
     csw: CswOption = None,
+    cf: CfOption = None,
     exponential: ExponentialOption = False,
     momentum: Annotated[str, typer.Option(help="Of all hadrons, in units of 2 pi / L.")] = "0,0,0",
-    position: Annotated[str, typer.Option(help="The source's x, y, z and t.")] = "0,0,0,0",
+    position: PositionOption = None,
     time_boundary: TimeBoundaryOption = "antiperiodic",
     representation: str = "fundamental",
     tolerance: ToleranceOption = 1e-12,
@@ -204,14 +224,14 @@ def hadrons(
 ) -> None:
     """The pion, kaon, rho, axial and nucleon correlators from a point source."""
     run_on(backend, threads, ranks)
-    fermions = _quark_table(action, mass, representation, time_boundary, csw, exponential)
+    fermions = _quark_table(action, mass, representation, time_boundary, csw, cf, exponential)
     results = commands.hadrons(
         file,
         fermions,
         {"method": solver, "tolerance": tolerance},
         strange=strange,
         momentum=_integers(momentum, 3, "--momentum"),
-        position=_integers(position, 4, "--position"),
+        position=_position(position),
         group=group,
         shape=shape,
     )
@@ -228,6 +248,7 @@ def eigen(
     mass: MassOption,
     count: Annotated[int, typer.Option(help="How many eigenvalues to find.")],
     csw: CswOption = None,
+    cf: CfOption = None,
     exponential: ExponentialOption = False,
     twisted_mass: float | None = None,
     naik_epsilon: float | None = None,
@@ -252,7 +273,15 @@ def eigen(
     """The lowest eigenvalues of D^H D, and their modes."""
     run_on(backend, threads, ranks)
     fermions = _quark_table(
-        action, mass, representation, time_boundary, csw, exponential, naik_epsilon, twisted_mass
+        action,
+        mass,
+        representation,
+        time_boundary,
+        csw,
+        cf,
+        exponential,
+        naik_epsilon,
+        twisted_mass,
     )
     results = commands.eigen(
         file,

@@ -37,24 +37,29 @@ def pion(
     fermions: Mapping[str, Any],
     solver: Mapping[str, Any] | None = None,
     *,
+    position: Sequence[int] | None = None,
     group: str | None = None,
     shape: Shape = None,
 ) -> dict[str, Any]:
-    """Compute the pion correlator from a point source at the origin.
+    """Compute the pion correlator from a point source.
 
     Args:
         path: The configuration, in any known format.
         fermions: The table `[fermions]` of a meson input, with one mass.
         solver: Its table `[solver]`.
+        position: The source's x, y, z and t. By default it is the origin, or with open boundaries
+            t = T / 4.
         group: The gauge group, such as "SU(3)". By default it is recognised from the links.
         shape: The lattice, such as "8x8x8x16", for an ILDG file that does not state it.
 
     Returns:
-        The `correlator` by time slice, and the largest `iterations` and `true_residual` among the
-        sources. The solver took `setup_seconds` for any set-up, and `solve_seconds` for the rest.
+        The `correlator` by time since the source, its `position`, and the largest `iterations` and
+        `true_residual` among its spins and colours. The solver took `setup_seconds` for any set-up,
+        and `solve_seconds` for the rest.
     """
     from fieldwright import lattice
     from fieldwright.lattice.measurements.metered import MeteredSolver
+    from fieldwright.lattice.measurements.sources import default_position
     from fieldwright.launch.timing import compiling_ahead
 
     settings = _one_quark(path, fermions, solver, "a `mesons` input takes several")
@@ -62,9 +67,11 @@ def pion(
         U = lattice.read_configuration(path, group, reunitarise=True, shape=extents_of(shape))
         D = settings.fermions.operator(U, settings.fermions.mass[0])
         metered = MeteredSolver(settings.solver.for_lattice(U.lattice, D.element.size // 2))
-        found = lattice.meson_correlators(D, metered)
+        position = default_position(U.lattice) if position is None else position
+        found = lattice.meson_correlators(D, metered, position=position)
     return {
         "correlator": found.channels["pseudoscalar"].tolist(),
+        "position": list(position),
         "true_residual": found.true_residual,
         **metered.figures(),
     }
@@ -78,7 +85,7 @@ def hadrons(
     *,
     strange: float | None = None,
     momentum: Sequence[int] = (0, 0, 0),
-    position: Sequence[int] = (0, 0, 0, 0),
+    position: Sequence[int] | None = None,
     group: str | None = None,
     shape: Shape = None,
 ) -> dict[str, Any]:
@@ -90,18 +97,20 @@ def hadrons(
         solver: Its table `[solver]`.
         strange: The strange quark's mass, if there is to be a kaon.
         momentum: That of every hadron, in units of 2 pi / L.
-        position: The source's x, y, z and t.
+        position: The source's x, y, z and t. By default it is the origin, or with open boundaries
+            t = T / 4.
         group: The gauge group, such as "SU(3)". By default it is recognised from the links.
         shape: The lattice, such as "8x8x8x16", for an ILDG file that does not state it.
 
     Returns:
         Under `correlators`, the real parts by time since the source of those that these quarks
-        have of `pion`, `kaon`, `rho`, `axial_pseudoscalar` and `nucleon`. Also the `momentum`, and
-        the solver's `iterations` and `true_residual`.
+        have of `pion`, `kaon`, `rho`, `axial_pseudoscalar` and `nucleon`. Also the `position`,
+        the `momentum`, and the solver's `iterations` and `true_residual`.
     """
     from fieldwright import lattice
     from fieldwright.lattice.measurements.light_hadrons import light_hadrons
     from fieldwright.lattice.measurements.plane_waves import checked_momentum
+    from fieldwright.lattice.measurements.sources import default_position
     from fieldwright.launch.timing import compiling_ahead
 
     settings = _one_quark(path, fermions, solver, "give the kaon's other quark as `strange`")
@@ -110,6 +119,7 @@ def hadrons(
         U = lattice.read_configuration(path, group, reunitarise=True, shape=extents_of(shape))
         masses = masses if strange is None else [*masses, strange]
         operators = [settings.fermions.operator(U, mass) for mass in masses]
+        position = default_position(U.lattice) if position is None else position
         return light_hadrons(operators, settings.solver.for_lattice(U.lattice), position, momentum)
 
 

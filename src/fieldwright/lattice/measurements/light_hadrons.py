@@ -13,7 +13,7 @@ from fieldwright.lattice.measurements.sources import point_source, spins_of
 def light_hadrons(
     operators: Sequence[Dirac], solver: Any, position: Sequence[int], momentum: Sequence[int]
 ) -> dict[str, Any]:
-    """`operators` has that of the light quarks, and perhaps that of the strange one."""
+    """Measure with the `operators` of the light quarks and, if there are two, the strange one."""
     D = operators[0]
     source = point_source(D, position)
     quarks = [Propagator(operator, source, solver) for operator in operators]
@@ -28,6 +28,7 @@ def light_hadrons(
             found["nucleon"] = Baryons(light, momentum=momentum).correlator("nucleon")
     return {
         "correlators": {name: values.real.tolist() for name, values in found.items()},
+        "position": list(position),
         "momentum": list(momentum),
         "iterations": sum(S.iterations for S in quarks),
         "true_residual": max(S.true_residual for S in quarks),

@@ -97,6 +97,11 @@ def quark_times(lattice: fw.Domain) -> range:
     return range(1, lattice.shape[3] - 1) if is_open(lattice) else range(lattice.shape[3])
 
 
+def default_position(lattice: fw.Domain) -> tuple[int, ...]:
+    """The origin, or with open boundaries t = T / 4, which leaves the longest way in the bulk."""
+    return 0, 0, 0, lattice.shape[3] // 4 if is_open(lattice) else 0
+
+
 def time_slice(lattice: fw.Domain, time: int | None) -> fw.Domain:
     """One slice, or for None all those on which quarks live."""
     times = quark_times(lattice)

@@ -16,6 +16,7 @@ from fieldwright.lattice.gauge.stout import MAX_STOUT_STEPS, StoutLinks
 from fieldwright.lattice.simulations.input_types import Positive
 from fieldwright.runs import Section
 
+RepresentationName = Literal["fundamental", "antisymmetric", "symmetric", "adjoint"]
 InnerPrecision = Literal["auto", "double", "single", "half"]
 #: Each action's operator, and the keys that it takes with their defaults.
 _ACTIONS: dict[str, tuple[Any, dict[str, Any]]] = {
@@ -35,7 +36,7 @@ class OperatorSection(Section):
     """The keys that sea and valence quarks share. Those of other actions stay None."""
 
     action: Literal["wilson", "staggered", "hisq", "domain_wall"]
-    representation: Literal["fundamental", "antisymmetric", "symmetric", "adjoint"] = "fundamental"
+    representation: RepresentationName = "fundamental"
     time_boundary: Literal["antiperiodic", "periodic"] = "antiperiodic"
     twist: Annotated[list[float], Field(min_length=3, max_length=3)] = [0.0, 0.0, 0.0]
     csw: float | None = None

@@ -68,7 +68,7 @@ class _Campaign:
         return [group for group in self._plan.groups if row not in self._stored.rows[group]]
 
     def _files_to_look_at(self) -> list[str]:
-        """Those that may lack something. One that has been measured in full may be gone."""
+        """The files that may lack a measurement. One that lacks none need no longer exist."""
         stored, files = self._stored, []
         rows = {
             name: row for row, file in enumerate(stored.files) for name in (file, Path(file).name)
@@ -169,5 +169,5 @@ class _Campaign:
         self._next_save = start + (1 + _WORK_PER_SAVE) * (time.monotonic() - start)
 
     def _checkpoint(self) -> None:
-        """It holds the input. What is left to do follows from the file of measurements alone."""
+        """Store the input. What is left to do follows from the file of measurements alone."""
         self._run.checkpoint({"measured": sum(map(len, self._stored.rows.values()))}, {})

@@ -15,6 +15,7 @@ from fieldwright.lattice.simulations.gauge_observables import (
 )
 from fieldwright.lattice.simulations.input_types import Count, Positive, PositiveCount
 from fieldwright.lattice.simulations.meson_input import ConfigurationsSection, ValenceSection
+from fieldwright.lattice.simulations.operator_input import RepresentationName
 from fieldwright.lattice.simulations.smearing_input import LinkSmearingSection
 from fieldwright.lattice.simulations.solver_input import SolverSection
 from fieldwright.runs import Input, Section
@@ -58,12 +59,20 @@ class QuarkSection(ValenceSection):
 
 
 class SmearingSection(Section):
-    epsilon: Positive
+    epsilon: Positive | dict[RepresentationName, Positive]
     steps: _Steps
     sink_steps: _Steps | None = None
     links: LinkSmearingSection | None = None
 
     analysis_keys: ClassVar = ("steps", "sink_steps")
+
+    def epsilon_of(self, quark: QuarkSection) -> float:
+        """The weight of a neighbour, which may differ between representations."""
+        if not isinstance(self.epsilon, dict):
+            return self.epsilon
+        if quark.representation not in self.epsilon:
+            raise ValueError(f"`smearing.epsilon` has no value for {quark.representation} quarks")
+        return self.epsilon[quark.representation]
 
 
 class SourceSection(Section):

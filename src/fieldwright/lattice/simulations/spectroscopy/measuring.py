@@ -20,6 +20,7 @@ from fieldwright.lattice.measurements.loops import Loops
 from fieldwright.lattice.measurements.mesons import CHANNELS, Mesons
 from fieldwright.lattice.measurements.propagators import Propagator
 from fieldwright.lattice.measurements.sources import (
+    default_position,
     momentum_source,
     point_source,
     random_source,
@@ -45,11 +46,11 @@ Key = TypeVar("Key")
 def fixed_time(source: SourceSection, lattice: fw.Lattice) -> int | None:
     """The time of all the sources of a table, or None if it varies.
 
-    Open boundaries allow no mean over that time. A quarter of the way leaves the longest bulk.
+    Open boundaries allow no mean over that time.
     """
     if source.position:
         return source.position[3]
-    return lattice.shape[3] // 4 if is_open(lattice) else None
+    return default_position(lattice)[3] if is_open(lattice) else None
 
 
 def check_links(settings: SpectroscopyInput, U: GaugeField) -> None:
@@ -136,7 +137,7 @@ class Measurer:
         return self._solvers[family(name)]
 
     def _right_hand_sides(self, name: str) -> int:
-        """About how many a quark has on a configuration, which tells what set-up is worth while."""
+        """About how many columns a quark solves on a configuration, to judge a set-up's cost."""
         spins, colours = 1 if self._settings.quarks[name].is_staggered else 4, self._U.group.n
         sizes = {"time": self._U.lattice.shape[3], "spin": spins, "colour": colours, "even_odd": 2}
         solves = {
@@ -158,7 +159,7 @@ class Measurer:
         return fix_gauge(self._U, "coulomb").transformation
 
     def _lines(self, hadrons: Hadrons) -> list[Line]:
-        """A source that fills a slice must give the momentum to the first quark."""
+        """A hadron's propagators. If the source fills a slice, the first has the momentum."""
         first, *others = hadrons.quarks
         is_point = self._settings.sources[hadrons.source].kind == "point"
         return [(first, AT_REST if is_point else hadrons.momentum), *((q, AT_REST) for q in others)]
@@ -179,20 +180,22 @@ class Measurer:
             source = random_source(D, random, time, table.dilution)
         return momentum_source(source, momentum) if any(momentum) else source
 
-    def _smearing(self, name: str, D: Dirac) -> Callable[[Any, int], Any]:
+    def _smearing(self, name: str, quark: str, D: Dirac) -> Callable[[Any, int], Any]:
+        """A function that smears a source or a sink of this quark by some steps."""
         table = self._settings.sources[name].smearing
         if table is None:
             return lambda quarks, steps: quarks
         if name not in self._smeared_links:
             with fw.region("smearing"):
                 self._smeared_links[name] = table.links.apply(self._U) if table.links else self._U
-        return Wuppertal(D, self._smeared_links[name], table.epsilon)
+        epsilon = table.epsilon_of(self._settings.quarks[quark])
+        return Wuppertal(D, self._smeared_links[name], epsilon)
 
     def _from_source(self, planned: list[Hadrons], D: dict[str, Dirac]) -> dict[str, Arrays]:
         """The mean correlators over the sources of one table. Each propagator is solved once."""
         name = planned[0].source
         count, used = self._settings.sources[name].count, {q for h in planned for q in h.quarks}
-        smear = {q: self._smearing(name, D[q]) for q in D if q in used}
+        smear = {q: self._smearing(name, q, D[q]) for q in D if q in used}
         found: dict[str, Arrays] = {hadrons.group: {"true_residual": 0.0} for hadrons in planned}
         by_level = _by(planned, lambda hadrons: hadrons.at_source)
         for number, at_source in itertools.product(range(count), by_level):

@@ -143,6 +143,9 @@ def _check_hadrons(settings: SpectroscopyInput, hadrons: Hadrons) -> None:
     quarks = [settings.quarks[name] for name in hadrons.quarks]
     source, representations = settings.sources[hadrons.source], [q.representation for q in quarks]
     place = f"`{hadrons.kind}.quarks` has {list(hadrons.quarks)}"
+    if source.smearing:
+        for quark in quarks:
+            source.smearing.epsilon_of(quark)
     if len({quark.time_boundary for quark in quarks}) > 1:
         raise ValueError(f"{place}, which differ in `time_boundary`")
     if hadrons.kind == "mesons":

@@ -17,14 +17,11 @@ import fieldwright as fw
 from fieldwright import runs
 from fieldwright.lattice.analysis import Measurements, Resampled
 from fieldwright.lattice.analysis.resampling import with_error
+from fieldwright.lattice.simulations.spectroscopy.ensemble import Ensemble, analysed_rows
+from fieldwright.lattice.simulations.spectroscopy.findings import Curve, Result
 from fieldwright.lattice.simulations.spectroscopy.inputs import SpectroscopyInput
 from fieldwright.lattice.simulations.spectroscopy.plan import Plan
-from fieldwright.lattice.simulations.spectroscopy.spectrum import (
-    Curve,
-    Result,
-    Spectrum,
-    analysed_rows,
-)
+from fieldwright.lattice.simulations.spectroscopy.spectrum import Spectrum
 
 _COLUMNS = ("mean", "error", "tau_int", "first", "last", "chi2", "dof", "p_value")
 
@@ -49,10 +46,11 @@ def report(settings: SpectroscopyInput, path: Path, folder: Path | None) -> dict
         warnings.warn(f"errors and fits need two configurations; see {path}", stacklevel=1)
         return results | {"spectrum": {}}
 
-    spectrum = Spectrum(settings, stored, plan, rows)
-    results["bin_size"] = spectrum.bootstrap.bin_size
+    ensemble = Ensemble(settings, stored, plan, rows)
+    spectrum = Spectrum(settings, plan, ensemble)
+    results["bin_size"] = ensemble.bootstrap.bin_size
     if plan.signs:
-        results["negative_signs"] = int((spectrum.signs < 0).sum())
+        results["negative_signs"] = int((ensemble.signs < 0).sum())
     table: dict[str, dict[str, Any]] = {}
     for result in spectrum.results:
         own = table.setdefault(result.name, {})
@@ -72,7 +70,7 @@ def report_again(
     out: Path | None,
     overwrite: bool,
 ) -> dict[str, Any]:
-    """The same for the input that `edit` makes of the stored one. `out` gets results.json too."""
+    """Analyse with the input that `edit` makes of the stored one. `out` gets results.json too."""
     if out and (out / "checkpoint.zip").exists():
         raise fw.FieldwrightError(
             f"{out} belongs to a run; give another folder, or analyse in place with `run --resume`"
