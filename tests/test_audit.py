@@ -92,7 +92,7 @@ def test_black_holes_that_move(tmp_path, audited):
 
 
 @pytest.mark.parametrize(
-    "phase_space", ["branchings", pytest.param("rambo", marks=pytest.mark.validation)]
+    "phase_space", ["automatic", "branchings", pytest.param("rambo", marks=pytest.mark.validation)]
 )
 def test_events_with_cuts_and_histograms(
     uncompiled, tmp_path, toy, monkeypatch, audited, phase_space
@@ -112,7 +112,8 @@ def test_events_with_cuts_and_histograms(
     }
     results = commands.run(job, tmp_path)
     assert 0 < sum(results["histograms"][0]["cross_section_pb"]) < results["cross_section_pb"]
-    assert {"make_points", "fill_histograms", "complete_events", "gather_kept"} <= audited()
+    assert ("make_recoil" if phase_space == "automatic" else "make_points") in audited()
+    assert {"fill_histograms", "complete_events", "gather_kept"} <= audited()
     assert {"choose_channels", "cluster", "vary_partons"} <= audited()
 
 

@@ -92,18 +92,20 @@ def test_contractions_and_smearing(kernels):
         assert kernels[name].local_bytes <= 64, name
 
 
-def test_event_kernels(kernels, toy):
+@pytest.mark.parametrize("phase_space", ["automatic", "branchings"])
+def test_event_kernels(kernels, toy, phase_space):
     histogram = {"observable": "delta_r", "particles": ["j", "j"], "range": [0, 5]}
     table = {"process": "g g > z j j", "cuts": {"ptj": 20, "drjj": 0.4}, "histograms": [histogram]}
-    beams = {"energies": [500, 500], "pdf": str(toy)}
-    experiment = Experiment(EventInput.from_dict(table | {"beams": beams}))
+    table |= {"beams": {"energies": [500, 500], "pdf": str(toy)}, "phase_space": phase_space}
+    experiment = Experiment(EventInput.from_dict(table))
     sampler = Sampler(Generator(experiment, experiment.families[0]), lambda: None)
     sampler.survey(0, 1)
     sampler.integrate(0, 1, 1.0)
     sampler.accepted(0, 0, 1, 1.0)
     Records(sampler, usual=16, expected=1e9)  # So many are completed on the device.
-    assert {"weights_by_slot", "fill_histograms", "hit_or_miss", "complete_events"} < kernels.keys()
-    for name in ("make_points", "apply_cuts", "queue_points", "gather_kept"):
+    assert {"fill_histograms", "hit_or_miss", "complete_events"} < kernels.keys()
+    making = "make_points" if phase_space == "branchings" else "make_recoil"
+    for name in (making, "apply_cuts", "queue_points", "gather_kept"):
         assert kernels[name].local_bytes <= 64, name  # sin and cos have a little of their own.
 
 

@@ -23,8 +23,10 @@ from fieldwright.amplitudes.matrix_elements.matrix_element import program_of
 from fieldwright.amplitudes.model.definition import Particle
 from fieldwright.amplitudes.phase_space import points
 from fieldwright.amplitudes.phase_space.branchings import FLAT, Topologies
+from fieldwright.amplitudes.phase_space.learnt_map import LearntMap, draw_coordinates
 from fieldwright.amplitudes.phase_space.points import Collision, Points
 from fieldwright.amplitudes.phase_space.rambo import Rambo
+from fieldwright.amplitudes.phase_space.recoil import Recoil, make_recoil
 from fieldwright.amplitudes.phase_space.variables import SlotTable, padded, real_table
 from fieldwright.amplitudes.processes.subprocesses import Family
 from fieldwright.amplitudes.settings.experiment import Experiment
@@ -37,9 +39,9 @@ _BINS = {1: 64, 2: 64, 3: 48, 4: 32, 5: 24}
 class Chunk:
     """The fields of some events that are evaluated together."""
 
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Evaluator, has_slots: bool = True) -> None:
         self.evaluator, self.lattice, real = evaluator, evaluator.lattice, evaluator.me2
-        self.points = Points.around(evaluator.momenta)
+        self.points = Points.around(evaluator.momenta, has_slots)
         self.luminosity = Luminosity.like(real)
 
 
@@ -49,6 +51,7 @@ class Generator:
     Attributes:
         table: The variables of the phase space.
         slots: Those variables on the device, with their present probabilities.
+        learnt: The map that adapts in place of the slots, if the phase space is a `Recoil`.
         series: A buffer for the series that the events are from.
         members: A buffer with the two partons of each subprocess, and how often it counts.
     """
@@ -58,21 +61,28 @@ class Generator:
         process, beams = family.process, experiment.beams
         outgoing = len(process.outgoing)
         self.program, self.cuts = program_of(process), experiment.cuts(process)
-        self.table = SlotTable(_BINS[min(outgoing, 5)])
+        self._recoil = None
+        if experiment.settings.phase_space == "automatic" and len(beams.hadrons) == 2:
+            self._recoil = Recoil.of(family, self.cuts, experiment.parameters)
+        self.learnt = LearntMap(self._recoil.legs.dimensions) if self._recoil else None
+        self.table = SlotTable(1 if self._recoil else _BINS[min(outgoing, 5)])
         topologies = Topologies(family, self.cuts, experiment.parameters)
-        everything = 2**outgoing - 1
+        drawn, least = 2**outgoing - 1, experiment.threshold(process)
+        if self._recoil:
+            drawn, least = sum(1 << leg for leg in self._recoil.legs.core), 0.0
         self.collision = Collision(
             masses=tuple(map(experiment.mass, process.particles)),
             hadrons=tuple(beam in beams.hadrons for beam in (0, 1)),
             s=beams.energy**2,
             rapidity=beams.rapidity,
             polarisation=experiment.polarisation_factor * experiment.narrow_width_factor(process),
-            of_s=topologies.squared_mass(self.table, everything, experiment.threshold(process)),
+            of_s=topologies.squared_mass(self.table, drawn, least),
             of_rapidity=self.table.variable(-1.0, FLAT),
         )
         is_flat = outgoing == 1 or experiment.settings.phase_space == "rambo"
-        self._space = Rambo() if is_flat else topologies.branchings(self.table)
+        self._space = self._recoil or (Rambo() if is_flat else topologies.branchings(self.table))
         self.slots, self.series = self.table.on_device(), fw.Buffer((), fw.INTEGER)
+        self.table.load(self.slots, self.table.equal_probabilities())
         self._flavours, self.members = self.flavours_in(experiment.grid), self._member_table()
         self._coupling, self._densities = experiment.nominal.coupling, experiment.nominal.densities
         self._clustering = Clustering(experiment, family) if experiment.is_clustered else None
@@ -81,6 +91,7 @@ class Generator:
         self._helicity_weights = fw.Buffer(len(weights)).assign(weights) if weights else None
         self._for_channels = self.random("channel")
         self._for_points, self._for_flavours = self.random("phase space"), self.random("flavours")
+        self._for_coordinates = self.random("coordinates")
 
     def random(self, purpose: str) -> fw.Random:
         """This family's random numbers for one purpose, whose name decides the numbers."""
@@ -113,7 +124,7 @@ class Generator:
         sharing = 2 * len(self.experiment.families)  # Each has one for trials, and one for records.
         size = chunk_size(self.program, schedule, fw.current_backend(), sharing, longer)
         events = min(most, *fw.world.gather(size))
-        return Chunk(self.new_evaluator(events, schedule))
+        return Chunk(self.new_evaluator(events, schedule), has_slots=not self.learnt)
 
     def new_evaluator(self, events: int, schedule: str) -> Evaluator:
         parameters, by_helicity = self.experiment.parameters, self._helicity_weights is not None
@@ -122,7 +133,19 @@ class Generator:
     def make_points(self, out: Points) -> None:
         """Make the momenta of the events whose numbers are in `out`."""
         inputs = self._for_points, self.series, self.collision, self.slots, self._space
-        points.make_points(out.number.lattice, out, *inputs)
+        if not self.learnt:
+            points.make_points(out.number.lattice, out, *inputs)
+            return
+        with fw.unrecorded():
+            coordinates = out.measure.like(indices=self.learnt.dimensions)
+        self.draw_coordinates(coordinates, out.measure, out.number)
+        make_recoil(out.number.lattice, out, coordinates, *inputs)
+
+    def draw_coordinates(self, out: fw.Field, volume: fw.Field, number: fw.Field) -> None:
+        """Draw the coordinates of these events from the learnt map, with their inverse density."""
+        assert self.learnt
+        inputs = self._for_coordinates, self.series, self.learnt.tables
+        draw_coordinates(out.lattice, out, volume, number, *inputs)
 
     def evaluate(self, chunk: Chunk) -> None:
         """Compute the parton luminosity and |M|^2 of the points in a chunk."""
@@ -150,5 +173,5 @@ class Generator:
 
     def weigh_phase_space(self, factor: fw.Field, events: Points) -> None:
         """Multiply `factor` by the weight that each event has from the flux and the phase space."""
-        inputs = events, self.collision, self.slots, self._space
+        inputs = events, self.collision, self.slots, None if self.learnt else self._space
         points.phase_space_weight(factor.lattice, factor, *inputs)

@@ -16,14 +16,23 @@ from fieldwright.amplitudes.events.generator import Generator
 from fieldwright.amplitudes.events.sampler import Sampler
 from fieldwright.amplitudes.events.tallies import BINS_PER_OCTAVE, SPECTRUM_BINS, Sums
 from fieldwright.amplitudes.matrix_elements.evaluator import size_of
+from fieldwright.amplitudes.phase_space.fitting import learn
+from fieldwright.amplitudes.phase_space.learnt_map import FLOOR_FOR_LEARNING, LearntMap
 from fieldwright.amplitudes.settings.experiment import Experiment
 from fieldwright.amplitudes.settings.histograms import first_bins, histogram_results
 
 #: Events that pass the cuts in a first round, and the growth from one round to the next.
 _FIRST_ROUND, _GROWTH = 2048, 1.4
 _LEAST_ROUNDS, _MOST_ROUNDS = 4, 24
+#: The rounds of a learnt map double so often. The last has at least so many points for each term of
+#: the map, in a family that has the whole cross section.
+_MOST_DOUBLINGS, _POINTS_PER_TERM = 5, 80
+#: In terms of a matrix element: the work of fitting a term to a point, and of the rest of a trial.
+_COST_OF_A_TERM, _COST_OF_A_TRIAL = 40, 400
 #: A round of adaptation must be smaller than this part of the work that it could shorten.
 _WORTHWHILE = 0.1
+#: A family with less than this part of the cross section needs no correlations.
+_NEGLIGIBLE = 1e-3
 #: This part of the longest round costs only a moment.
 _CHEAP = 1 / 128
 #: A family of which none pass in so many trials has no cross section.
@@ -66,30 +75,35 @@ class FamilyIntegral:
         self._unit = 0.0
         self._spectrum = np.zeros((SPECTRUM_BINS, 2))
         self._histograms = np.zeros((self.sampler.bins, 2 + len(generator.experiment.band)))
-        self._set_probabilities(generator.table.equal_probabilities())
+        learnt = generator.learnt
+        #: What adapts: the parameters of a learnt map, or else the probabilities of the slots.
+        self._adapted = learnt.state if learnt else generator.table.equal_probabilities()
         self.longest_round = int(np.clip(2**34 // size_of(generator.program).terms, 2**15, 2**24))
 
-    def _set_probabilities(self, probabilities: np.ndarray) -> None:
-        self._probabilities = probabilities
-        self.generator.table.load(self.generator.slots, probabilities)
+    def _load(self, adapted: np.ndarray) -> None:
+        self._adapted[:] = adapted
+        if self.generator.learnt:
+            self.generator.learnt.load()
+        else:
+            self.generator.table.load(self.generator.slots, adapted)
 
     @property
     def state(self) -> np.ndarray:
         """All that a checkpoint needs, in the order in which checkpoints store it."""
         numbers = [self.rounds, self.trials, self.is_counting, self._unit, *self.sums]
-        tables = self._probabilities, self._spectrum.ravel(), self._histograms.ravel()
+        tables = self._adapted, self._spectrum.ravel(), self._histograms.ravel()
         return np.concatenate([numbers, *tables])
 
     @state.setter
     def state(self, state: np.ndarray) -> None:
-        ends = np.cumsum([4, len(self.sums), self._probabilities.size, self._spectrum.size])
-        numbers, sums, probabilities, spectrum, histograms = np.split(state.copy(), ends)
+        ends = np.cumsum([4, len(self.sums), self._adapted.size, self._spectrum.size])
+        numbers, sums, adapted, spectrum, histograms = np.split(state.copy(), ends)
         rounds, trials, is_counting, self._unit = numbers.tolist()
         self.rounds, self.trials, self.is_counting = int(rounds), int(trials), bool(is_counting)
         self.sums = Sums(*sums.tolist())
         self._spectrum = spectrum.reshape(-1, 2)
         self._histograms = histograms.reshape(self._histograms.shape)
-        self._set_probabilities(probabilities)
+        self._load(adapted)
 
     @property
     def means(self) -> Sums:
@@ -108,12 +122,23 @@ class FamilyIntegral:
     def next_survey(self) -> int:
         """The trials of the next round of adaptation."""
         passing = max(self.sums.passed, 256) / self.trials if self.trials else 1
+        if self.generator.learnt:
+            doublings = min(max(self.rounds - 1, 0), _MOST_DOUBLINGS)
+            return min(int(_FIRST_ROUND * 2**doublings / min(1, 2 * passing)), _HOPELESS)
         return min(int(_FIRST_ROUND * _GROWTH ** min(self.rounds, 16) / passing), _HOPELESS)
 
     def adapt(self) -> None:
         """Make a round that does not count, and learn better probabilities from it."""
         trials = self.next_survey
-        totals, by_slot, at_poles = self.sampler.survey(self.rounds, trials)
+        if learnt := self.generator.learnt:
+            learnt.load(FLOOR_FOR_LEARNING)
+            totals, at_poles, *points = self.sampler.weighted_points(self.rounds, trials)
+            with fw.region("fitting"):
+                learn(learnt, *points)
+            learnt.load()
+        else:
+            totals, by_slot, at_poles = self.sampler.survey(self.rounds, trials)
+            self._load(self.generator.table.adapted(self._adapted, by_slot))
         sums = Sums(*totals.tolist())
         if self.rounds + 1 >= _LEAST_ROUNDS and at_poles > _MOST_AT_POLES * sums.absolute:
             raise fw.FieldwrightError(
@@ -121,7 +146,6 @@ class FamilyIntegral:
                 f"{at_poles / sums.absolute:.0%} of it comes from events that are soft, "
                 "collinear or on a pole to within rounding; it needs cuts that remove them"
             )
-        self._set_probabilities(self.generator.table.adapted(self._probabilities, by_slot))
         self.rounds, self.trials, self.sums = self.rounds + 1, trials, sums
         self._unit = self.means.absolute
 
@@ -153,12 +177,18 @@ class FamilyIntegral:
         return np.array([means, np.maximum(squares - means**2, 0) / (self.trials - 1), *varied])
 
     def max_weight(self, overweight: float) -> float:
-        """The least weight above which no more than that part of the cross section was seen."""
+        """A low weight above which no more than that part of the cross section was seen."""
         upper_edges = self._unit / 2 * 2 ** (np.arange(1, SPECTRUM_BINS + 1) / BINS_PER_OCTAVE)
         from_here_on = np.flip(np.flip(self._spectrum, axis=0).cumsum(axis=0), axis=0)
         count_above, sum_above = np.vstack([from_here_on[1:], [0, 0]]).T
         excess = sum_above - count_above * upper_edges
-        return float(upper_edges[np.argmax(excess <= overweight * self.sums.absolute)])
+        allowed = overweight * self.sums.absolute
+        k = int(np.argmax(excess <= allowed))
+        # Stored grids of the other phase spaces must give the events that they always gave.
+        if k == 0 or self.generator.experiment.settings.phase_space != "automatic":
+            return float(upper_edges[k])
+        # The excess is convex, so between two edges it lies below their chord.
+        return float(np.interp(allowed, excess[[k, k - 1]], upper_edges[[k, k - 1]]))
 
 
 class Integration:
@@ -218,11 +248,25 @@ class Integration:
     def _should_adapt(self, part: FamilyIntegral) -> bool:
         if not part.sums.absolute:
             return part.trials < _HOPELESS and bool(part.sums.passed < _FIRST_ROUND)
+        if learnt := part.generator.learnt:
+            return part.rounds < _MOST_ROUNDS and self._should_learn(part, learnt)
         # The largest weight is a few standard deviations above the mean.
         max_weight = part.means.absolute + 8 * part.deviation
         for_events = self._settings.events * max_weight / self.absolute
         is_worthwhile: bool = part.next_survey < _WORTHWHILE * (self._needed(part) + for_events)
         return part.rounds < _LEAST_ROUNDS or (part.rounds < _MOST_ROUNDS and is_worthwhile)
+
+    def _should_learn(self, part: FamilyIntegral, learnt: LearntMap) -> bool:
+        share = part.means.absolute / self.absolute
+        is_cheap = part.next_survey < _POINTS_PER_TERM * learnt.terms * math.sqrt(share)
+        if part.rounds < _LEAST_ROUNDS - 1 or not learnt.is_correlated:
+            return part.rounds < _LEAST_ROUNDS or share > _NEGLIGIBLE
+        trial = _COST_OF_A_TRIAL + size_of(part.generator.program).terms
+        cost = 1 + _COST_OF_A_TERM * learnt.terms / trial
+        # Its next weights will be flatter than those that it has learnt from.
+        for_events = self._settings.events * (part.means.absolute + part.deviation) / self.absolute
+        is_worthwhile = cost * part.next_survey < _WORTHWHILE * (self._needed(part) + for_events)
+        return part.rounds < _MOST_DOUBLINGS + _LEAST_ROUNDS and (is_cheap or is_worthwhile)
 
     def step(self) -> bool:
         """Make one more round and return True, unless the accuracy has been reached."""

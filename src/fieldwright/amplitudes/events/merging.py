@@ -106,7 +106,8 @@ def _check_alike(first: EventFile, other: EventFile) -> None:
 
 def _physics(file: EventFile) -> list[str]:
     """The words of a file's input and parameters, without what differs between batches."""
-    own = re.sub(r"(?m)^(seed|events|accuracy|overweight) =.*", "", file.card("fieldwright") or "")
+    may_differ = r"(?m)^(seed|events|accuracy|overweight|phase_space) =.*"
+    own = re.sub(may_differ, "", file.card("fieldwright") or "")
     return (own + re.sub("#.*", "", file.card("slha") or "")).lower().split()
 
 

@@ -47,7 +47,7 @@ class _WeightedEvents:
 
         self._has_cuts, trials = bool(generator.cuts), queue
         if self._has_cuts:
-            trials, passed = Points.around(queue.momenta.like()), queue.number.like()
+            trials, passed = Points(*(field.like() for field in queue)), queue.number.like()
             self._compact = fw.Compaction(passed)
             self._enqueue = queue_points.bind(
                 lattice, queue, trials, self._compact.kept, self._places, lattice
@@ -129,12 +129,16 @@ class Sampler:
         """The fields of its trials, which hold nothing that is needed between two ranges."""
         return self._events.chunk
 
-    def _totals(self, series: int, trials: int, tally: _Tally) -> list[np.ndarray]:
+    def _totals(
+        self, series: int, trials: int, tally: _Tally, after_chunk: Callable[[], None] | None = None
+    ) -> list[np.ndarray]:
         """The `Sums` of the first trials of a series, and then the totals of the tally."""
         buffers = self._events.sums, *tally.buffers
         totals = [np.zeros((*buffer.shape, *buffer.element.shape)) for buffer in buffers]
         for _ in self._events.chunks(series, 0, trials):
             tally.run()
+            if after_chunk:
+                after_chunk()
             for total, buffer in zip(totals, buffers, strict=True):
                 total += buffer.to_numpy()
         return [np.sum(parts, axis=0) for parts in zip(*fw.world.gather(totals), strict=True)]
@@ -143,6 +147,31 @@ class Sampler:
         """What adaptation needs: the `Sums`, the sums for each slot, and that of |w| at poles."""
         sums, by_slot, at_poles = self._totals(series, trials, self._survey_tally)
         return [sums, by_slot[: self.generator.table.size], at_poles]
+
+    def weighted_points(self, series: int, trials: int) -> list[np.ndarray]:
+        """What a learnt map needs.
+
+        Returns:
+            The `Sums`, the sum of |w| at poles, and the coordinates, the inverse density and |w| of
+            each trial.
+        """
+        assert self.generator.learnt
+        points, weights = self.chunk.points, np.zeros(trials)
+        size = min(points.number.lattice.volume, trials)
+
+        def read_weights() -> None:
+            numbers, found = (f.read_sites(0, size) for f in (points.number, self._events.weights))
+            weights[numbers[numbers >= 0]] = abs(found[numbers >= 0])
+
+        sums, _, at_poles = self._totals(series, trials, self._survey_tally, read_weights)
+        out, parts = points.measure.like(indices=self.generator.learnt.dimensions), []
+        for start in range(0, trials, size):
+            count = min(size, trials - start)
+            points.number.write_sites(0, np.arange(start, start + count))
+            self.generator.draw_coordinates(out, points.measure, points.number)
+            parts.append([field.read_sites(0, count) for field in (out, points.measure)])
+        coordinates, volumes = map(np.concatenate, zip(*parts, strict=True))
+        return [sums, at_poles, coordinates, volumes, np.sum(fw.world.gather(weights), axis=0)]
 
     @cached_property
     def _survey_tally(self) -> _Tally:
@@ -153,7 +182,8 @@ class Sampler:
         by_slot = fw.Buffer(len(padded(range(self.generator.table.size), 512)), _PAIR)
         at_poles = fw.Buffer()
         with fw.record() as run:
-            tallies.weights_by_slot(chunk.lattice, by_slot, weights, chunk.points.slots)
+            if not self.generator.learnt:
+                tallies.weights_by_slot(chunk.lattice, by_slot, weights, chunk.points.slots)
             tallies.weight_at_poles(chunk.lattice, at_poles, weights, chunk.points, poles, s)
         return _Tally(run, (by_slot, at_poles))
 

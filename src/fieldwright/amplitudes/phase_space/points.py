@@ -31,11 +31,11 @@ class Points(NamedTuple):
     slots: Any
 
     @classmethod
-    def around(cls, momenta: fw.Field) -> Points:
+    def around(cls, momenta: fw.Field, has_slots: bool = True) -> Points:
         """The fields for the events whose momenta go into this field."""
         real, outgoing = momenta.like(fw.REAL, indices=()), momenta.indices[0] - 2
         # The partons use two slots, and each branching four.
-        slots = real.like(fw.INTEGER, indices=2 + 4 * (outgoing - 1))
+        slots = real.like(fw.INTEGER, indices=2 + 4 * (outgoing - 1) if has_slots else ())
         return cls(real.like(fw.INTEGER), momenta, real, real.like(indices=2), real.like(), slots)
 
 
@@ -116,9 +116,10 @@ def queue_points(x: fw.Site, queue: Any, trials: Any, kept: Any, places: Any, la
 def phase_space_weight(
     x: fw.Site, factor: Any, points: Points, collision: Collision, slots: Any, space: Any
 ) -> None:
-    """Multiply `factor` by the measure of each event over its density."""
+    """Multiply `factor` by the measure of each event, and divide by its density in any `space`."""
     _, b, *outgoing = (points.momenta[leg, x] for leg in range(len(collision.masses)))
-    factor[x] *= points.measure[x] / space.density(slots, b, outgoing, collision.masses[2:])
+    density = 1 if space is None else space.density(slots, b, outgoing, collision.masses[2:])
+    factor[x] *= points.measure[x] / density
 
 
 def is_mirror_image(members: Any, member: fw.Scalar, r: fw.Scalar) -> fw.Scalar:

@@ -176,7 +176,7 @@ class EventInput(runs.Input):
     overweight: Annotated[float, Field(ge=0, le=0.1)] = 0.002
     normalisation: Literal["average", "sum", "unity"] = "average"
     resonances: bool = True
-    phase_space: Literal["branchings", "rambo"] = "branchings"
+    phase_space: Literal["automatic", "branchings", "rambo"] = "automatic"
     beams: BeamSection
     scales: ScaleSection = ScaleSection()
     alpha_s: CouplingSection | None = None
@@ -225,6 +225,8 @@ class EventInput(runs.Input):
         kept: dict[str, Any] = {}
         if self._has_new_seed and type(earlier.get("seed")) is int:
             kept["seed"] = earlier["seed"]
+        if self.phase_space == "automatic" and earlier.get("phase_space") == "branchings":
+            kept["phase_space"] = "branchings"  # Earlier releases had no other.
         if not any(symbol in text for text in self.processes for symbol in ",$"):
             # They change no weight then, and earlier releases did not store them.
             unknown = ON_DECAYS.keys() - earlier.get("cuts", {}).keys()
