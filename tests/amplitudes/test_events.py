@@ -205,16 +205,20 @@ def test_the_command_writes_one_event_and_overwrites_nothing(tmp_path):
 @pytest.mark.validation
 @pytest.mark.parametrize("process", ["p p > t t~ j", "p p > j j", "p p > e+ ve j j"])
 def test_pythia_showers_them(shared, tmp_path, process, capfd):
-    pythia8 = pytest.importorskip("pythia8mc", reason="Pythia 8 is not installed")
     path, cuts = tmp_path / "events.lhe", JETS | {"drjj": 0.4}
     cross_section(
         process, 13000, pdf=shared / "pdf", cuts=cuts, events=1000, lhe=path, accuracy=0.01
     )
+    assert_pythia_showers(path, 1000, capfd)
+
+
+def assert_pythia_showers(path, events, capfd):
+    pythia8 = pytest.importorskip("pythia8mc", reason="Pythia 8 is not installed")
     pythia = pythia8.Pythia("", False)
     for setting in ("Beams:frameType = 4", f"Beams:LHEF = {path}", "Print:quiet = on"):
         assert pythia.readString(setting)
     assert pythia.init()
-    assert sum(pythia.next() for _ in range(1000)) == 1000
+    assert sum(pythia.next() for _ in range(events)) == events
     pythia.readString("Print:quiet = off")
     pythia.stat()
     report = capfd.readouterr().out

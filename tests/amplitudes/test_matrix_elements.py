@@ -10,7 +10,7 @@ from helpers import DATA, assert_close, write_card
 
 import fieldwright as fw
 from fieldwright.amplitudes import MatrixElement
-from fieldwright.amplitudes.matrix_elements.evaluator import possible_schedules
+from fieldwright.amplitudes.matrix_elements.evaluator import Evaluator, possible_schedules
 from fieldwright.amplitudes.matrix_elements.momenta import random_momenta
 from fieldwright.amplitudes.matrix_elements.program import Program
 from fieldwright.amplitudes.matrix_elements.wavefunctions import Legs
@@ -46,9 +46,42 @@ def test_the_other_vertices_and_several_quark_lines(known):
 
 @pytest.mark.parametrize("process", ["g g > t t~ g", "w+ w- > w+ w-", "u u~ > z z g"])
 def test_a_loop_over_helicities_keeps_them_apart(process):
-    looped, staged = (interpreted(process, schedule=s) for s in ("unrolled", "stages"))
-    p = random_momenta(looped.masses, 2, 2)
-    assert_close(looped.by_helicity(p), staged.by_helicity(p))
+    staged = interpreted(process, schedule="stages")
+    p = random_momenta(staged.masses, 2, 2)
+    expected, total = staged.by_helicity(p), staged(p)
+    for schedule in "unrolled", "turns", "helicities":
+        looped = interpreted(process, schedule=schedule)
+        assert_close(looped.by_helicity(p), expected)
+        assert_close(looped(p), total)
+
+
+def test_a_formula_keeps_the_same_amplitudes_as_the_stages():
+    me2, found = interpreted("u u~ > t t~ g"), []
+    for schedule in "unrolled", "stages":
+        with fw.use("numpy"):
+            evaluator = Evaluator(me2._program, me2._parameters, 1, schedule, details=True)
+            evaluator.momenta.assign(random_momenta(me2.masses, 2, 1))
+            evaluator.alpha_s.assign([0.1])
+            evaluator()
+        amplitudes, places, sums = (part.to_numpy() for part in evaluator.details)
+        by_tile = amplitudes.reshape(amplitudes.shape[1], -1, len(me2._program.flows))
+        values = by_tile[places[:, 1], places[:, 0]]
+        found.append([*(values / np.linalg.norm(values)).flat, *(sums / sums.sum()).flat])
+    assert_close(*found)
+
+
+@pytest.mark.parametrize("mass", [173.0, 0.0])
+@pytest.mark.parametrize("direction", [(0, 0, 1), (0, 0, -1), (1e-9, 0, -1), (0, 1, 0), (0, 0, 0)])
+def test_the_cheaper_basis_gives_the_same_sum_in_any_direction(mass, direction):
+    """With a mass of 0, the top quark keeps its two massive spinors, as in a scan."""
+    me2 = interpreted("e+ e- > t t~ a", parameters={"MT": mass})
+    n, photon = np.array(direction), np.array([0.6, 0.0, -0.8]) * 50
+    tops = [n * 300 if n.any() or mass else -photon / 2 + [0, 9, 0]]
+    tops.append(-tops[0] - photon)
+    outgoing = [[np.sqrt(mass**2 + q @ q), *q] for q in tops] + [[50, *photon]]
+    energy = sum(q[0] for q in outgoing) / 2
+    p = [[[energy, energy, 0, 0], [energy, -energy, 0, 0], *outgoing]]
+    assert me2(p) == pytest.approx(me2.by_helicity(p).sum() / 4, rel=1e-11, abs=0)
 
 
 @pytest.mark.parametrize("known", REFERENCE, ids=lambda known: known["process"])
@@ -64,6 +97,8 @@ def test_madgraphs_helicities(known):
     ("schedule", "layout", "precision"),
     [
         ("unrolled", "aos", "double"),
+        ("turns", "aosoa", "double"),
+        ("helicities", "aos", "double"),
         ("tables", "soa", "double"),
         ("stages", "aos", "double"),
         ("stages", "aosoa", "mixed"),
@@ -87,8 +122,8 @@ def test_schedules_layouts_and_batches(backend, schedule, layout, precision, mon
 @pytest.mark.parametrize(
     ("process", "on_cpu", "on_gpu"),
     [
-        ("g g > t t~", "unrolled tables stages", "unrolled stages tables"),
-        ("g g > t t~ g", "unrolled tables stages", "stages unrolled tables"),
+        ("g g > t t~", "unrolled tables stages turns", "unrolled turns stages tables"),
+        ("g g > t t~ g", "unrolled tables stages turns", "turns stages unrolled tables"),
         ("g g > t t~ g g", "tables stages", "stages tables"),
     ],
 )

@@ -16,8 +16,8 @@ _CHECKED_EVENTS = 2
 #: Each process with the schedules that it has.
 _PROCESSES = {
     "ee_mumu": ("e+ e- > mu+ mu-", "unrolled tables stages"),
-    "gg_tt": ("g g > t t~", "unrolled tables stages"),
-    "gg_ttg": ("g g > t t~ g", "unrolled tables stages"),
+    "gg_tt": ("g g > t t~", "unrolled turns tables stages"),
+    "gg_ttg": ("g g > t t~ g", "unrolled turns tables stages"),
     "gg_ttgg": ("g g > t t~ g g", "tables stages"),
     "gg_ttggg": ("g g > t t~ g g g", "stages"),
 }
@@ -29,7 +29,7 @@ def _matrix_element(process: str, schedule: str, lattice: fw.Lattice, precision:
     parameters = STANDARD_PARAMETERS
     events = chunk_size(program, schedule, fw.current_backend())
     mixed = {"double": "double", "single": "mixed"}[precision]
-    evaluator = Evaluator(program, parameters, events, schedule, precision=mixed)
+    evaluator = Evaluator(program, parameters, events, schedule, precision=mixed, only_sum=True)
     masses = [particle.mass_in(parameters) for particle in program.process.particles]
     sample = random_momenta(masses, len(program.process.incoming), min(events, 4099))
     evaluator.momenta.assign(np.resize(sample, evaluator.momenta.array_shape))
@@ -38,7 +38,7 @@ def _matrix_element(process: str, schedule: str, lattice: fw.Lattice, precision:
 
     def error(calls: int) -> float:
         with fw.use("numpy"):
-            expected = MatrixElement(process, schedule="stages")(p)
+            expected = MatrixElement(process, schedule="helicities")(p)
         return float(abs(evaluator.me2.to_numpy()[-_CHECKED_EVENTS:] / expected - 1).max())
 
     return evaluator, error, events, f"{events} events"

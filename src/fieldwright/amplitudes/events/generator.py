@@ -56,11 +56,14 @@ class Generator:
         members: A buffer with the two partons of each subprocess, and how often it counts.
     """
 
+    samples_helicities = False
+    _program_of = staticmethod(program_of)
+
     def __init__(self, experiment: Experiment, family: Family) -> None:
         self.experiment, self.family = experiment, family
         process, beams = family.process, experiment.beams
         outgoing = len(process.outgoing)
-        self.program, self.cuts = program_of(process), experiment.cuts(process)
+        self.program, self.cuts = self._program_of(process), experiment.cuts(process)
         self._recoil = None
         if experiment.settings.phase_space == "automatic" and len(beams.hadrons) == 2:
             self._recoil = Recoil.of(family, self.cuts, experiment.parameters)
@@ -80,7 +83,9 @@ class Generator:
             of_rapidity=self.table.variable(-1.0, FLAT),
         )
         is_flat = outgoing == 1 or experiment.settings.phase_space == "rambo"
-        self._space = self._recoil or (Rambo() if is_flat else topologies.branchings(self.table))
+        self._space = self._recoil or (
+            Rambo() if is_flat else topologies.branchings(self.table, self.samples_helicities)
+        )
         self.slots, self.series = self.table.on_device(), fw.Buffer((), fw.INTEGER)
         self.table.load(self.slots, self.table.equal_probabilities())
         self._flavours, self.members = self.flavours_in(experiment.grid), self._member_table()

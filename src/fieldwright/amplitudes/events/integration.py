@@ -13,6 +13,7 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.amplitudes.events.generator import Generator
+from fieldwright.amplitudes.events.sampled_helicities import generator_of
 from fieldwright.amplitudes.events.sampler import Sampler
 from fieldwright.amplitudes.events.tallies import BINS_PER_OCTAVE, SPECTRUM_BINS, Sums
 from fieldwright.amplitudes.matrix_elements.evaluator import size_of
@@ -78,7 +79,9 @@ class FamilyIntegral:
         learnt = generator.learnt
         #: What adapts: the parameters of a learnt map, or else the probabilities of the slots.
         self._adapted = learnt.state if learnt else generator.table.equal_probabilities()
-        self.longest_round = int(np.clip(2**34 // size_of(generator.program).terms, 2**15, 2**24))
+        # With sampled helicities few trials are accepted, and a block of events takes a round.
+        work = 2**38 if generator.samples_helicities else 2**34
+        self.longest_round = int(np.clip(work // size_of(generator.program).terms, 2**15, 2**24))
 
     def _load(self, adapted: np.ndarray) -> None:
         self._adapted[:] = adapted
@@ -202,7 +205,7 @@ class Integration:
     ) -> None:
         self.experiment, self._settings = experiment, experiment.settings
         self.parts = [
-            FamilyIntegral(Generator(experiment, family), check_for_stop)
+            FamilyIntegral(generator_of(experiment, family), check_for_stop)
             for family in experiment.families
         ]
 

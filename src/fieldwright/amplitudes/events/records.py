@@ -45,11 +45,12 @@ class EventBlock(NamedTuple):
 @fw.kernel(checked=False)
 def complete_events(
     x: fw.Site, labels: Any, numbers: Any, points: Any, luminosity: Any, alpha_s: Any,
-    details: Any, is_leading: Any, members: Any, random: Any, series: Any,
+    details: Any, is_leading: Any, members: Any, random: Any, series: Any, drawn: Any = None,
 ) -> None:  # fmt: skip
     """Write the labels of each event, and its numbers in the laboratory.
 
-    A helicity is as likely as its |M|^2, and then a leading colour flow as its own square.
+    A helicity is as likely as its |M|^2, and then a leading colour flow as its own square. If
+    the helicities have been `drawn` already, `details` has only those.
     """
     r, flows = random.of_event(points.number[x], series[...]).uniform(3), is_leading.indices[0]
     amplitudes, places, colour_sums = details
@@ -59,6 +60,7 @@ def complete_events(
     helicity = by_share(count, lambda h: fw.maximum(sign * colour_sums[h, x], 0.0), r[0])
     amplitude = by_flow(amplitudes, places[helicity], flows, x)
     flow = by_share(flows, lambda k: is_leading[k] * fw.norm2(amplitude(k)), r[1])
+    helicity = helicity if drawn is None else drawn[x]
     turned = is_mirror_image(members, luminosity.member[x], r[2])
     signs = fw.where(turned, 1, 0), fw.where(sign * luminosity.factor[x] < 0, -1, 1)
     for k, label in enumerate((luminosity.member[x], helicity, flow, *signs)):
@@ -87,6 +89,10 @@ def find_resonances(
 def _may_have_resonances(generator: Generator) -> bool:
     experiment, family = generator.experiment, generator.family
     lines = (Line(legs, p, False) for legs, own in family.propagators.items() for p in own)
+    if generator.samples_helicities:
+        # A top quark that only radiates is no resonance. Seeing that saves listing the diagrams.
+        codes = [particle.pdg for particle in family.process.particles]
+        lines = (line for line in lines if all(codes[k] != line.particle.pdg for k in line.legs))
     windows = (window_of(line, experiment.parameters, experiment.bwcutoff) for line in lines)
     return experiment.settings.resonances and (bool(family.process.decays) or any(windows))
 
@@ -116,7 +122,7 @@ class _Completion:
             complete_events(
                 chunk.lattice, self.labels, self.numbers, chunk.points, chunk.luminosity,
                 evaluator.alpha_s, evaluator.details, is_leading, generator.members, random,
-                generator.series,
+                generator.series, evaluator.helicity,
             )  # fmt: skip
             if resonances:
                 find_resonances(chunk.lattice, self.labels, chunk.points, *resonances, self.series)
@@ -144,7 +150,11 @@ class Records:
 
     def __init__(self, sampler: Sampler, usual: float, expected: float) -> None:
         generator = sampler.generator
-        if expected * size_of(generator.program).terms > _MOST_TERMS_IN_NUMPY:
+        terms = expected * size_of(generator.program).terms
+        if generator.samples_helicities:  # Its sampler has all that is needed.
+            self._chunk = sampler.chunk
+            self._completion = _Completion(generator, self._chunk)
+        elif terms > _MOST_TERMS_IN_NUMPY:
             self._chunk = generator.new_chunk("stages", longer=16, most=_room_for(usual))
             self._completion = _Completion(generator, self._chunk)
         else:

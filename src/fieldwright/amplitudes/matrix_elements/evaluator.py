@@ -11,9 +11,11 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import fieldwright as fw
-from fieldwright.amplitudes.matrix_elements import staged, unrolled
-from fieldwright.amplitudes.matrix_elements.program import Program
+from fieldwright.amplitudes.matrix_elements import one_helicity, staged, unrolled
+from fieldwright.amplitudes.matrix_elements.program import GenericProgram, Program
 from fieldwright.amplitudes.matrix_elements.tables import Tables, integer_buffer, tables_of
 
 #: The schedule "tables" keeps all waves of an event in local arrays, and so allows this many.
@@ -24,17 +26,22 @@ _MASSIVE_CONCURRENCY = 2**16
 
 
 class Size(NamedTuple):
-    """How much a program has, for all helicities. An event's time is in proportion to `terms`."""
+    """How much a program computes at once. An event's time is in proportion to `terms`."""
 
     waves: int
     amplitudes: int
     terms: int
 
 
+def is_generic(program: Program) -> bool:
+    """Whether a program works out one choice of helicities at a time."""
+    return isinstance(program, GenericProgram)
+
+
 @lru_cache(64)
 def size_of(program: Program) -> Size:
     helicities = program.amplitudes
-    amplitudes = len(helicities) * len(program.flows)
+    amplitudes = len(program.flows) * (1 if is_generic(program) else len(helicities))
     return Size(len(program.waves(helicities)), amplitudes, program.terms(helicities))
 
 
@@ -53,14 +60,17 @@ def _unrolling(program: Program, backend: fw.Backend) -> unrolled.Unrolling | No
 
 def possible_schedules(program: Program, backend: fw.Backend) -> list[str]:
     """The schedules that a program has, with the likely fastest first."""
+    if is_generic(program):
+        return ["helicities"]
     if not _is_massively_parallel(backend):
-        order = ["unrolled", "tables", "stages"]
+        order = ["unrolled", "tables", "stages", "turns"]
     elif unrolled.unrolling(program, unrolled.FEW_TERMS):
-        order = ["unrolled", "stages", "tables"]
+        order = ["unrolled", "turns", "stages", "tables"]
     else:
-        order = ["stages", "unrolled", "tables"]
+        order = ["turns", "stages", "unrolled", "tables"]
     if not _unrolling(program, backend):
         order.remove("unrolled")
+        order.remove("turns")
     if size_of(program).waves > _MAX_LOCAL_WAVES:
         order.remove("tables")
     return order
@@ -74,6 +84,8 @@ def chunk_size(
     That memory is shared among `sharing` chunks. A chunk hides the cost of its launches, and one
     that is `longer` times as long hides other work of the host too.
     """
+    if schedule == "helicities":
+        return power_of_two_within(sampled_chunk_size(program, backend) // len(program.amplitudes))
     waves, amplitudes, terms = size_of(program)
     if schedule == "stages":
         wanted = 2**12 * backend.concurrency // terms
@@ -87,9 +99,25 @@ def chunk_size(
     return max(8, power_of_two_within(min(longer * wanted, room)))
 
 
+def sampled_chunk_size(program: Program, backend: fw.Backend) -> int:
+    """The events in a chunk of a generic program, each with one choice of helicities."""
+    most_bytes = _MAX_CHUNK_BYTES * (8 if _is_massively_parallel(backend) else 1)
+    room = most_bytes // one_helicity.bytes_per_event(program)
+    return power_of_two_within(min(64 * backend.concurrency, room))
+
+
 def power_of_two_within(limit: int) -> int:
     """The largest power of two that is not above `limit`, and at least 1."""
     return 1 << max(0, limit.bit_length() - 1)
+
+
+def check_parameters(program: Program, parameters: Mapping[str, float]) -> None:
+    """Raise an error unless all parameters that the program needs are finite."""
+    for name in program.parameters:
+        if not math.isfinite(parameters[name]):
+            raise fw.FieldwrightError(
+                f"{program.process} needs `{name}`, which has no finite value for these inputs"
+            )
 
 
 class Evaluator:
@@ -97,30 +125,42 @@ class Evaluator:
 
     Attributes:
         squares: |M|^2 for each helicity if `by_helicity` was given, and otherwise None.
-        details: Only in stages: the amplitudes, the place of each helicity among them, and the
-            colour sum of each helicity.
+        details: The amplitudes, the place of each helicity among them, and the colour sum of each
+            helicity. "unrolled" has them if asked to, and "stages" unless `only_sum` is given.
     """
+
+    #: It sums over all helicities, so an event has none of its own.
+    helicity: fw.Field | None = None
 
     def __init__(
         self, program: Program, parameters: Mapping[str, float], events: int, schedule: str,
         *, precision: str = "double", layout: str = "aosoa", by_helicity: bool = False,
+        only_sum: bool = False, details: bool = False,
     ) -> None:  # fmt: skip
         self.lattice = lattice = fw.Lattice([events], ranks=1)
         legs = len(program.process.particles)
         self.momenta = fw.Field(lattice, staged.MOMENTUM, indices=legs, layout=layout)
         self.alpha_s, self.me2 = fw.Field(lattice), fw.Field(lattice)
         self.squares = fw.Field(lattice, indices=len(program.amplitudes)) if by_helicity else None
-        for name in program.parameters:
-            if not math.isfinite(parameters[name]):
-                raise fw.FieldwrightError(
-                    f"{program.process} needs `{name}`, which has no finite value for these inputs"
-                )
+        check_parameters(program, parameters)
+        if schedule == "helicities":
+            self._record_helicities(program, parameters)
+            return
+        details = details or (schedule == "stages" and not only_sum)
+        if not by_helicity and not details:
+            program = program.for_sum
         names = ("alpha_s", *program.parameters)  # A buffer is never empty.
         self._parameters = fw.Buffer(len(names)).assign([parameters[x] for x in names]), names
         common = lattice, self.me2, self.squares, self.momenta, self.alpha_s, *self._parameters
-        if schedule == "unrolled":
+        if schedule in ("unrolled", "turns"):
+            plan = _unrolling(program, self.me2.backend)
+            assert plan
+            if schedule == "turns":
+                self._record_turns(plan)
+                return
+            kept = self._new_details(plan) if details else None
             with fw.record() as self._run:
-                unrolled.matrix_element(*common, _unrolling(program, self.me2.backend))
+                unrolled.matrix_element(*common, plan, kept)
             return
         tables = tables_of(program)
         numbers, bands = tables.coefficients(parameters), tables.colour
@@ -138,6 +178,43 @@ class Evaluator:
         else:
             self._record_stages(tables, "single" if precision == "mixed" else "double")
 
+    def _new_details(self, plan: unrolled.Unrolling) -> tuple[fw.Field, fw.Field]:
+        """The fields of amplitudes and colour sums for a formula, whose turns are the tiles."""
+        turns, members, flows = len(plan.turns), len(plan.turns[0]), len(plan.amplitudes[0])
+        amplitudes = fw.Field(self.lattice, fw.COMPLEX, indices=(members, turns * flows))
+        sums = fw.Field(self.lattice, indices=len(plan.columns))
+        places = {h: (turn, k) for turn, own in enumerate(plan.turns) for k, h in enumerate(own)}
+        self.details: Any = (
+            amplitudes,
+            integer_buffer(np.array([places[h] for h in plan.columns])),
+            sums,
+        )
+        return amplitudes, sums
+
+    def _record_turns(self, plan: unrolled.Unrolling) -> None:
+        lattice, turns = self.lattice, len(plan.turns)
+        parts = fw.Field(
+            lattice, indices=(1 if self.squares is None else len(plan.turns[0]), turns)
+        )
+        with fw.record() as self._run:
+            unrolled.matrix_element_of_turn(
+                lattice.times(turns), parts, self.momenta, self.alpha_s, *self._parameters, plan
+            )
+            unrolled.add_turns(lattice, self.me2, self.squares, parts, plan)
+
+    def _record_helicities(self, program: Program, parameters: Mapping[str, float]) -> None:
+        count, divisor = len(program.amplitudes), float(program.process.divisor)
+        copies = one_helicity.OneHelicity(program, parameters, self.lattice.volume * count, {})
+        with fw.record() as self._run:
+            one_helicity.spread_helicities(
+                copies.lattice, copies.momenta, copies.alpha_s, copies.helicity, self.momenta,
+                self.alpha_s, count, self.lattice,
+            )  # fmt: skip
+            copies()
+            one_helicity.add_helicities(
+                self.lattice, self.me2, self.squares, copies.me2, count, divisor, copies.lattice
+            )
+
     def _record_stages(self, tables: Tables, precision: str) -> None:
         lattice, outline, tiling = self.lattice, tables.outline, tables.outline.tiling
         rows, helicities = len(tables.amplitudes.starts), len(tables.places)
@@ -147,7 +224,8 @@ class Evaluator:
         amplitudes = fw.Field(lattice, fw.COMPLEX, indices=(tiling.size, rows), precision=precision)
         sums = fw.Field(lattice, indices=helicities, precision=precision)
         places = integer_buffer(tables.places)
-        self.details: Any = amplitudes, places, sums
+        if not outline.externals.legs.summed:
+            self.details = amplitudes, places, sums
         with fw.record() as self._run:
             staged.external_waves(
                 lattice, waves[0], inflows, self.momenta, *self._parameters, outline.externals

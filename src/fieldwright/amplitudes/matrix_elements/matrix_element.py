@@ -17,7 +17,7 @@ from fieldwright.amplitudes.matrix_elements.evaluator import (
     possible_schedules,
 )
 from fieldwright.amplitudes.matrix_elements.momenta import check_momenta, random_momenta
-from fieldwright.amplitudes.matrix_elements.program import Program
+from fieldwright.amplitudes.matrix_elements.program import GenericProgram, Program
 from fieldwright.amplitudes.model.definition import FERMION
 from fieldwright.amplitudes.model.inputs import automatic_widths
 from fieldwright.amplitudes.model.loading import load_model
@@ -30,9 +30,14 @@ from fieldwright.amplitudes.processes.process import Process
 _VANISHING = 1e-22
 
 
+generic_program_of = lru_cache(256)(GenericProgram)
+
+
 @lru_cache(64)
 def program_of(process: Process) -> Program:
     """The program of a process, without the helicities that vanish."""
+    if process.is_large:
+        return generic_program_of(process)
     return without_vanishing(Program(process), process.model.typical)
 
 
@@ -66,7 +71,8 @@ class MatrixElement:
         param_card: A parameter card in the SLHA format. Without one, the model's defaults apply.
         precision: `"double"`, or `"mixed"` to let the schedule `"stages"` sum colours in single
             precision.
-        schedule: One of `schedules`, by default the first. It changes only speed and rounding.
+        schedule: One of `schedules`, by default the first, or `"helicities"`, which any process
+            has. It changes only speed and rounding.
         layout: The memory layout of the field of momenta, which changes only the speed.
         model: `"sm"`, or the folder or the name of a UFO model. As in MadGraph, a restriction may
             follow after a hyphen, as in `"sm-ckm"`.
@@ -112,7 +118,8 @@ class MatrixElement:
         self.particles = [particle.name for particle in particles]
         self.masses = [particle.mass_in(self._parameters) for particle in particles]
         self.helicities = list(itertools.product(*(p.helicities for p in particles)))
-        self._program = program_of(self._process)
+        is_generic = schedule == "helicities"
+        self._program = (generic_program_of if is_generic else program_of)(self._process)
         for particle in automatic_widths(loaded, card, parameters):
             if particle.width in self._program.parameters:
                 raise fw.FieldwrightError(
@@ -172,7 +179,7 @@ class MatrixElement:
         with fw.use(self._backend):
             self._last = Evaluator(
                 self._program, self._parameters, size, self._schedule, precision=self._precision,
-                layout=self._layout, by_helicity=by_helicity,
+                layout=self._layout, by_helicity=by_helicity, only_sum=True,
             )  # fmt: skip
         return self._last
 

@@ -10,7 +10,7 @@ import copy
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ import numpy as np
 import fieldwright as fw
 from fieldwright.amplitudes.matrix_elements.wavefunctions import Legs
 from fieldwright.amplitudes.model.colour_sum import colour_factors, in_orbits
-from fieldwright.amplitudes.model.definition import Particle
+from fieldwright.amplitudes.model.definition import FERMION, VECTOR, Particle
 from fieldwright.amplitudes.model.lorentz import Four
 from fieldwright.amplitudes.model.rules import Rule
 from fieldwright.amplitudes.processes.orders import Powers, interfere
@@ -49,6 +49,10 @@ class Wave:
 
 #: A factor, the power of g_s, and the two waves to contract.
 Contraction = tuple[complex, int, Wave, Wave]
+#: For each colour flow, the contractions that its amplitude sums.
+ByFlow = list[list[Contraction]]
+#: For each colour flow, the products that its amplitude sums for any helicities.
+_Rows = Sequence[Sequence[tuple[Product, complex]]]
 #: Which groups of diagrams interfere. |M|^2 has twice the real part for two different groups.
 Pairs = tuple[tuple[int, int], ...]
 _ALL_COMPONENTS = 0b1111
@@ -81,7 +85,7 @@ def _after_propagator(particle: Particle, support: int) -> int:
 
 
 def _contractions(
-    products: Sequence[tuple[Product, complex]], wave: Callable[[Current], Wave | None]
+    products: Iterable[tuple[Product, complex]], wave: Callable[[Current], Wave | None]
 ) -> list[Contraction]:
     """The products of one colour flow that do not vanish for the helicities of `wave`."""
     found = []
@@ -128,20 +132,22 @@ class Program:
             for flow in flows
         ]
         self._waves: dict[tuple[Current, Helicities], Wave | None] = {}
-        self.amplitudes: dict[Helicities, list[list[Contraction]]] = {}
-        vanishing = {}
-        for helicities in itertools.product(*(p.helicities for p in process.particles)):
+        self.amplitudes = self._find_amplitudes(rows, len(flows))
+        if not self.amplitudes:
+            raise fw.FieldwrightError(f"the process {process.text!r} vanishes for all helicities")
+
+    def _find_amplitudes(self, rows: _Rows, flows: int) -> dict[Helicities, ByFlow]:
+        found, vanishing = {}, {}
+        for helicities in itertools.product(*(p.helicities for p in self.process.particles)):
             wave = self._finder(helicities)
             sums = [_contractions(row, wave) for row in rows]
-            has = [any(sums[k : k + len(flows)]) for k in range(0, len(sums), len(flows))]
+            has = [any(sums[k : k + flows]) for k in range(0, len(sums), flows)]
             if any(has[i] and has[k] for i, k in self.pairs):
-                self.amplitudes[helicities] = sums
+                found[helicities] = sums
             elif any(has):
                 vanishing = {helicities: sums}
         # An interference that chirality forbids is no mistake. Any one helicity gives its zero.
-        self.amplitudes = self.amplitudes or vanishing
-        if not self.amplitudes:
-            raise fw.FieldwrightError(f"the process {process.text!r} vanishes for all helicities")
+        return found or vanishing
 
     @cached_property
     def parameters(self) -> list[str]:
@@ -152,6 +158,24 @@ class Program:
             if wave.terms and wave.current.particle:
                 names += [wave.current.particle.mass, wave.current.particle.width]
         return list(filter(None, dict.fromkeys(names)))
+
+    @cached_property
+    def for_sum(self) -> Program:
+        """A copy that gives only the sum over helicities, since its legs take a cheaper basis.
+
+        A leg keeps its helicities if they decide a chirality, or if only some of them vanish.
+        """
+
+        def is_free(leg: int, particle: Particle) -> bool:
+            if particle.spin != VECTOR and not (particle.spin == FERMION and particle.mass):
+                return False
+            flipped = ((*h[:leg], -h[leg], *h[leg + 1 :]) for h in self.amplitudes)
+            return all(helicities in self.amplitudes for helicities in flipped)
+
+        program = copy.copy(self)
+        summed = tuple(k for k, p in enumerate(self.process.particles) if is_free(k, p))
+        program.legs = replace(self.legs, summed=summed)
+        return program
 
     def restricted(self, helicities: Iterable[Helicities]) -> Program:
         """A copy that has only these choices of helicities."""
@@ -203,3 +227,46 @@ class Program:
             pending += dict.fromkeys(new)
             found |= dict.fromkeys(new)
         return sorted(found, key=lambda wave: len(wave.current.legs))
+
+
+class GenericProgram(Program):
+    """A program whose waves serve any one choice of helicities, which is an input of each event.
+
+    Its size therefore does not grow with the number of helicities. `amplitudes` has the same entry
+    for each choice that chirality allows.
+    """
+
+    def _find_amplitudes(self, rows: _Rows, flows: int) -> dict[Helicities, ByFlow]:
+        particles = self.process.particles
+        is_chiral = [p.spin == FERMION and not p.mass for p in particles]
+
+        @cache
+        def is_allowed(helicities: Helicities) -> bool:
+            wave = self._finder(helicities)
+            return any(_contractions([term], wave) for row in rows for term in row)
+
+        def widest(helicities: Helicities) -> Helicities:
+            """The same chiralities, with the states of the other legs that have most components."""
+            legs = zip(helicities, is_chiral, particles, strict=True)
+            return tuple(h if chiral else min(p.helicities, key=abs) for h, chiral, p in legs)
+
+        @cache
+        def generic(current: Current) -> Wave:
+            terms = [
+                (junction._replace(inputs=tuple(map(generic, junction.inputs))), factor)
+                for junction, factor in current.terms
+            ]
+            return Wave(current, (), terms, _ALL_COMPONENTS)
+
+        choices = itertools.product(*(p.helicities for p in particles))
+        allowed = [helicities for helicities in choices if is_allowed(widest(helicities))]
+        self._waves.clear()
+        sums = [_contractions(row, generic) for row in rows]
+        return dict.fromkeys(allowed, sums)
+
+    def terms(self, helicities: Collection[Helicities]) -> int:
+        """How many terms one choice of helicities has."""
+        return super().terms([next(iter(helicities))])
+
+    def waves(self, helicities: Collection[Helicities]) -> list[Wave]:
+        return super().waves([next(iter(helicities))])

@@ -19,10 +19,10 @@ from fieldwright.amplitudes.matrix_elements.tables import (
 from fieldwright.amplitudes.model.colour_sum import characters, interference
 
 WAVE, MOMENTUM = fw.Element((4,)), fw.Element((4,), "real")
-_ZERO_WAVE = fw.Vector([0j] * 4)
+ZERO_WAVE = fw.Vector([0j] * 4)
 
 
-class _AtSite:
+class AtSite:
     """A field's indices at one site, to be used like a local array."""
 
     def __init__(self, field: Any, x: fw.Site) -> None:
@@ -35,7 +35,7 @@ class _AtSite:
         self._field[k, self._x] = value
 
 
-def _fold_row(
+def fold_row(
     table: Any, row: fw.Scalar, steps: Sequence[Callable[[Any, Any], Any]], total: Any
 ) -> Any:
     """Work through a row of a table as total = step(term, total), with a step for each kind."""
@@ -72,21 +72,29 @@ def _externals(waves: Any, inflows: Any, p: Any, parameter: Any, externals: Exte
         inflows[k] = legs.inflow(summed, momenta)
 
 
+def _read(waves: Any, place: fw.Scalar, is_real: bool) -> Any:
+    """The wave at a place, without its imaginary part if that is known to be zero."""
+    return fw.Vector(x.real for x in waves[place]) if is_real else waves[place]
+
+
+def with_term(waves: Any, inflows: Any, coefficients: Any, kind: Any, term: Any, total: Any) -> Any:
+    """A wave that is `total` so far, after one more term of its row."""
+    if kind is COPY:
+        return waves[term[0]]
+    if not isinstance(kind, VertexKind):  # It is a propagator.
+        return kind(total, inflows[term[0]], coefficients[term[1]], coefficients[term[2]])
+    places = range(1, 2 * kind.rule.legs - 1, 2)
+    inputs = [_read(waves, term[k], real) for k, real in zip(places, kind.are_real, strict=True)]
+    value = kind.rule(inputs, [inflows[term[k + 1]] for k in places])
+    return total + coefficients[term[0]] * (value * kind.phase)
+
+
 def _current(
     waves: Any, inflows: Any, table: Any, coefficients: Any, kinds: Any, row: fw.Scalar
 ) -> Any:
     """The wave that a row of a stage's table describes."""
-
-    def step(kind: Any, term: Any, total: Any) -> Any:
-        if kind is COPY:
-            return waves[term[0]]
-        if not isinstance(kind, VertexKind):  # It is a propagator.
-            return kind(total, inflows[term[0]], coefficients[term[1]], coefficients[term[2]])
-        places = range(1, 2 * kind.rule.legs - 1, 2)
-        value = kind.rule([waves[term[k]] for k in places], [inflows[term[k + 1]] for k in places])
-        return total + coefficients[term[0]] * (value * kind.phase)
-
-    return _fold_row(table, row, [partial(step, kind) for kind in kinds], _ZERO_WAVE)
+    steps = [partial(with_term, waves, inflows, coefficients, kind) for kind in kinds]
+    return fold_row(table, row, steps, ZERO_WAVE)
 
 
 def _plus_product(total: Any, a: Any, b: Any) -> Any:
@@ -106,8 +114,11 @@ def _tile(
     def step(kind: ProductKind, term: Any, totals: Any) -> Any:
         left, right = kind.sides(tiling.size)
         sides = [
-            {m: small[term[1 + k]] for k, m in enumerate(left)},
-            {m: rests[term[1 + len(left) + k]] for k, m in enumerate(right)},
+            {m: _read(small, term[1 + k], kind.are_real[0]) for k, m in enumerate(left)},
+            {
+                m: _read(rests, term[1 + len(left) + k], kind.are_real[1])
+                for k, m in enumerate(right)
+            },
         ]
         few, many = sorted(sides, key=len)  # The weight multiplies the side with fewer waves.
         totals = list(totals)
@@ -119,14 +130,16 @@ def _tile(
         return tuple(totals)
 
     steps = [partial(step, kind) for kind in tiling.kinds]
-    return _fold_row(table, row, steps, (0j,) * tiling.size)
+    return fold_row(table, row, steps, (0j,) * tiling.size)
 
 
 def _groups(pairs: Pairs) -> int:
     return 1 + max(k for _, k in pairs)
 
 
-def _colour_sum(amplitude: Callable[[fw.Scalar], Any], colour: Any, pairs: Pairs) -> fw.Scalar:
+def summed_over_colours(
+    amplitude: Callable[[fw.Scalar], Any], colour: Any, pairs: Pairs
+) -> fw.Scalar:
     """|R a|^2 over all blocks, for a band of rows of each triangular R at a time."""
     (bands, columns), (orbit, height) = colour.indices, colour.element.shape
     mean_length = columns - height * (bands - 1) / 2
@@ -156,11 +169,11 @@ def tabulated_matrix_element(
     """|M|^2 of each event in one kernel, which keeps all waves in local arrays."""
     externals, tiling, flows = outline.externals, outline.tiling, outline.flows
     inflows = fw.Local([fw.Vector([0.0] * 4)], len(externals.momenta))
-    stages = [fw.Local([_ZERO_WAVE], len(externals.waves))]
-    _externals(stages[0], inflows, _AtSite(momenta, x), lookup(values, names), externals)
+    stages = [fw.Local([ZERO_WAVE], len(externals.waves))]
+    _externals(stages[0], inflows, AtSite(momenta, x), lookup(values, names), externals)
     for table, kinds in zip(currents, outline.kinds, strict=True):
         wave = partial(_current, stages[-1], inflows, table, coefficients, kinds)
-        stages.append(_filled(fw.Local([_ZERO_WAVE], table.starts.indices[0]), wave))
+        stages.append(_filled(fw.Local([ZERO_WAVE], table.starts.indices[0]), wave))
     g, tiles = strong_coupling(alpha_s[x]), members.starts.indices[0]
     amplitudes, scale = fw.Local([0j], tiling.size * flows), g ** (2 * tiling.least_power)
     *_, small, rests = stages
@@ -174,13 +187,15 @@ def tabulated_matrix_element(
 
         def add_helicity(term: Any, total: fw.Scalar) -> fw.Scalar:
             start = term[0] * flows
-            square = scale * _colour_sum(lambda k: amplitudes[start + k], colour, outline.pairs)
+            square = scale * summed_over_colours(
+                lambda k: amplitudes[start + k], colour, outline.pairs
+            )
             if squares is not None:
                 squares[term[1], x] = square
             return total + square
 
         fw.fold(flows, fill, ())
-        return _fold_row(members, tile, [add_helicity], total)
+        return fold_row(members, tile, [add_helicity], total)
 
     out[x] = fw.fold(tiles, add_tile, 0.0) * (1 / outline.divisor)
 
@@ -192,7 +207,7 @@ def external_waves(
 ) -> None:  # fmt: skip
     """The external waves and the sums of momenta of each event."""
     parameter = lookup(values, names)
-    _externals(_AtSite(waves, x), _AtSite(inflows, x), _AtSite(momenta, x), parameter, externals)
+    _externals(AtSite(waves, x), AtSite(inflows, x), AtSite(momenta, x), parameter, externals)
 
 
 @fw.kernel(static="kinds", checked=False)
@@ -201,7 +216,7 @@ def off_shell_currents(
     kinds: Any,
 ) -> None:  # fmt: skip
     """One step of the Berends-Giele recursion: the waves of a stage from those before it."""
-    out[row, x] = _current(_AtSite(waves, x), _AtSite(inflows, x), table, coefficients, kinds, row)
+    out[row, x] = _current(AtSite(waves, x), AtSite(inflows, x), table, coefficients, kinds, row)
 
 
 @fw.kernel
@@ -218,7 +233,7 @@ def flow_amplitudes(
     coefficients: Any, tiling: Tiling,
 ) -> None:  # fmt: skip
     """The amplitudes of a row, which is one colour flow of one tile of helicities."""
-    waves = _AtSite(small, x), _AtSite(rests, x)
+    waves = AtSite(small, x), AtSite(rests, x)
     amplitudes = _tile(row, *waves, table, coefficients, scales[0, x], tiling)
     for member, amplitude in enumerate(amplitudes):
         out[member, row, x] = scales[1, x] * amplitude
@@ -235,7 +250,7 @@ def colour_sum(
     pairs: Pairs,
 ) -> None:  # fmt: skip
     """The sum over colours for the helicity h."""
-    sums[h, x] = _colour_sum(by_flow(amplitudes, places[h], flows, x), colour, pairs)
+    sums[h, x] = summed_over_colours(by_flow(amplitudes, places[h], flows, x), colour, pairs)
 
 
 @fw.kernel(static=("least_power", "divisor"))

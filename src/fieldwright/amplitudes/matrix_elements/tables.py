@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -31,7 +31,7 @@ _TILED_LEGS = 3
 #: The kind of a term that takes a wave over from the stage before.
 COPY = None
 #: A term of a wave is a coefficient, and a wave and a momentum for each of mostly three legs.
-_WAVE_TERM_WIDTH = 7
+WAVE_TERM_WIDTH = 7
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,8 @@ class VertexKind(NamedTuple):
 
     rule: Rule
     phase: complex
+    #: For each wave that meets there, whether it is real.
+    are_real: tuple[bool, ...]
 
 
 class ProductKind(NamedTuple):
@@ -66,6 +68,8 @@ class ProductKind(NamedTuple):
     power: int
     phase: complex
     in_small: int
+    #: Whether the small waves are real, and whether the rests are.
+    are_real: tuple[bool, bool]
 
     def sides(self, tile: int) -> tuple[list[int], list[int]]:
         """The members of a tile that stand for its different small waves, and for its rests."""
@@ -111,7 +115,9 @@ class Outline:
     divisor: int
 
 
-def _table(rows: Sequence[Mapping[Any, list[Any]]], kinds: Sequence[Any], width: int) -> TermTable:
+def term_table(
+    rows: Sequence[Mapping[Any, list[Any]]], kinds: Sequence[Any], width: int
+) -> TermTable:
     """The table of rows that list their terms by kind. A term has at least `width` integers."""
     lists = [row.get(kind, []) for row in rows for kind in kinds]
     width = max(width, *map(len, itertools.chain(*lists)))
@@ -126,18 +132,18 @@ def integer_buffer(rows: np.ndarray) -> fw.Buffer:
     return fw.Buffer(len(rows), fw.Element(rows.shape[1:], "integer")).assign(rows)
 
 
-def _numbering() -> tuple[dict[Any, int], Callable[[Hashable], int]]:
+def numbering() -> tuple[dict[Any, int], Callable[[Hashable], int]]:
     """A dict of keys in the order of their numbers, and a function that gives a key its number."""
     numbers: dict[Any, int] = {}
     return numbers, lambda key: numbers.setdefault(key, len(numbers))
 
 
-def _real_parts(factor: complex) -> list[tuple[complex, float]]:
+def real_parts(factor: complex) -> list[tuple[complex, float]]:
     """The factor as a sum of real numbers times 1 or i."""
     return [(phase, x) for phase, x in ((1, factor.real), (1j, factor.imag)) if x]
 
 
-def _is_propagator(kind: Any) -> bool:
+def is_propagator(kind: Any) -> bool:
     return kind is not COPY and not isinstance(kind, VertexKind)
 
 
@@ -152,6 +158,19 @@ def _by_pairs(junction: Junction, pairs: dict[Any, Wave]) -> Junction:
         terms = [(Junction(Rule(vvs, 3, 2), None, (a, b)), 1 + 0j)]
         pairs[a, b] = Wave(replace(a.current, particle=None), (), terms, 1)
     return Junction(Rule(vvs, 3, 0), junction.coupling, (c, pairs[a, b]))
+
+
+def _is_real(
+    wave: Wave, terms: Sequence[tuple[Junction, complex]], known: set[Wave], legs: Legs
+) -> bool:
+    """Whether a wave is real, given those of fewer legs that are."""
+    if not terms:
+        return legs.is_real(wave.current.legs[0])
+    has_width = wave.current.particle and wave.current.particle.width
+    return not has_width and all(
+        junction.rule.is_real and not factor.imag and known.issuperset(junction.inputs)
+        for junction, factor in terms
+    )
 
 
 def _tiles(program: Program) -> tuple[list[int], list[list[tuple[int, int]]]]:
@@ -169,7 +188,7 @@ def _tiles(program: Program) -> tuple[list[int], list[list[tuple[int, int]]]]:
     return tiled, list(tiles.values())
 
 
-def _colour_bands(factors: np.ndarray) -> np.ndarray:
+def colour_bands(factors: np.ndarray) -> np.ndarray:
     """The colour factors with the axes band of rows, column, block, and row within the band."""
     orbit, rank, columns = factors.shape
     height = min(rank, _COLOUR_ROWS // max(orbit, 2))
@@ -177,7 +196,38 @@ def _colour_bands(factors: np.ndarray) -> np.ndarray:
     return padded.reshape(orbit, -1, height, columns).transpose(1, 3, 0, 2)
 
 
-class Tables:
+class WaveRows:
+    """The rows of waves, with a number for each coefficient and sum of momenta that they need."""
+
+    def __init__(self) -> None:
+        self._coefficients, self._coefficient = numbering()
+        self._momenta, self._momentum = numbering()
+        #: Where a kernel keeps each wave.
+        self._place: dict[Wave, int] = {}
+        #: The waves whose imaginary parts are zero, and so are never read.
+        self._real: set[Wave] = set()
+
+    def coefficients(self, parameters: Mapping[str, float]) -> list[float]:
+        """The numbers that terms refer to, for these values of the model's parameters."""
+        return [x * (parameters[name] if name else 1) for name, x in self._coefficients]
+
+    def _row(self, wave: Wave, terms: Iterable[tuple[Junction, complex]]) -> dict[Any, list[Any]]:
+        """These terms of a wave and its propagator, by their kind."""
+        row: dict[Any, list[Any]] = defaultdict(list)
+        for (rule, coupling, inputs), factor in terms:
+            places = [k for w in inputs for k in (self._place[w], self._momentum(w.current.legs))]
+            are_real = tuple(w in self._real for w in inputs)
+            for phase, x in real_parts(factor):
+                kind = VertexKind(rule, phase, are_real)
+                row[kind].append([self._coefficient((coupling, x)), *places])
+        if particle := wave.current.particle:
+            mass = self._coefficient((particle.mass, 1 if particle.mass else 0))
+            width = self._coefficient((particle.width, 1 if particle.width else 0))
+            row[particle.propagator].append([self._momentum(wave.current.legs), mass, width])
+        return row
+
+
+class Tables(WaveRows):
     """The tables of a process, on the host.
 
     Each stage makes the propagated waves of one more leg, and the last the unpropagated ones.
@@ -192,15 +242,14 @@ class Tables:
     """
 
     def __init__(self, program: Program) -> None:
-        self._coefficients, self._coefficient = _numbering()
-        momenta, self._momentum = _numbering()
-        externals, stages = self._stages(program.waves(program.amplitudes))
+        super().__init__()
+        externals, stages = self._stages(program.waves(program.amplitudes), program.legs)
         kinds = tuple(
-            tuple(sorted(dict.fromkeys(itertools.chain(*rows)), key=_is_propagator))
+            tuple(sorted(dict.fromkeys(itertools.chain(*rows)), key=is_propagator))
             for rows in stages
         )
         self.currents = [
-            _table(rows, own, _WAVE_TERM_WIDTH) for rows, own in zip(stages, kinds, strict=True)
+            term_table(rows, own, WAVE_TERM_WIDTH) for rows, own in zip(stages, kinds, strict=True)
         ]
         self.waves = [len(externals), *map(len, stages)]
 
@@ -212,59 +261,43 @@ class Tables:
             for flow in range(len(program.flows))
         ]
         tiling = Tiling(tuple(dict.fromkeys(itertools.chain(*rows))), 2 ** len(tiled))
-        self.amplitudes = _table(rows, tiling.kinds, 2 + tiling.size)
-        self.members = _table([{0: members} for members in tiles], [0], 2)
+        self.amplitudes = term_table(rows, tiling.kinds, 2 + tiling.size)
+        self.members = term_table([{0: members} for members in tiles], [0], 2)
         places = {column: (k, m) for k, members in enumerate(tiles) for m, column in members}
         self.places = np.array([places[column] for column in range(len(places))])
-        self.colour = _colour_bands(program.colour)
+        self.colour = colour_bands(program.colour)
 
         states = tuple((wave.current.legs[0], wave.helicities[0]) for wave in externals)
-        first_stage = Externals(program.legs, states, tuple(momenta))
+        first_stage = Externals(program.legs, states, tuple(self._momenta))
         flows, divisor = len(program.flows), program.process.divisor
         self.outline = Outline(first_stage, kinds, tiling, flows, program.pairs, divisor)
 
-    def coefficients(self, parameters: Mapping[str, float]) -> list[float]:
-        """The numbers that terms refer to, for these values of the model's parameters."""
-        return [x * (parameters[name] if name else 1) for name, x in self._coefficients]
-
-    def _stages(self, waves: Sequence[Wave]) -> tuple[list[Wave], list[list[Any]]]:
+    def _stages(self, waves: Sequence[Wave], legs: Legs) -> tuple[list[Wave], list[list[Any]]]:
         """The external waves, and the rows of each stage."""
         pairs: dict[Any, Wave] = {}
-        self._terms = {
-            w: [(_by_pairs(junction, pairs), x) for junction, x in w.terms] for w in waves
-        }
-        self._terms |= {pair: pair.terms for pair in pairs.values()}
+        terms = {w: [(_by_pairs(junction, pairs), x) for junction, x in w.terms] for w in waves}
+        terms |= {pair: pair.terms for pair in pairs.values()}
         level = {wave: len(wave.current.legs) for wave in waves if wave.current.particle}
         level |= {pair: 1 + max(level[a], level[b]) for (a, b), pair in pairs.items()}
         small, rests = sorted(level, key=level.__getitem__), [w for w in waves if w not in level]
         self._place = {wave: k for group in (small, rests) for k, wave in enumerate(group)}
+        for wave in small + rests:
+            if _is_real(wave, terms[wave], self._real, legs):
+                self._real.add(wave)
         stages = []
         for n in sorted({*level.values()} - {1}) or [1]:
             rows = []
             for wave in small:
                 if level[wave] == n and n > 1:
-                    rows.append(self._row(wave))
+                    rows.append(self._row(wave, terms[wave]))
                 elif level[wave] <= n:
                     rows.append({COPY: [[self._place[wave]]]})
             stages.append(rows)
-        stages.append([self._row(wave) for wave in rests])
+        stages.append([self._row(wave, terms[wave]) for wave in rests])
         for rows in stages[-2:]:
             rows.append({})  # A wave of zero, for the members of a tile that lack a term.
         self._vanishing = len(small), len(rests)
         return [wave for wave in small if not wave.terms], stages
-
-    def _row(self, wave: Wave) -> dict[Any, list[Any]]:
-        """The terms of a wave by their kind."""
-        row: dict[Any, list[Any]] = defaultdict(list)
-        for (rule, coupling, inputs), factor in self._terms[wave]:
-            places = [k for w in inputs for k in (self._place[w], self._momentum(w.current.legs))]
-            for phase, x in _real_parts(factor):
-                row[VertexKind(rule, phase)].append([self._coefficient((coupling, x)), *places])
-        if particle := wave.current.particle:
-            mass = self._coefficient((particle.mass, 1 if particle.mass else 0))
-            width = self._coefficient((particle.width, 1 if particle.width else 0))
-            row[particle.propagator].append([self._momentum(wave.current.legs), mass, width])
-        return row
 
     def _products(self, members: Mapping[int, Any], tiled: Sequence[int]) -> dict[ProductKind, Any]:
         """The terms of a tile by kind. Each is a coefficient, the small waves and the rests."""
@@ -277,8 +310,9 @@ class Tables:
             bits = sum(1 << bit for bit, leg in enumerate(tiled) if leg in current.legs)
             smalls = {m & bits: self._place[small] for m, (small, _) in waves.items()}
             rests = {m & ~bits: self._place[rest] for m, (_, rest) in waves.items()}
-            for phase, x in _real_parts(factor):
-                kind = ProductKind(qcd, phase, bits)
+            small_side, rest_side = map(self._real.issuperset, zip(*waves.values(), strict=True))
+            for phase, x in real_parts(factor):
+                kind = ProductKind(qcd, phase, bits, (small_side, rest_side))
                 left, right = kind.sides(2 ** len(tiled))
                 places = [smalls.get(m, self._vanishing[0]) for m in left]
                 places += [rests.get(m, self._vanishing[1]) for m in right]

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import fieldwright as fw
 from fieldwright.amplitudes.model.lorentz import ZERO, Four, contract, dot, epsilon, slash
 
@@ -112,6 +114,11 @@ class Rule:
         """How many vertices of the Standard Model take as much arithmetic, roughly."""
         return 1 + len(self.structure.terms) // 3 if isinstance(self.structure, Polynomial) else 1
 
+    @property
+    def is_real(self) -> bool:
+        """Whether it makes a real current from real waves."""
+        return _is_real(self)
+
     def __call__(self, inputs: Sequence[Four], momenta: Sequence[Four]) -> Four:
         k, structure = self.open_leg, self.structure
         p = [*momenta[:k], -sum(momenta, ZERO), *momenta[k:]]
@@ -123,3 +130,10 @@ class Rule:
         if isinstance(structure, Polynomial):
             return structure.current(waves_for, p, k)
         return fw.Vector(structure(*waves_for(unit), p) for unit in _UNITS)
+
+
+@cache
+def _is_real(rule: Rule) -> bool:
+    waves, momenta = np.random.default_rng(0).uniform(1, 2, (2, rule.legs - 1, 4)).tolist()
+    current = rule(list(map(fw.Vector, waves)), list(map(fw.Vector, momenta)))
+    return not any(complex(x).imag for x in current)

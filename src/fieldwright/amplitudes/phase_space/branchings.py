@@ -12,7 +12,7 @@ decays, and the angle is measured from its line of flight.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import fieldwright as fw
@@ -180,6 +180,7 @@ class Topologies:
         self._cuts, count, first = cuts, len(process.outgoing), len(process.incoming)
         masses = [p.mass_in(values) for p in process.outgoing]
         self._chain, self._least = 2**count, least_masses(cuts, masses)
+        self._codes = [particle.pdg for particle in process.outgoing]
 
         def node_of(legs: Iterable[int]) -> int:
             # A leg before the first outgoing one is the second beam.
@@ -260,8 +261,19 @@ class Topologies:
                 visit(x, node % self._chain ^ x)
         return options
 
-    def branchings(self, table: SlotTable) -> Branchings:
-        """Add the choices and variables of all nodes to the table, and return the nodes."""
+    def _likeness(self, node: int) -> Hashable:
+        """A key that is equal for nodes that differ by an exchange of identical particles."""
+        mask = node % self._chain
+        codes = sorted(code for leg, code in enumerate(self._codes) if mask >> leg & 1)
+        return node >= self._chain, *codes, self._least[mask], self._decays.get(mask)
+
+    def branchings(self, table: SlotTable, are_tied: bool = False) -> Branchings:
+        """Add the choices and variables of all nodes to the table, and return the nodes.
+
+        If they `are_tied`, branchings of identical particles share their variables, which then
+        learn from many more events.
+        """
+        variables: dict[Hashable, int] = {}
         options = self._all_options()
         rows: list[Any] = []
         nodes = [(0, 0, 0)] * (2 * self._chain)
@@ -270,9 +282,12 @@ class Topologies:
             nodes[node] = first, len(rows), len(options[node])
             for slot, (x, y, pole) in enumerate(options[node], first):
                 # The three variables of a row follow each other, so it needs only the first.
-                rows.append((node, x, y, slot, self.squared_mass(table, x)))
-                self.squared_mass(table, y % self._chain)
-                table.variable(0.0, pole)
+                key = (*map(self._likeness, (node, x, y)), pole) if are_tied else slot
+                if key not in variables:
+                    variables[key] = self.squared_mass(table, x)
+                    self.squared_mass(table, y % self._chain)
+                    table.variable(0.0, pole)
+                rows.append((node, x, y, slot, variables[key]))
         legs = range(self._chain.bit_length() - 1)
         place = {1 << leg | hanging: leg for leg in legs for hanging in (0, self._chain)}
         place |= {node: k for k, node in enumerate(options, len(legs))}

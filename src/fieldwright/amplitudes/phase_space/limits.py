@@ -29,6 +29,10 @@ def _only(events: Events, wanted: np.ndarray) -> Events:
     return {leg: fw.Vector(x[wanted] for x in p) for leg, p in events.items()}
 
 
+def _on_shell(mass: np.ndarray, momentum: np.ndarray) -> Four:
+    return fw.Vector([np.sqrt(mass**2 + (momentum**2).sum(axis=0)), *momentum])
+
+
 class SingularLimits:
     """Sample events for these masses of the two incoming and of the outgoing particles."""
 
@@ -70,26 +74,27 @@ class SingularLimits:
 
         Any one of them recoils against the others, so that each pair's mass has its full range.
         """
-        if len(legs) == 1:
-            return {
-                legs[0]: fw.Vector([np.full(_SAMPLES, self._least(legs)), *np.zeros((3, _SAMPLES))])
-            }
-        options = []
-        # The work grows as a factorial, and only decay chains have more than five.
-        for leg in legs if 2 < len(legs) <= 5 else legs[:1]:
-            mass, rest = np.full(_SAMPLES, self._masses[leg]), [k for k in legs if k != leg]
-            recoil, _ = self._mass(rest, 0, energy - mass)
-            p = breakup_momentum(energy**2, mass**2, recoil**2) * self._directions()
-            options.append(self._flying([leg], mass, p) | self._flying(rest, recoil, -p))
-        chosen = self._rng.integers(len(options), size=_SAMPLES)
-        return {
-            leg: fw.Vector(np.choose(chosen, [np.array(list(option[leg])) for option in options]))
-            for leg in legs
-        }
+        order = self._rng.permuted(np.tile(np.arange(len(legs)), (_SAMPLES, 1)), axis=1).T
+        masses = np.array([self._masses[leg] for leg in legs])[order]
+        in_order = np.array([list(p) for p in self._cascade(masses, energy)])
+        momenta = np.take_along_axis(in_order, np.argsort(order, axis=0)[:, None], axis=0)
+        return {leg: fw.Vector(p) for leg, p in zip(legs, momenta, strict=True)}
+
+    def _cascade(self, masses: np.ndarray, energy: np.ndarray) -> list[Four]:
+        """Momenta with a row of masses for each. The first recoils against the rest, and so on."""
+        mass, rest = masses[0], masses[1:]
+        if not len(rest):
+            return [fw.Vector([mass, *np.zeros((3, _SAMPLES))])]
+        recoil = rest[0] if len(rest) == 1 else self._between(rest.sum(axis=0), energy - mass)
+        p = breakup_momentum(energy**2, mass**2, recoil**2) * self._directions()
+        first, frame = _on_shell(mass, p), _on_shell(recoil, -p)
+        if len(rest) == 1:
+            return [first, frame]
+        return [first, *(boosted(q, frame, recoil) for q in self._cascade(rest, recoil))]
 
     def _flying(self, legs: Sequence[int], mass: np.ndarray, momentum: np.ndarray) -> Events:
         """Momenta for these particles that together have this mass and this spatial momentum."""
-        frame = fw.Vector([np.sqrt(mass**2 + (momentum**2).sum(axis=0)), *momentum])
+        frame = _on_shell(mass, momentum)
         if len(legs) == 1:
             return {legs[0]: frame}
         return {leg: boosted(p, frame, mass) for leg, p in self._at_rest(legs, mass).items()}

@@ -18,7 +18,7 @@ from fieldwright.amplitudes.processes.process import Condition, Selection
 from fieldwright.files import one_line
 
 #: The most particles in one step of a decay chain, and in the whole process after all decays.
-MAX_LEGS, MAX_FINAL_LEGS = 7, 12
+MAX_LEGS, MAX_FINAL_LEGS = 8, 12
 _MAX_CHARACTERS, _MAX_DEPTH = 1000, 10
 _ORDER = re.compile(r"(?<=\s)([a-z_]\w*)(\^2)?\s*(<=|==|>=|!=|=|<|>)\s*(-?\d{1,3})(?!\S)", re.I)
 _NUMBER = re.compile(r"@\s*(\d{1,9})(?!\S)")

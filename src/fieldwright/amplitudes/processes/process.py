@@ -12,6 +12,8 @@ from fieldwright.amplitudes.model.definition import Model, Particle
 
 #: MadGraph's default for the number of widths within which a resonance is on shell.
 BWCUTOFF = 15.0
+#: With more particles in one step, the currents of all helicities together take too much room.
+MOST_SUMMED_LEGS = 7
 
 
 class Condition(NamedTuple):
@@ -96,6 +98,14 @@ class Process:
     @property
     def particles(self) -> tuple[Particle, ...]:
         return self.incoming + self.outgoing
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it has too many particles for all helicities to be worked out at once."""
+        inner = (1 + len(branches(d.legs, d.decays)) for d in all_decays(self.decays))
+        return (
+            max([len(branches(range(len(self.particles)), self.decays)), *inner]) > MOST_SUMMED_LEGS
+        )
 
     @property
     def divisor(self) -> int:

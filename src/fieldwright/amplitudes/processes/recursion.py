@@ -191,7 +191,7 @@ class Recursion:
         return first, self._known[key]
 
 
-@lru_cache(256)
+@lru_cache(1024)
 def diagrams_of(process: Process, is_leading: bool = False) -> Amplitudes:
     """The amplitudes of a process, which are none if it has no diagram.
 

@@ -83,6 +83,7 @@ class Trees:
         self._required = frozenset().union(*self.selection.required)
         self.branches = [b if isinstance(b, int) else Trees(process, b) for b in step]
         self._stems: dict[Part, Iterable[Stem]] = {}
+        self._ranks: dict[Part, tuple[Any, ...]] = {}
         for k, branch in enumerate(self.branches):
             if isinstance(branch, int):
                 self._stems[k,] = [Stem(self.particles[branch], self.orders.none)]
@@ -135,18 +136,22 @@ class Trees:
 
     def _rank(self, part: Part) -> tuple[Any, ...]:
         """The key by which one branch of a vertex is the largest."""
-        fermions = sum(self.particles[leg].spin == FERMION for leg in self.legs_of(part))
-        return len(part), fermions, part
+        if part not in self._ranks:
+            fermions = sum(self.particles[leg].spin == FERMION for leg in self.legs_of(part))
+            self._ranks[part] = len(part), fermions, part
+        return self._ranks[part]
 
     def _meetings(self, part: Part, largest: Part | None = None) -> Iterator[Meeting]:
         """The meetings of all these particles. With `largest`, that branch is at the open leg."""
         allowed = self._stems
         if largest:
             limit = self._rank(largest)
-            allowed = {b: stems for b, stems in allowed.items() if self._rank(b) < limit}
+            allowed = {b: stems for b, stems in allowed.items() if stems and self._rank(b) < limit}
         for count in range(2, self.orders.most_legs):
             for parts in _partitions(part, count):
-                for stems in itertools.product(*(allowed.get(b, ()) for b in parts)):
+                if not all(map(allowed.get, parts)):
+                    continue
+                for stems in itertools.product(*map(allowed.__getitem__, parts)):
                     codes = tuple(stem.particle.pdg for stem in stems)
                     for vertex, own, legs in self.orders.openings(codes):
                         powers = _total((own, *(stem.powers for stem in stems)))

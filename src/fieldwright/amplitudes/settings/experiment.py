@@ -70,6 +70,8 @@ class Experiment:
         self.cards = {name: card.text for name, card in cards.items() if card}
         if settings.script:
             self.cards["proc_card"] = settings.script
+        #: The fields that its families share, since they take turns.
+        self.scratch: dict[Any, fw.Field] = {}
         self._choose_jet_flavours()
         self.polarisation_factor = self._polarise_beams()
         self.beams = self._beams(sqrt_s)
@@ -78,6 +80,11 @@ class Experiment:
         self.running, self.scales = self._running(), settings.scales.all_three
         self.families = self._families()
         self._cluster_only_if_needed()
+        if self.is_clustered and any(family.process.is_large for family in self.families):
+            raise self.request.error(
+                "it has too many diagrams for the clustered scale; set `dynamical_scale_choice` to "
+                '3 in a run card, or `scales.renormalisation` to "ht/2"'
+            )
         #: The further weights of the events, if there are any.
         self.variations = None
         if settings.systematics and settings.events:

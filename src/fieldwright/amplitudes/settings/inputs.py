@@ -177,6 +177,7 @@ class EventInput(runs.Input):
     normalisation: Literal["average", "sum", "unity"] = "average"
     resonances: bool = True
     phase_space: Literal["automatic", "branchings", "rambo"] = "automatic"
+    helicities: Literal["automatic", "sampled"] = "automatic"
     beams: BeamSection
     scales: ScaleSection = ScaleSection()
     alpha_s: CouplingSection | None = None
