@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import assert_close, noise, noisy_field
+from helpers import assert_close, dagger, noise, noisy_field
 
 import fieldwright as fw
 
@@ -387,3 +387,32 @@ def test_several_points_at_a_site(backend):
     out, thrice = f.like(indices=3), LATTICE.times(3)
     gradient = fw.Gradient(lambda f: spread(thrice, out, f) or squares(thrice, out), f)
     assert_close(gradient().to_numpy(), 2 * (1 + 4 + 9) * values)
+
+
+def times_field(G, X):
+    return G @ X.H
+
+
+@pytest.mark.parametrize("domain", [LATTICE, LATTICE.even], ids=["fused", "apart"])
+@pytest.mark.parametrize("to_itself", [False, True])
+def test_adding_a_gradient(backend, domain, to_itself):
+    U, before = noisy_field(LATTICE.links, MATRIX)
+    out, start = (U, before) if to_itself else noisy_field(LATTICE.links, MATRIX, seed=1)
+    action = fw.kernel(plaquettes)
+    gradient = fw.Gradient(lambda U: action(domain.links, U) + 2 * action(LATTICE.odd.links, U), U)
+    expected = start - 0.3 * gradient().to_numpy() @ dagger(before)
+    with fw.profile() as profile:
+        gradient.add_to(out, -0.3, times_field)
+    assert_close(out.to_numpy(), expected)
+    is_fused = domain is LATTICE and not to_itself
+    assert ("add_gradient" not in str(profile)) == is_fused
+
+
+def test_adding_the_gradient_of_a_batch(backend):
+    f, values = noisy_field(LATTICE, batch={"rhs": 2})
+    out = f.like()
+    gradient = fw.Gradient(lambda f: quartic(LATTICE, f), f)
+    gradient.add_to(out)
+    assert_close(out.to_numpy(), 4 * values**3)
+    with pytest.raises(fw.FieldwrightError, match="cannot be added to"):
+        gradient.add_to(fw.Field(LATTICE))

@@ -15,7 +15,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from fieldwright.compiler.description import DERIVED_FROM
 from fieldwright.compiler.handles.base import Place
@@ -52,11 +52,31 @@ def adjoint_of(binding: Binding) -> Adjoint:
     return known[key]  # type: ignore[no-any-return]
 
 
+class Increment(NamedTuple):
+    """The arguments of `Gradient.add_to`, and the differentiated field unless that is `out`."""
+
+    out: Any
+    factor: Scalar
+    transform: Any
+    source: Any
+
+    def add(self, place: Place, gradient: Sequence[Scalar]) -> None:
+        """In a kernel, add to `out` at the place where the gradient has these numbers."""
+        assert place.site is not None
+        members = (member.index for member in place.members)
+        key = *place.indices, place.site.at(**dict(zip(self.out.batch, members, strict=True)))
+        G = place.handle._assemble(gradient)
+        if self.transform:
+            G = self.transform(G, (self.out if self.source is None else self.source)[key])
+        self.out[key] += self.factor * G
+
+
 class Adjoint:
     """What one traced kernel reads and writes, and the kernels of its derivative.
 
-    They take `(arrays, numbers, seeds, target, fresh)`: the kernel's own arguments, the adjoints of
-    what it wrote (None where there are none), the adjoints to add to, and 1 to zero those first.
+    They take `(arrays, numbers, seeds, target, fresh, then)`: the kernel's own arguments, the
+    adjoints of what it wrote (None where there are none), the adjoints to add to, 1 to zero those
+    first, and None or an `Increment` that takes the adjoints as soon as they are complete.
     """
 
     def __init__(self, trace: Trace, key: str | None) -> None:
@@ -103,19 +123,28 @@ class Adjoint:
         """The kernel that gathers the adjoints of these loads, and the domain that it runs on."""
 
         def by_sites(
-            y: Site, arrays: Any, numbers: Any, seeds: Any, target: Any, fresh: int
+            y: Site, arrays: Any, numbers: Any, seeds: Any, target: Any, fresh: int, then: Any
         ) -> None:
             if target._memory.kind == "field":
                 for_each(fresh, lambda _: for_each_place(target, y, _zero))
             _AdjointFormula(self, y, arrays, numbers, seeds, target).gather(loads)
+            if then:
+                for_each_place(target, y, lambda place: then.add(place, read(place)))
 
         def by_links(
-            y: Site, mu: Direction, arrays: Any, numbers: Any, seeds: Any, target: Any, fresh: int
+            y: Site,
+            mu: Direction,
+            arrays: Any,
+            numbers: Any,
+            seeds: Any,
+            target: Any,
+            fresh: int,
+            then: Any,
         ) -> None:
             place, total = Place(target, y, (mu,), ()), Local([[0.0] * target._memory.size])
             _AdjointFormula(self, y, arrays, numbers, seeds, target).gather(loads, (mu, total))
             for_each(1 - fresh, lambda _: _increase(total, read(place)))
-            write(place, total[0])
+            (then.add if then else write)(place, total[0])
 
         name = f"adjoint_{loads[0].access.memory.name}"
         if not self.trace.device.is_simd and all(_reads_a_link(n.access.place) for n in loads):
@@ -125,7 +154,9 @@ class Adjoint:
     def _erasure(self, memory: Memory) -> Kernel:
         """The kernel that zeroes the adjoints of the elements that the original overwrote."""
 
-        def erase(y: Site, arrays: Any, numbers: Any, seeds: Any, target: Any, fresh: int) -> None:
+        def erase(
+            y: Site, arrays: Any, numbers: Any, seeds: Any, target: Any, fresh: int, then: None
+        ) -> None:
             _AdjointFormula(self, y, arrays, numbers, seeds, target).erase(self.effects[memory])
 
         return self._kernel("adjoint_erase", erase, self.effects[memory])

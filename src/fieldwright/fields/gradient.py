@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from fieldwright.algebra.element import REAL
 from fieldwright.compiler.handles.base import Place
 from fieldwright.compiler.handles.places import for_each_place, read, write
 from fieldwright.errors import FieldwrightError
-from fieldwright.fields.adjoint import adjoint_of
+from fieldwright.fields.adjoint import Increment, adjoint_of
 from fieldwright.fields.buffer import Buffer
 from fieldwright.fields.decorator import kernel
 from fieldwright.fields.field import Field
@@ -48,6 +48,11 @@ def slopes_to_gradient(x: Any, array: Any) -> None:
     for_each_place(
         array, x, lambda place: write(place, packing.split(packing.gradient(read(place))))
     )
+
+
+@kernel
+def add_gradient(x: Any, gradient: Any, increment: Increment) -> None:
+    for_each_place(gradient, x, lambda place: increment.add(place, read(place)))
 
 
 def _common_factor(arrays: tuple[Any, ...]) -> float | None:
@@ -160,23 +165,66 @@ class Gradient:
             chain = _Chain([step for _, step in tape._steps], sources)
             with record() as backward:
                 results = chain.backward(terms)
-                for given, new in zip(self._results, results, strict=False):
-                    copy_numbers(_everywhere(new), given, new)  # The caller may hold on to it.
             with record() as forward:
                 chain.forward(forward)
-        self._forward, self._backward = forward, backward
+        self._forward, self._backward, self._last = forward, backward, chain.last
+        #: The caller may hold on to the results of an earlier recording.
+        self._copies = list(zip(self._results, results, strict=False))
         self._results = self._results or tuple(
             Field._of(array) if isinstance(array, FieldArray) else Buffer._of(array)
             for array in results
         )
         self._environment = Environment([self._function])
 
-    def __call__(self) -> Any:
+    def _run_all_but_the_last(self) -> None:
         if self._environment.has_changed():
             self._record()
         self._forward()
         self._backward()
+
+    def _finish(self) -> Any:
+        if self._last:
+            self._last.launch(None)
+        for given, new in self._copies:
+            copy_numbers(_everywhere(new), given, new)
         return self._results if len(self._results) > 1 else self._results[0]
+
+    def __call__(self) -> Any:
+        self._run_all_but_the_last()
+        return self._finish()
+
+    def add_to(
+        self, out: Field, factor: float = 1.0, transform: Callable[[Any, Any], Any] | None = None
+    ) -> None:
+        """Add a multiple of the gradient with respect to one field to another, or to itself.
+
+        The last kernel of the derivative does this where it can, which saves a pass over the
+        fields. What an earlier call has returned may be overwritten.
+
+        Args:
+            out: A field with the same sites, indices and batch.
+            factor: What to multiply by.
+            transform: A plain function of two elements, the gradient's and the field's, whose
+                result is added in place of the gradient.
+
+        Example:
+            >>> force.add_to(momentum, -step)
+        """
+        source, *others = self._arrays
+        if others or not isinstance(source, Field) or not isinstance(out, Field):
+            raise FieldwrightError(
+                "add_to needs the gradient with respect to one field, and a field"
+            )
+        if (out.domain, out.indices, out.batch) != (source.domain, source.indices, source.batch):
+            raise FieldwrightError(f"the gradient of {source} cannot be added to {out}")
+        self._run_all_but_the_last()
+        if self._last and not self._last.reads(out._array):
+            self._last.launch(Increment(out, float(factor), transform, source))
+            return
+        gradient = self._finish()
+        is_itself = out._array.identity == source._array.identity
+        increment = Increment(out, float(factor), transform, None if is_itself else source)
+        add_gradient(_everywhere(out._array), gradient, increment)
 
 
 def _terms(returned: Any) -> list[tuple[float, BufferArray]]:
@@ -209,6 +257,21 @@ class _Step:
         return use.is_covered and is_everywhere
 
 
+class _AdjointCall(NamedTuple):
+    """One of the kernels of an `Adjoint`, with all but the last of its arguments."""
+
+    kernel: Any
+    domain: Domain
+    arrays: list[Any]
+    rest: tuple[Any, ...]
+
+    def launch(self, then: Increment | None) -> None:
+        self.kernel(self.domain, self.arrays, *self.rest, then)
+
+    def reads(self, array: DeviceArray) -> bool:
+        return any(own.whole is array.whole for own in self.arrays)
+
+
 class _Chain:
     """The kernels of a tape. Arrays are told apart by `whole`, which their views share."""
 
@@ -223,6 +286,10 @@ class _Chain:
         #: Copies to make before a step overwrites what the way back needs.
         self._saved: defaultdict[_Step, dict[Hashable, tuple[Any, Any]]] = defaultdict(dict)
         self._needed: set[Hashable] = set()
+        #: The step whose last adjoint kernel completes the gradient of a single field, if any does.
+        self._completing: _Step | None = None
+        #: That kernel, which `backward` leaves to the caller.
+        self.last: _AdjointCall | None = None
 
     def backward(self, terms: list[tuple[float, BufferArray]]) -> tuple[Any, ...]:
         """Launch the adjoint kernels, last first, and give the arrays of the gradients."""
@@ -231,12 +298,25 @@ class _Chain:
             before[step] = frozenset(varied)
             if any(array.whole in varied for array in step.reads.values()):
                 varied |= {a.whole for a in step.writes.values() if _is_smooth(a)}
+        self._completing = self._first_reader()
         for total in dict.fromkeys(total for _, total in terms):
             weight = sum(w for w, other in terms if other is total) * (self._factor or 1.0)
             set_slopes(ONCE, self._adjoints.setdefault(total.whole, self._new(total)), weight)
         for step in reversed(self._kernels):
             self._step_back(step, before[step])
         return tuple(map(self._gradient, self._sources))
+
+    def _first_reader(self) -> _Step | None:
+        """The first step to read the only source, if that is a whole field which no step writes."""
+        source, *others = self._sources
+        if others or not self._factor or not isinstance(source, FieldArray) or source.picked:
+            return None
+        if any(a.whole is source.whole for step in self._kernels for a in step.writes.values()):
+            return None
+        readers = (
+            s for s in self._kernels if any(a.whole is source.whole for a in s.reads.values())
+        )
+        return next(readers, None)
 
     def forward(self, recording: Recording) -> None:
         """Record the kernels, without those whose results no adjoint or host step can need.
@@ -276,37 +356,50 @@ class _Chain:
                 if fresh:
                     copy_numbers(_everywhere(rest), rest, seeds[memory])
                 domain = step.adjoint.trace.walk.domain.sites
-                self._launch(step, domain, step.adjoint.erasure(memory), {}, _view(rest, array), 0)
+                erasure = step.adjoint.erasure(memory)
+                self._call(step, domain, erasure, {}, _view(rest, array), 0).launch(None)
         seeds = {memory: _view(seeds[memory], array) for memory, array in written.items()}
-        for memory, array in step.reads.items():
-            if array.whole in varied:
-                for domain, gather in step.adjoint.gathers(frozenset(seeds), memory):
-                    self._gather(step, domain, gather, seeds, array)
+        gathers = [
+            (array, *gather)
+            for memory, array in step.reads.items()
+            if array.whole in varied
+            for gather in step.adjoint.gathers(frozenset(seeds), memory)
+        ]
+        for count, (array, domain, gather) in enumerate(gathers, 1):
+            is_last = step is self._completing and count == len(gathers)
+            self._gather(step, domain, gather, seeds, array, is_last)
         for adjoints in done.values():
             self._spare[adjoints.kind].append(adjoints)
 
-    def _gather(self, step: _Step, domain: Domain, gather: Any, seeds: Any, array: Any) -> None:
+    def _gather(
+        self, step: _Step, domain: Domain, gather: Any, seeds: Any, array: Any, is_last: bool
+    ) -> None:
         adjoints, fresh = self._adjoints_of(array)
         if isinstance(array, BufferArray):
-            self._launch(step, domain, gather, seeds, total := self._new(array), 0)
+            self._call(step, domain, gather, seeds, total := self._new(array), 0).launch(None)
             copy_numbers(ONCE, adjoints, total, not fresh)
             return
-        if fresh and (array.picked or domain.sites != array.domain.sites):
+        reaches_all = not array.picked and domain.sites == array.domain.sites
+        if fresh and not reaches_all:
             set_slopes(_everywhere(adjoints), adjoints, 0.0)
             fresh = False
-        self._launch(step, domain, gather, seeds, _view(adjoints, array), int(fresh))
+        call = self._call(step, domain, gather, seeds, _view(adjoints, array), int(fresh))
+        if is_last and reaches_all:
+            self.last = call
+        else:
+            call.launch(None)
 
-    def _launch(
+    def _call(
         self, step: _Step, domain: Domain, adjoint: Any, seeds: Any, target: Any, fresh: int
-    ) -> None:
+    ) -> _AdjointCall:
         numbers = step.binding.arguments.numbers
         rest = numbers, [seeds.get(memory) for memory in step.arrays], target, fresh
-        uses = adjoint._binding(domain, list(step.arrays.values()), *rest).uses
+        uses = adjoint._uses(domain, list(step.arrays.values()), *rest, None)
         used = {array.identity for array, use in uses if use.is_read}
         arrays = [
             self._as_it_was(step, a) if a.identity in used else a for a in step.arrays.values()
         ]
-        adjoint(domain, arrays, *rest)
+        return _AdjointCall(adjoint, domain, arrays, rest)
 
     def _as_it_was(self, step: _Step, array: Any) -> Any:
         """The array as this step found it, which is a copy if that or a later one writes it."""

@@ -108,6 +108,12 @@ class Kernel:
         arguments = self._arguments(domain, args, kwargs)
         return _bind(self._variants(domain, arguments), domain, arguments)
 
+    def _uses(self, domain: Domain, /, *args: Any) -> list[tuple[Any, Any]]:
+        """Each array among the arguments, with what the formula does to it. Nothing is built."""
+        arguments = self._arguments(domain, args, {})
+        uses = self._variants(domain, arguments).array_uses
+        return list(zip(arguments.arrays, uses, strict=False))
+
     def _arguments(
         self, domain: Domain, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Arguments:

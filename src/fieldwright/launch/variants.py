@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from fieldwright.compiler.arguments import Arguments
@@ -64,6 +64,11 @@ class Variants:
         self._verdicts: dict[Hashable, bool] = {}
         #: Where a gradient keeps the kernels of this one's derivative.
         self.adjoints: dict[Hashable, Any] = {}
+
+    @property
+    def array_uses(self) -> Sequence[Any]:
+        """What the formula does to each array among its arguments, and then to its results."""
+        return self._plain.arrays
 
     def is_stale(self, arguments: Arguments) -> bool:
         """Whether a new trace could differ, although the arguments are of the same kind."""

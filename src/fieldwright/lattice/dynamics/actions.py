@@ -21,6 +21,7 @@ from fieldwright.lattice.gauge.field import (
     require_known_boundaries,
     require_periodic,
 )
+from fieldwright.lattice.gauge.groups import Group
 
 #: c1, the weight of the rectangles. That of the plaquettes is 1 - 8 c1.
 RECTANGLE_WEIGHTS = {"wilson": 0.0, "symanzik": -1 / 12, "iwasaki": -0.331, "dbw2": -1.4067}
@@ -29,9 +30,14 @@ RECTANGLE_WEIGHTS = {"wilson": 0.0, "symanzik": -1 / 12, "iwasaki": -0.331, "dbw
 _TWO_ROWS_FROM_POINTS = 2**16
 
 
-@fw.kernel
-def gradient_kick(x: fw.Site, mu: fw.Direction, P: Any, U: Any, G: Any, step: float) -> None:
-    P[mu, x] -= step / 2 * U.element.algebra_part(G[mu, x] @ U[mu, x].H)
+@dataclass(frozen=True)
+class _InAlgebra:
+    """Turns the gradient G at a link U into the algebra part of G U^H."""
+
+    group: Group
+
+    def __call__(self, G: fw.Matrix, U: fw.Matrix) -> Any:
+        return self.group.algebra_part(G @ U.H)
 
 
 class Action(ABC):
@@ -91,7 +97,7 @@ class Action(ABC):
             gradient = fw.Gradient(self._variation, U)
             vars(self)["_gradient"] = U, gradient
         with fw.region(self.name):
-            gradient_kick(U.domain, P, U, gradient(), step)
+            gradient.add_to(P, -step / 2, _InAlgebra(U.group))
 
     def force(self, U: GaugeField) -> fw.Field:
         """The force dP/dt.
