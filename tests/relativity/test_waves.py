@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import DATA
 from scipy.integrate import solve_ivp
 from waveforms import MODELS, mismatch
 
@@ -65,6 +66,15 @@ def test_the_strain_of_gw150914_survives_a_detector():
     assert mismatch(u[kept], far, model) < 2e-4 < 1e-3 < mismatch(u[kept], near, model)
     assert np.abs(far).max() == pytest.approx(0.389, rel=5e-3)
     assert abs(eccentricity.of_waves(u, psi4[:, 4])) < 1e-4
+
+
+def test_two_noisy_detectors_agree_on_the_eccentricity():
+    t, *parts = np.loadtxt(DATA / "gw150914_psi4.txt").T
+    near, far = (
+        eccentricity.of_waves(t - waves.tortoise(r, 0.99), real + 1j * imag)
+        for r, real, imag in ((40, *parts[:2]), (60, *parts[2:]))
+    )
+    assert abs(near - far) < 1e-4 < abs(far) < 1e-3
 
 
 def test_the_momentum_flux_of_a_newtonian_binary():

@@ -24,6 +24,10 @@ _FEWEST_CYCLES, _MOST_CYCLES = 1.2, 2.5
 _LARGEST_SCATTER = 0.05
 #: The residuals of a fit are correlated, and count as this many independent ones.
 _SAMPLES = 30
+#: Refinement boundaries echo the first burst at frequencies above this, as loudly as the inspiral.
+_NOISE_ABOVE = 0.3
+#: The filter that removes the echoes spoils this much time at the end.
+_FILTER_LENGTH = 30.0
 
 
 def _radial_frequency(omega: Any) -> Any:
@@ -59,12 +63,24 @@ def of_tracks(t: np.ndarray, separation: np.ndarray) -> complex | None:
     return None if fitted is None else fitted[0]
 
 
+def _without_echoes(t: np.ndarray, psi4: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Keep the low frequencies, by a filter that shifts no phase."""
+    from scipy.signal import butter, sosfiltfilt
+
+    sampling = 2 * math.pi / (t[1] - t[0])
+    if sampling <= 2 * _NOISE_ABOVE:
+        return t, psi4
+    low_pass, kept = butter(4, _NOISE_ABOVE, fs=sampling, output="sos"), t < t[-1] - _FILTER_LENGTH
+    return t[kept], sosfiltfilt(low_pass, psi4, padlen=0)[kept]
+
+
 def of_waves(retarded_time: np.ndarray, psi4: np.ndarray) -> complex | None:
     """Fit the phase of the (2, 2) mode of Psi4, or return None if it shows no slow inspiral."""
-    phase = np.unwrap(np.angle(psi4[retarded_time >= 0])) / 2
-    if not len(phase):
+    if retarded_time[-1] < _SETTLED:
         return None
-    fitted = _fit(retarded_time[retarded_time >= 0], phase * np.sign(phase[-1] - phase[0]))
+    t, psi4 = _without_echoes(retarded_time, psi4)
+    phase = np.unwrap(np.angle(psi4[t >= 0])) / 2
+    fitted = _fit(t[t >= 0], phase * np.sign(phase[-1] - phase[0]))
     if fitted is None:
         return None
     # By the quadrupole formula the strain has side bands at 2 + k and 2 - k times the orbit's
