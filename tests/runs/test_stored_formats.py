@@ -70,6 +70,16 @@ def test_a_run_of_black_holes_of_version_1_resumes_as_if_unbroken(tmp_path):
         assert stored == {name: (file[name].dtype, file[name].shape[1:]) for name in stored}
 
 
+@pytest.mark.filterwarnings("ignore:detectors from")
+def test_a_hole_with_matter_of_version_2_has_the_same_horizon(uncompiled, tmp_path):
+    """Its mass counts its charge, so it is found anew from the metric and from Maxwell's field."""
+    old = shutil.copytree(DATA / "formats" / "black_holes_2", tmp_path / "old")
+    (before,) = json.loads((old / "results.json").read_text())["horizons"]
+    (after,) = commands.run(old / "input.toml", old, resume=True)["horizons"]
+    assert after["mass"] == pytest.approx(before["mass"], rel=1e-8)
+    assert after["mass"] > 1.05 * after["irreducible_mass"]
+
+
 def moved_project(folder, sample):
     """The samples of version 2 were made in a project with the folders of tests/data."""
     (folder / "configurations").symlink_to(CONFIGURATIONS)
