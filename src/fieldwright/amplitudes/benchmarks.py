@@ -38,7 +38,8 @@ def _matrix_element(process: str, schedule: str, lattice: fw.Lattice, precision:
 
     def error(calls: int) -> float:
         with fw.use("numpy"):
-            expected = MatrixElement(process, schedule="helicities")(p)
+            by_helicity = MatrixElement(process, schedule="stages").by_helicity(p)
+        expected = by_helicity.sum(axis=1) / program.process.divisor
         return float(abs(evaluator.me2.to_numpy()[-_CHECKED_EVENTS:] / expected - 1).max())
 
     return evaluator, error, events, f"{events} events"
