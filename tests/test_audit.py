@@ -117,7 +117,7 @@ def test_events_with_cuts_and_histograms(
     assert {"choose_channels", "cluster", "vary_partons"} <= audited()
 
 
-@pytest.mark.parametrize("schedule", ["tables", "stages"])
+@pytest.mark.parametrize("schedule", ["tables", "stages", "helicities"])
 def test_matrix_elements(uncompiled, audited, schedule):
     momenta = np.array([[[5, 0, 0, 5], [5, 0, 0, -5], [5, 3, 0, 4], [5, -3, 0, -4]]], float)
     s, t, u = 100, -10, -90

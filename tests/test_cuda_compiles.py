@@ -9,9 +9,14 @@ from offline_cuda import OfflineCuda
 
 import fieldwright as fw
 from fieldwright import lattice
+from fieldwright.amplitudes.events import sampled_helicities
 from fieldwright.amplitudes.events.generator import Generator
 from fieldwright.amplitudes.events.records import Records
 from fieldwright.amplitudes.events.sampler import Sampler
+from fieldwright.amplitudes.matrix_elements.evaluator import Evaluator
+from fieldwright.amplitudes.matrix_elements.matrix_element import program_of
+from fieldwright.amplitudes.model.standard_model import STANDARD_MODEL, STANDARD_PARAMETERS
+from fieldwright.amplitudes.processes.chains import parse_process
 from fieldwright.amplitudes.settings.experiment import Experiment
 from fieldwright.amplitudes.settings.inputs import EventInput
 from fieldwright.linalg.eigen.span import Span
@@ -107,6 +112,26 @@ def test_event_kernels(kernels, toy, phase_space):
     making = "make_points" if phase_space == "branchings" else "make_recoil"
     for name in (making, "apply_cuts", "queue_points", "gather_kept"):
         assert kernels[name].local_bytes <= 64, name  # sin and cos have a little of their own.
+
+
+@pytest.mark.validation
+def test_the_kernels_of_sampled_helicities(kernels, monkeypatch):
+    monkeypatch.setattr(sampled_helicities, "sampled_chunk_size", lambda *_: 64)
+    table = {"process": "g g > t t~", "beams": {"energies": [500, 500]}, "helicities": "sampled"}
+    experiment = Experiment(EventInput.from_dict(table))
+    sampler = Sampler(
+        sampled_helicities.generator_of(experiment, *experiment.families), lambda: None
+    )
+    sampler.survey(0, 1)
+    Records(sampler, usual=16, expected=16)
+    for name in ("choose_helicities", "external_states", "berends_giele", "squared_amplitudes"):
+        assert kernels[name].local_bytes == 0, name
+
+
+def test_a_middling_matrix_element_spills_only_what_the_first_cache_holds(kernels):
+    program = program_of(parse_process("g g > t t~ g", STANDARD_MODEL))
+    Evaluator(program, STANDARD_PARAMETERS, 64, "turns")()
+    assert kernels["matrix_element_of_turn"].local_bytes < 900
 
 
 @pytest.mark.parametrize("formulation", ["bssn", pytest.param("z4c", marks=pytest.mark.validation)])

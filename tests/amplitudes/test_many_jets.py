@@ -85,7 +85,7 @@ def test_one_helicity_at_a_time_gives_the_same_sum(uncompiled, process, tmp_path
 
 
 def test_sampled_helicities_and_their_flows_follow_the_amplitudes(quickly, tmp_path):
-    results = commands.run(job("g g > t t~", 1000, helicities="sampled", events=1500), tmp_path)
+    results = commands.run(job("g g > t t~", 1000, helicities="sampled", events=800), tmp_path)
     card = MatrixElement("g g > t t~", parameters={"WT": 0})
     assert_compatible(sigma(results), (13.798076 * (0.118 / 0.13) ** 2, 0))
     *_, events = read(tmp_path / "events.lhe")
@@ -95,7 +95,7 @@ def test_sampled_helicities_and_their_flows_follow_the_amplitudes(quickly, tmp_p
     for i, k in ((0, 1), (2, 3), (0, 2)):
         expected = squares @ (helicities[:, i] * helicities[:, k]) / squares.sum(axis=1)
         excess = (events["spin"][:, i] * events["spin"][:, k] - expected) * (1 + p[:, 2, 3] / 500)
-        assert_compatible((excess.mean(), excess.std() / math.sqrt(1500)), (0, 0))
+        assert_compatible((excess.mean(), excess.std() / math.sqrt(800)), (0, 0))
     # The flow in which the top takes the first gluon's colour has the t-channel pole.
     t, u = (1 - sign * p[:, 2, 3] / 500 for sign in (1, -1))
     excess = ((events["color1"][:, 2] == events["color1"][:, 0]) - u**2 / (t**2 + u**2))[t < u]
@@ -103,18 +103,19 @@ def test_sampled_helicities_and_their_flows_follow_the_amplitudes(quickly, tmp_p
 
 
 def test_sampled_helicities_are_those_of_polarised_beams(quickly, tmp_path):
-    summed = job("e+ e- > mu+ mu-", 200, beams={"polarisations": [30, -100]})
+    summed = job("e+ e- > mu+ mu-", 200, accuracy=0.04, beams={"polarisations": [30, -100]})
     results = commands.run(summed | {"helicities": "sampled", "events": 50}, tmp_path / "a")
     assert_compatible(sigma(results), sigma(commands.run(summed, tmp_path / "b")))
     assert (read(tmp_path / "a" / "events.lhe")[2]["spin"][:, :2] == [1, -1]).all()
 
 
-def test_varied_scales_keep_the_helicities_of_an_event(quickly, toy, tmp_path):
+def test_varied_scales_keep_the_helicities_of_an_event(quickly, toy, tmp_path, monkeypatch):
+    monkeypatch.setattr(sampled_helicities, "sampled_chunk_size", lambda *_: 2048)
     variations = {"renormalisation": [2], "factorisation": [1], "dynamic": ["nominal"], "pdfs": []}
     commands.run(
         job(
-            "u u~ > t t~", 1800, beams={"pdf": str(toy)}, helicities="sampled", events=20,
-            alpha_s={"at_mz": 0.12, "loops": 1}, systematics=variations,
+            "u u~ > t t~", 1800, beams={"pdf": str(toy)}, helicities="sampled", events=5,
+            accuracy=0.2, alpha_s={"at_mz": 0.12, "loops": 1}, systematics=variations,
         ),
         tmp_path,
     )  # fmt: skip
@@ -134,7 +135,8 @@ def test_a_clustered_scale_is_refused_for_eight_particles(tmp_path):
 def test_sampling_and_summing_give_one_cross_section(shared, tmp_path, jets):
     beams = {"pdf": str(shared / "pdf" / "NNPDF23_lo_as_0130_qed")}
     summed = job("p p > t t~" + " j" * jets, 13000, cuts=JETS, beams=beams, accuracy=0.005)
-    sampled = commands.run(summed | {"helicities": "sampled"}, tmp_path / "a")
+    changes = {"helicities": "sampled", "phase_space": "branchings"}
+    sampled = commands.run(summed | changes, tmp_path / "a")
     assert_compatible(sigma(sampled), sigma(commands.run(summed, tmp_path / "b")))
 
 

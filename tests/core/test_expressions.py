@@ -139,6 +139,14 @@ def test_control_flow(backend, formula):
     assert_close(evaluate(formula, numbers), [float(formula(int(n))) for n in numbers])
 
 
+def test_a_local_array_from_a_function_of_its_index(backend):
+    def multiples(n):
+        return fw.Local([0], 5, lambda k: k * n)[n % 5]
+
+    numbers = np.arange(8)
+    assert (evaluate(multiples, numbers, element=fw.INTEGER) == numbers % 5 * numbers).all()
+
+
 def test_local_arrays_with_run_time_indices(backend):
     def digit_counts(n):
         counts = fw.Local([0], length=10)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
 from fieldwright.ir.checks import counting_type, narrowed, safe_index, sound_lanes
-from fieldwright.ir.control import fold
+from fieldwright.ir.control import fold, for_each
 from fieldwright.ir.graph import LANE, Access, Memory, current_graph, kernel_error, wrapping
 from fieldwright.ir.packing import join, packing_of
 from fieldwright.ir.values import Scalar, Value, cast, dtype_of, emit, wider
@@ -71,12 +71,19 @@ class Local:
         values: The first items: numbers, vectors, matrices or tuples of them, all of one shape.
             If all are integers, it can hold only integers.
         length: A multiple of `len(values)`, up to which they are repeated.
+        item: A function that gives the item at each index. `values` then give only the shape, and
+            the array is written once.
 
     Example:
         `counts = fw.Local([0], length=10)`, and then `counts[n % 10] += 1`.
     """
 
-    def __init__(self, values: Sequence[Any], length: int | None = None) -> None:
+    def __init__(
+        self,
+        values: Sequence[Any],
+        length: int | None = None,
+        item: Callable[[Scalar], Any] | None = None,
+    ) -> None:
         self._length = len(values) if length is None else operator.index(length)
         if not len(values) or self._length < 1:
             raise kernel_error("a local array needs at least one value")
@@ -97,7 +104,9 @@ class Local:
                 self[repeat * len(values) + k] = value
             return state
 
-        if self._length == len(values):
+        if item:
+            for_each(self._length, lambda k: self.__setitem__(k, item(k)))
+        elif self._length == len(values):
             fill(0, ())
         else:
             fold(self._length // len(values), fill, ())

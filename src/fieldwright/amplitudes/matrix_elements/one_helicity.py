@@ -22,6 +22,7 @@ from fieldwright.amplitudes.matrix_elements.program import Pairs, Program, Wave
 from fieldwright.amplitudes.matrix_elements.tables import (
     WAVE_TERM_WIDTH,
     Lengths,
+    QuarticKind,
     TermTable,
     WaveRows,
     colour_bands,
@@ -31,12 +32,10 @@ from fieldwright.amplitudes.matrix_elements.tables import (
     term_table,
 )
 from fieldwright.amplitudes.matrix_elements.wavefunctions import SYMBOLS, wavefunctions
-from fieldwright.amplitudes.model.lorentz import contract, dot, lowered, vvvv
+from fieldwright.amplitudes.model.lorentz import contract
 
 #: Each state that an external leg may be in.
 _STATES = tuple((symbol, h) for symbol, helicities in SYMBOLS.items() for h in helicities)
-#: The kind of a term x (b.c) a + y (a.c) b + z (a.b) c, as a vertex of four gluons has it.
-_QUARTIC = "quartic"
 #: A table's length is compiled in. So that subprocesses share kernels, it is at least this.
 _LEAST_TERMS, _LEAST_WAVES, _LEAST_MOMENTA = 2**14, 2**9, 2**8
 
@@ -98,7 +97,7 @@ class _Tables(WaveRows):
         self._place = {wave: wave.current.legs[0] for wave in waves if not wave.terms}
         self._place |= {wave: k for k, wave in enumerate(stored, len(particles))}
         computed = stored + [wave for wave in waves if not wave.current.particle]
-        rows = list(map(self._row_of, computed))
+        rows = [self._row(wave, wave.terms) for wave in computed]
         kinds = sorted(dict.fromkeys(itertools.chain(*rows)), key=_order_of_kind)
         self.currents, self.kinds = _shared_table(rows, kinds, WAVE_TERM_WIDTH), tuple(kinds)
 
@@ -119,23 +118,6 @@ class _Tables(WaveRows):
         self.counts = _Counts(program.legs.incoming, len(self.sums), legs + len(stored), len(rows))
         self.colour = colour_bands(program.colour)
 
-    def _row_of(self, wave: Wave) -> dict[Any, list[Any]]:
-        """The row of a wave, in which the terms of the same three vectors share their loads."""
-        quartic: dict[Any, dict[Wave, float]] = defaultdict(lambda: defaultdict(float))
-        others = []
-        for junction, factor in wave.terms:
-            if junction.rule.structure is vvvv and not factor.imag:
-                vector = junction.inputs[0 if junction.rule.open_leg < 2 else 2]
-                inputs = tuple(sorted(junction.inputs, key=self._place.__getitem__))
-                quartic[junction.coupling, inputs][vector] += factor.real
-            else:
-                others.append((junction, factor))
-        row = self._row(wave, others)
-        for (coupling, inputs), factors in quartic.items():
-            pairs = ((self._coefficient((coupling, factors[w])), self._place[w]) for w in inputs)
-            row[_QUARTIC].append(list(itertools.chain(*pairs)))
-        return row
-
     def _sums(self, legs: int) -> list[tuple[int, int, int]]:
         """The place of each sum of momenta and those of its two parts, with fewer legs first."""
         pending = list(self._momenta)[legs:]
@@ -149,8 +131,8 @@ class _Tables(WaveRows):
 
 def _order_of_kind(kind: Any) -> tuple[bool, str]:
     """Propagators come last. The order is otherwise the same in all processes."""
-    if kind == _QUARTIC:
-        return False, kind
+    if isinstance(kind, QuarticKind):
+        return False, "quartic"
     if is_propagator(kind):
         return True, getattr(kind, "__name__", "")
     name = getattr(kind.rule.structure, "__name__", "")
@@ -189,11 +171,6 @@ def berends_giele(
 ) -> None:  # fmt: skip
     """The amplitude of each colour flow, without the least power of g_s."""
     g, known = strong_coupling(alpha_s[x]), staged.AtSite(waves, x)
-    with_term = partial(staged.with_term, known, staged.AtSite(inflows, x), coefficients)
-
-    def with_quartic(term: Any, total: Any) -> Any:
-        (u, a), (v, b), (w, c) = ((coefficients[term[k]], known[term[k + 1]]) for k in (0, 2, 4))
-        return total + lowered(a * (u * dot(b, c)) + b * (v * dot(a, c)) + c * (w * dot(a, b)))
 
     def add_product(kind: tuple[int, bool], term: Any, rest: Any) -> Any:
         (small, coefficient, flow), (power, is_imaginary) = term, kind
@@ -205,8 +182,7 @@ def berends_giele(
         amplitudes[0, flow, x] = 0j
 
     def work_out(row: fw.Scalar) -> None:
-        steps = [with_quartic if kind == _QUARTIC else partial(with_term, kind) for kind in kinds]
-        wave = staged.fold_row(currents, row, steps, staged.ZERO_WAVE)
+        wave = staged.current(known, staged.AtSite(inflows, x), currents, coefficients, kinds, row)
         known[fw.minimum(first + row, counts.stored)] = wave  # The last place is never read.
         staged.fold_row(products, row, [partial(add_product, k) for k in product_kinds], wave)
 

@@ -13,10 +13,12 @@ from fieldwright.amplitudes.matrix_elements.tables import (
     Externals,
     Outline,
     ProductKind,
+    QuarticKind,
     Tiling,
     VertexKind,
 )
 from fieldwright.amplitudes.model.colour_sum import characters, interference
+from fieldwright.amplitudes.model.lorentz import dot, lowered
 
 WAVE, MOMENTUM = fw.Element((4,)), fw.Element((4,), "real")
 ZERO_WAVE = fw.Vector([0j] * 4)
@@ -50,17 +52,6 @@ def fold_row(
     return total
 
 
-def _filled(array: fw.Local, entry: Callable[[fw.Scalar], Any]) -> fw.Local:
-    """The array with entry(k) at each k, filled in a loop of the kernel."""
-
-    def fill(k: fw.Scalar, nothing: tuple[()]) -> tuple[()]:
-        array[k] = entry(k)
-        return nothing
-
-    fw.fold(len(array), fill, ())
-    return array
-
-
 def _externals(waves: Any, inflows: Any, p: Any, parameter: Any, externals: Externals) -> None:
     """Fill in the external waves and the sums of momenta."""
     legs = externals.legs
@@ -77,10 +68,16 @@ def _read(waves: Any, place: fw.Scalar, is_real: bool) -> Any:
     return fw.Vector(x.real for x in waves[place]) if is_real else waves[place]
 
 
-def with_term(waves: Any, inflows: Any, coefficients: Any, kind: Any, term: Any, total: Any) -> Any:
+def _with_term(
+    waves: Any, inflows: Any, coefficients: Any, kind: Any, term: Any, total: Any
+) -> Any:
     """A wave that is `total` so far, after one more term of its row."""
     if kind is COPY:
         return waves[term[0]]
+    if isinstance(kind, QuarticKind):
+        u, v, w = (coefficients[term[k]] for k in (0, 2, 4))
+        a, b, c = (_read(waves, term[k], kind.is_real) for k in (1, 3, 5))
+        return total + lowered(a * (u * dot(b, c)) + b * (v * dot(a, c)) + c * (w * dot(a, b)))
     if not isinstance(kind, VertexKind):  # It is a propagator.
         return kind(total, inflows[term[0]], coefficients[term[1]], coefficients[term[2]])
     places = range(1, 2 * kind.rule.legs - 1, 2)
@@ -89,11 +86,11 @@ def with_term(waves: Any, inflows: Any, coefficients: Any, kind: Any, term: Any,
     return total + coefficients[term[0]] * (value * kind.phase)
 
 
-def _current(
+def current(
     waves: Any, inflows: Any, table: Any, coefficients: Any, kinds: Any, row: fw.Scalar
 ) -> Any:
     """The wave that a row of a stage's table describes."""
-    steps = [partial(with_term, waves, inflows, coefficients, kind) for kind in kinds]
+    steps = [partial(_with_term, waves, inflows, coefficients, kind) for kind in kinds]
     return fold_row(table, row, steps, ZERO_WAVE)
 
 
@@ -172,8 +169,8 @@ def tabulated_matrix_element(
     stages = [fw.Local([ZERO_WAVE], len(externals.waves))]
     _externals(stages[0], inflows, AtSite(momenta, x), lookup(values, names), externals)
     for table, kinds in zip(currents, outline.kinds, strict=True):
-        wave = partial(_current, stages[-1], inflows, table, coefficients, kinds)
-        stages.append(_filled(fw.Local([ZERO_WAVE], table.starts.indices[0]), wave))
+        wave = partial(current, stages[-1], inflows, table, coefficients, kinds)
+        stages.append(fw.Local([ZERO_WAVE], table.starts.indices[0], wave))
     g, tiles = strong_coupling(alpha_s[x]), members.starts.indices[0]
     amplitudes, scale = fw.Local([0j], tiling.size * flows), g ** (2 * tiling.least_power)
     *_, small, rests = stages
@@ -216,7 +213,7 @@ def off_shell_currents(
     kinds: Any,
 ) -> None:  # fmt: skip
     """One step of the Berends-Giele recursion: the waves of a stage from those before it."""
-    out[row, x] = _current(AtSite(waves, x), AtSite(inflows, x), table, coefficients, kinds, row)
+    out[row, x] = current(AtSite(waves, x), AtSite(inflows, x), table, coefficients, kinds, row)
 
 
 @fw.kernel

@@ -62,6 +62,13 @@ class VertexKind(NamedTuple):
     are_real: tuple[bool, ...]
 
 
+@dataclass(frozen=True)
+class QuarticKind:
+    """The kind of a term u (b.c) a + v (a.c) b + w (a.b) c, as a vertex of four gluons has it."""
+
+    is_real: bool
+
+
 class ProductKind(NamedTuple):
     """The kind of a term of a tile. `in_small` has a bit for each tiled leg of the small wave."""
 
@@ -144,15 +151,23 @@ def real_parts(factor: complex) -> list[tuple[complex, float]]:
 
 
 def is_propagator(kind: Any) -> bool:
-    return kind is not COPY and not isinstance(kind, VertexKind)
+    return kind is not COPY and not isinstance(kind, VertexKind | QuarticKind)
 
 
-def _by_pairs(junction: Junction, pairs: dict[Any, Wave]) -> Junction:
-    """A vertex of four vectors as (a.b) c, since the scalar wave a.b serves many currents."""
-    if junction.rule.structure is not vvvv:
+def _unpaired(rule: Rule) -> int:
+    """The input c of a vertex of four vectors, whose current is (a.b) c."""
+    return 0 if rule.open_leg < 2 else 2
+
+
+def _by_pairs(junction: Junction, pairs: dict[Any, Wave], real: set[Wave]) -> Junction:
+    """A vertex of four vectors as (a.b) c, since the scalar wave a.b serves many currents.
+
+    For real vectors a.b costs less than its load.
+    """
+    if junction.rule.structure is not vvvv or real.issuperset(junction.inputs):
         return junction
     inputs = list(junction.inputs)
-    c = inputs.pop(0 if junction.rule.open_leg < 2 else 2)
+    c = inputs.pop(_unpaired(junction.rule))
     a, b = sorted(inputs, key=lambda wave: wave.current.legs)
     if (a, b) not in pairs:
         terms = [(Junction(Rule(vvs, 3, 2), None, (a, b)), 1 + 0j)]
@@ -160,16 +175,14 @@ def _by_pairs(junction: Junction, pairs: dict[Any, Wave]) -> Junction:
     return Junction(Rule(vvs, 3, 0), junction.coupling, (c, pairs[a, b]))
 
 
-def _is_real(
-    wave: Wave, terms: Sequence[tuple[Junction, complex]], known: set[Wave], legs: Legs
-) -> bool:
+def _is_real(wave: Wave, known: set[Wave], legs: Legs) -> bool:
     """Whether a wave is real, given those of fewer legs that are."""
-    if not terms:
+    if not wave.terms:
         return legs.is_real(wave.current.legs[0])
     has_width = wave.current.particle and wave.current.particle.width
     return not has_width and all(
         junction.rule.is_real and not factor.imag and known.issuperset(junction.inputs)
-        for junction, factor in terms
+        for junction, factor in wave.terms
     )
 
 
@@ -214,12 +227,20 @@ class WaveRows:
     def _row(self, wave: Wave, terms: Iterable[tuple[Junction, complex]]) -> dict[Any, list[Any]]:
         """These terms of a wave and its propagator, by their kind."""
         row: dict[Any, list[Any]] = defaultdict(list)
+        quartic: dict[Any, dict[Wave, float]] = defaultdict(lambda: defaultdict(float))
         for (rule, coupling, inputs), factor in terms:
+            if rule.structure is vvvv and not factor.imag:
+                vectors = tuple(sorted(inputs, key=self._place.__getitem__))
+                quartic[coupling, vectors][inputs[_unpaired(rule)]] += factor.real
+                continue
             places = [k for w in inputs for k in (self._place[w], self._momentum(w.current.legs))]
             are_real = tuple(w in self._real for w in inputs)
             for phase, x in real_parts(factor):
                 kind = VertexKind(rule, phase, are_real)
                 row[kind].append([self._coefficient((coupling, x)), *places])
+        for (coupling, vectors), factors in quartic.items():
+            pairs = ((self._coefficient((coupling, factors[w])), self._place[w]) for w in vectors)
+            row[QuarticKind(self._real.issuperset(vectors))].append([*itertools.chain(*pairs)])
         if particle := wave.current.particle:
             mass = self._coefficient((particle.mass, 1 if particle.mass else 0))
             width = self._coefficient((particle.width, 1 if particle.width else 0))
@@ -275,15 +296,16 @@ class Tables(WaveRows):
     def _stages(self, waves: Sequence[Wave], legs: Legs) -> tuple[list[Wave], list[list[Any]]]:
         """The external waves, and the rows of each stage."""
         pairs: dict[Any, Wave] = {}
-        terms = {w: [(_by_pairs(junction, pairs), x) for junction, x in w.terms] for w in waves}
+        for wave in waves:
+            if _is_real(wave, self._real, legs):
+                self._real.add(wave)
+        terms = {w: [(_by_pairs(j, pairs, self._real), x) for j, x in w.terms] for w in waves}
         terms |= {pair: pair.terms for pair in pairs.values()}
         level = {wave: len(wave.current.legs) for wave in waves if wave.current.particle}
         level |= {pair: 1 + max(level[a], level[b]) for (a, b), pair in pairs.items()}
         small, rests = sorted(level, key=level.__getitem__), [w for w in waves if w not in level]
         self._place = {wave: k for group in (small, rests) for k, wave in enumerate(group)}
-        for wave in small + rests:
-            if _is_real(wave, terms[wave], self._real, legs):
-                self._real.add(wave)
+        self._real |= {pair for both, pair in pairs.items() if self._real.issuperset(both)}
         stages = []
         for n in sorted({*level.values()} - {1}) or [1]:
             rows = []
