@@ -163,7 +163,7 @@ def test_signs_loops_and_gauge_observables_are_stored_and_analysed():
     stored = Measurements("out")
     assert (found["negative_signs"], stored["sign/u/sign"].tolist()) == (0, [1, 1, 1])
     assert found["spectrum"]["loops/u"]["trace"]["mean"] == pytest.approx(8 / 5, rel=0.05)
-    assert "do not reach t0" in found["problems"]["flow"]
+    assert "there is no t0" in found["problems"]["flow"]
     expected = [lattice.plaquette(lattice.read_configuration(f"cfg.{k}0")) for k in (1, 2, 3)]
     assert_close(stored["plaquette/plaquette"], expected)
 

@@ -15,6 +15,11 @@ from fieldwright.lattice.simulations.spectroscopy.plan import (
     Plan,
 )
 
+_WHY_MISSING = {
+    "flow": "a longer `flow.time` may reach the reference value",
+    "wilson_loops": "the fit needs a rising potential, with a signal at three or more distances",
+}
+
 
 class Spectrum(Findings):
     """All that follows from the measurements on an ensemble.
@@ -47,23 +52,32 @@ class Spectrum(Findings):
 
     def _gauge_observables(self, kind: str, group: str, table: GaugeMeasurement) -> None:
         found = self._derived(group, table)
+        missing = []
         for quantity, value in found.items():
             if kind == "glueballs":
                 self.fit_gevp(f"glueballs/{quantity}", value, 0, self._ensemble.period, None)
             elif np.ndim(value.value) == 0 and np.isfinite(value.value):
                 self.results.append(Result(kind, quantity, value, is_mass=False))
             elif np.ndim(value.value) == 0:
-                self.problems.setdefault(kind, f"these measurements do not reach {quantity}")
+                missing.append(quantity)
+        if missing:
+            self.problems[kind] = f"there is no {', '.join(missing)}; {_WHY_MISSING[kind]}"
         if "w0" in found and np.isfinite(found["w0"].value):
             self.w0 = found["w0"]
         if kind == "flow":
             times = self._ensemble.array(f"{group}/time")[0]
             self.curves.append(Curve(kind, "flow time", "t² E", times, found["t2_energy"]))
         if kind == "wilson_loops":
-            V = found["potential"]
-            self.curves.append(Curve(kind, "r", "potential", np.arange(len(V)), V))
-            rows = (Result(kind, f"potential_{r}", V[r]) for r in range(1, len(V)))
-            self.results += [row for row in rows if np.isfinite(row.value.value)]
+            self._potential(found["potential"], found["effective_potential"])
+
+    def _potential(self, V: Resampled, effective: Resampled) -> None:
+        """Add V(r), and for each r the plot that shows whether `fit_time` is on its plateau."""
+        self.curves.append(Curve("wilson_loops", "r", "potential", np.arange(len(V)), V))
+        for r in range(1, len(V)):
+            if np.isfinite(V.value[r]):
+                self.results.append(Result("wilson_loops", f"potential_{r}", V[r]))
+            name, times = f"wilson_loops/effective_potential_{r}", np.arange(len(effective[r]))
+            self.curves.append(Curve(name, "t", f"V({r})", times, effective[r]))
 
     def _derived(self, group: str, table: GaugeMeasurement) -> dict[str, Resampled]:
         """The results of a table, computed anew from the means of each bootstrap sample."""
