@@ -176,6 +176,20 @@ def test_signs_loops_and_gauge_observables_are_stored_and_analysed():
     ]
 
 
+def test_each_distance_of_the_potential_has_a_plot(monkeypatch):
+    monkeypatch.setattr(report, "_plot", lambda curve, _: plotted.update({curve.name: curve.y}))
+    plotted, loops = {}, {"fit_time": 1, "smearing": {"alpha": 0.5, "steps": 0}}
+    for seed in 1, 2:
+        U = lattice.read_configuration(f"cfg.{seed}0")
+        lattice.wilson_flow(U, 1.0, 0.1)
+        write_configuration(U, f"cold.{seed}")
+    tables = {"simulation": "spectroscopy", "configurations": {"files": "cold.*"}}
+    found = commands.run(tables | {"wilson_loops": loops, "analysis": {"samples": 100}}, "out")
+    V = found["spectrum"]["wilson_loops"]["potential_1"]["mean"]
+    assert plotted["wilson_loops/effective_potential_1"].value[1] == V
+    assert "three or more distances" in found["problems"]["wilson_loops"]
+
+
 def test_more_configurations_masses_and_channels_repeat_no_solve(solves):
     steps = [
         ({"configurations.files": ["cfg.20"]}, 1),

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 import fieldwright as fw
-from fieldwright.files import one_line
+from fieldwright.files import one_line, shape_text
 from fieldwright.lattice.formats.census import MAX_DISTANCE_FROM_GROUP, count_links, take_census
 from fieldwright.lattice.formats.checksums import Checksum
 from fieldwright.lattice.formats.threads import map_ahead
@@ -76,9 +76,17 @@ def _mirror_image(top: np.ndarray) -> np.ndarray:
 def _symplectic_form(piece: Piece) -> tuple[bool, bool]:
     """Whether all these links are [[A, B], [-B*, A*]], and whether some B is not 0."""
     links = full_links(piece[1])
-    half = links.shape[-1] // 2
-    top, bottom = links[..., :half, :], links[..., half:, :]
-    return bool(np.abs(bottom - _mirror_image(top)).max() < 5e-6), bool(top[..., half:].any())
+    n = links.shape[-1]
+    # NumPy is slow on the short rows of a block, so each half of a link is one row of reals.
+    top, bottom = np.ascontiguousarray(links).view(float).reshape(-1, 2, n * n).swapaxes(0, 1)
+    numbered = np.arange(1.0, n * n + 1).view(complex).reshape(n // 2, n)
+    signed_places = _mirror_image(numbered).view(float).ravel()
+    difference = top.take(np.abs(signed_places).astype(int) - 1, axis=1)
+    difference *= np.sign(signed_places)
+    difference -= bottom
+    has_form = np.abs(difference, out=difference).max() < 5e-6
+    B = links[..., : n // 2, n // 2 :]
+    return bool(has_form), bool(B[0].any() or B.any())
 
 
 def _convert(checksum: Checksum | None, piece: Piece) -> tuple[int, np.ndarray | None, Any]:
@@ -139,7 +147,7 @@ class Reader(ABC):
         """Say that `length` bytes from `start` hold links of the shape `matrix`."""
         self.shape, self.matrix, self.dtype = tuple(shape), matrix, np.dtype(dtype)
         self.start, self.site_bytes = start, 4 * math.prod(matrix) * self.dtype.itemsize
-        extents, wanted = "x".join(map(str, shape)), math.prod(shape) * self.site_bytes
+        extents, wanted = shape_text(shape), math.prod(shape) * self.site_bytes
         if len(shape) != 4 or min(shape) < 2:
             raise self.error(f"the header has the extents {extents}, not four of at least 2")
         if wanted != length:
