@@ -37,9 +37,9 @@ def pion(
     fermions: Mapping[str, Any],
     solver: Mapping[str, Any] | None = None,
     *,
-    position: Sequence[int] | None = None,
     group: str | None = None,
     shape: Shape = None,
+    position: Sequence[int] | None = None,
 ) -> dict[str, Any]:
     """Compute the pion correlator from a point source.
 

@@ -198,7 +198,7 @@ class ThreeQuarks:
         return np.asarray(total)
 
     def _at_sink(self, flavours: str, G: np.ndarray) -> np.ndarray:
-        """The kernel's sums. Flavours that share a propagator share them too."""
+        """The sums of `baryon_contraction`. Flavours that share a propagator share them too."""
         lines = [self._quarks[letter] for letter in flavours if letter in self._quarks]
         colours = [S.field.element.shape[1] for S in lines]
         n = self._quarks["u"].field.element.shape[1]

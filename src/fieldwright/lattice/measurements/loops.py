@@ -71,15 +71,14 @@ class Loops:
         *,
         smear: Callable[[Any], Any] | None = None,
     ) -> None:
-        diluted, momentum = (
-            checked_dilution(dilution, ("time", *DILUTIONS)),
-            checked_momentum(momentum),
-        )
+        diluted = checked_dilution(dilution, ("time", *DILUTIONS))
+        momentum = checked_momentum(momentum)
         if samples < 1:
             raise fw.FieldwrightError(f"loops need at least one sample, not {samples}")
         spins = spins_of(D.element)
         times = quark_times(D.domain) if "time" in diluted else [None]
         solver = solver or default_solver(samples * len(times) * spins)
+        smear = smear or (lambda quarks: quarks)
         self._lattice, self._momentum = D.domain, momentum
         #: The loops at p, and at -p for the other end of a correlator: by sample, time and spins.
         self._loops = {
@@ -89,11 +88,7 @@ class Loops:
         self.iterations, self.true_residual = 0, 0.0
         for sample, time in itertools.product(range(samples), times):
             noise = random_source(D, random, time, diluted - {"time"})
-            S = (
-                smear(Propagator(D, smear(noise), solver))
-                if smear
-                else Propagator(D, noise, solver)
-            )
+            S = smear(Propagator(D, smear(noise), solver))
             self.iterations += S.iterations
             self.true_residual = max(self.true_residual, S.true_residual)
             for p, loops in self._loops.items():
@@ -142,16 +137,13 @@ class Loops:
                 "open boundaries allow no mean over the source's time; multiply `trace` yourself"
             )
         loops = self._loops[self._momentum]
-        if (other._lattice, other._momentum) != (self._lattice, self._momentum) or other._loops[
-            opposite
-        ].shape != loops.shape:
+        is_alike = (other._lattice, other._momentum) == (self._lattice, self._momentum)
+        if not is_alike or other._loops[opposite].shape != loops.shape:
             raise fw.FieldwrightError("both loops need the same lattice, momentum and samples")
         samples, extent = loops.shape[:2]
         if samples < 2:
             raise fw.FieldwrightError("a disconnected correlator needs at least two samples")
-        if self._is_staggered_scalar(sink) and self._is_staggered_scalar(
-            sink if source is None else source
-        ):
+        if all(map(self._is_staggered_scalar, [sink, sink if source is None else source])):
             at_sink = at_source = np.ones((1, 1, 1))
         else:
             at_sink, at_source = gamma_pairs(sink, source)

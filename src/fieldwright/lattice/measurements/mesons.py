@@ -216,7 +216,10 @@ class Correlators(NamedTuple):
 
 
 class _PlainPropagator(Propagator):
-    """Its wall is 1 even with a twist. The boundary's phases cancel in a meson of one flavour."""
+    """A propagator that keeps the boundary's phases, which cancel in a meson of one flavour.
+
+    A wall source is then 1 on every site, even with a twist.
+    """
 
     def _phases_to_take_out(self, D: Dirac) -> list[complex]:
         return [1, 1, 1, 1]

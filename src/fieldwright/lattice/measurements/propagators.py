@@ -64,7 +64,7 @@ def propagator(D: Dirac, solver: Any, source: fw.Field) -> Solution:
 
 
 def columns_at_once(D: Dirac, columns: int) -> int:
-    """The largest part of the columns that fits the memory, but no less than one colour."""
+    """How many columns to solve together: a divisor that fits the memory, or one colour's."""
     size = 8 * D.element.size * D.domain.volume * math.prod(D.batch.values())
     room = memory_of_a_rank(D) * math.prod(D.domain.ranks) // (_VECTORS_IN_MEMORY * size)
     return max(n for n in range(1, max(room, spins_of(D.element)) + 1) if columns % n == 0)

@@ -35,7 +35,7 @@ def new_source(like: Dirac | fw.Field, columns: int, origin: Origin) -> Source:
 
 
 def origin_of(source: fw.Field) -> Origin:
-    """A field of the user's own counts as a point source at x = 0."""
+    """Where a source is. A field of the user's own counts as a point source at x = 0."""
     if not isinstance(source, fw.Field):
         raise fw.FieldwrightError(f"a source is a field, not a {type(source).__name__}")
     if list(source.batch) != ["rhs"] or source.domain != source.lattice or source.indices:

@@ -120,7 +120,7 @@ class Wuppertal:
         return S._with_field(self._iterate(smear_sink, columns, S.field, S.field.like(), steps))
 
     def _smear_source(self, source: fw.Field, steps: int) -> fw.Field:
-        """Only the slices that it occupies need any work."""
+        """Smear only the time slices on which the source is not zero."""
         origin, times = origin_of(source), occupied_times(source) or [0]
         lattice = source.lattice
         slices = lattice.box((0, 0, 0, times[0]), (*lattice.shape[:3], times[-1] + 1))

@@ -12,7 +12,7 @@ import numpy as np
 import fieldwright as fw
 from fieldwright.lattice import analysis
 from fieldwright.lattice.analysis import Fit, Plateau, Resampled
-from fieldwright.lattice.analysis.fits import Times
+from fieldwright.lattice.analysis.range_choice import Times
 from fieldwright.lattice.simulations.spectroscopy.inputs import (
     AnalysisSection,
     FitSection,

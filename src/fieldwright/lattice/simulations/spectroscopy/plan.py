@@ -218,14 +218,10 @@ class Plan:
         if name not in self._definitions:
             return None
         # Reading it as a table gives it the defaults of keys that are newer than the file.
-        old, new = (
-            type(table).model_validate(self._definitions[name]).model_dump(),
-            table.model_dump(),
-        )
+        old = type(table).model_validate(self._definitions[name]).model_dump()
+        new, analysis_keys = table.model_dump(), getattr(table, "analysis_keys", ())
         for key in new:
-            is_free = f"{name}.{key}" in FREE_SOLVER_KEYS or key in getattr(
-                table, "analysis_keys", ()
-            )
+            is_free = f"{name}.{key}" in FREE_SOLVER_KEYS or key in analysis_keys
             if old[key] != new[key] and not is_free:
                 return f"`{name}.{key}` was {old[key]!r} and is now {new[key]!r}"
         return None
