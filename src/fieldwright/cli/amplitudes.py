@@ -37,7 +37,7 @@ DefineOption = Annotated[
 ]
 PdfOption = Annotated[str | None, typer.Option(help="An LHAPDF set: its folder, name or number.")]
 AccuracyOption = Annotated[float | None, typer.Option(help="Relative. Default: 0.002.")]
-_LHE_HELP = "The file for events, .lhe or .lhe.gz."
+_LHE_HELP = "The file for events: .lhe, .lhe.gz or .hdf5."
 
 
 def _pairs(texts: list[str] | None, option: str) -> dict[str, str]:
@@ -222,7 +222,7 @@ def generate(
 
 @app.command()
 def merge(
-    files: Annotated[list[Path], typer.Argument(help="Batches of one sample, .lhe or .lhe.gz.")],
+    files: Annotated[list[Path], typer.Argument(help="Batches of one sample, or one file.")],
     out: Annotated[Path, typer.Option(help="The file for all their events.")],
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,

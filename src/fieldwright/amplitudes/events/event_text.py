@@ -11,7 +11,7 @@ import numpy as np
 
 from fieldwright.amplitudes.events.generator import Generator
 from fieldwright.amplitudes.events.numerals import as_bytes, joined, joined_rows, scientific
-from fieldwright.amplitudes.events.records import EventBlock
+from fieldwright.amplitudes.events.records import SCALES, EventBlock
 from fieldwright.amplitudes.events.resonances import colour_tags, mothers_of, resonances_of
 
 #: The text of this many events is made at once, in arrays that stay in the processor's cache.
@@ -162,8 +162,8 @@ class EventFormat:
             return joined_rows(texts)
 
         scale, alpha_s = scientific(numbers[:, :2], 8).T
-        incoming = numbers[:, 2:6].reshape(len(numbers), 2, 2)
-        outgoing = numbers[:, 6:].reshape(len(numbers), -1, 4)
+        incoming = numbers[:, SCALES : SCALES + 4].reshape(len(numbers), 2, 2)
+        outgoing = numbers[:, SCALES + 4 :].reshape(len(numbers), -1, 4)
         events = joined(
             history.start, self._weights[np.where(sign < 0, 1, 0)], scale, self._alpha, alpha_s,
             b"\n",

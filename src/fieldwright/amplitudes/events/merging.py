@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import math
 import re
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -14,7 +15,9 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright import runs
+from fieldwright.amplitudes.events.event_rows import convert
 from fieldwright.amplitudes.events.lhe import FOOTER
+from fieldwright.amplitudes.events.lheh5 import is_hdf5
 from fieldwright.amplitudes.events.reading import LISTED_WEIGHTS, NAMED_WEIGHT, EventFile, EventText
 from fieldwright.amplitudes.text import number
 from fieldwright.files import refuse_existing
@@ -30,6 +33,12 @@ def new_event_file(path: str | Path, overwrite: bool) -> Iterator[Callable[[str]
         raise fw.FieldwrightError("merging and reweighting are jobs for one process, without MPI")
     refuse_existing(path, overwrite)
     with fw.atomic_write(path, overwrite=overwrite) as file:
+        if is_hdf5(path):
+            with tempfile.TemporaryDirectory() as folder:
+                with new_event_file(draft := Path(folder, "events.lhe"), False) as write:
+                    yield write
+                convert(EventFile(draft), file)
+            return
         is_compressed = Path(path).suffix == ".gz"
         with (
             gzip.GzipFile("", "wb", 3, file, mtime=0) if is_compressed else nullcontext(file) as out

@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 import fieldwright as fw
+from fieldwright.amplitudes.events.lheh5 import is_hdf5, lines_of
 from fieldwright.amplitudes.text import number
 from fieldwright.files import one_line
 
@@ -95,7 +96,7 @@ class EventFile:
     """A Les Houches file of any generator, over whose events one can iterate in bounded memory.
 
     Args:
-        path: The file, which is compressed if its name ends in `.gz`.
+        path: The file, which is compressed if its name ends in `.gz`, and LHEH5 if in `.hdf5`.
 
     Attributes:
         path: That file.
@@ -176,6 +177,9 @@ class EventFile:
         return fw.FieldwrightError(f"{self.path}:{place}: {one_line(problem)}")
 
     def _lines(self) -> Generator[tuple[int, str], None, None]:
+        if is_hdf5(self.path):
+            yield from enumerate(lines_of(self.path), 1)
+            return
         opened = gzip.open if self.path.suffix == ".gz" else open
         try:
             # Bytes that are no UTF-8 come back as they were when the text is written again.

@@ -23,13 +23,15 @@ from fieldwright.amplitudes.processes.recursion import leading_flows
 #: the beams are exchanged (0 or 1), the sign of its weight, its diagram, and a mask of the lines of
 #: that which are resonances.
 LABELS = 7
+#: An event's numbers start with its factorisation scale, alpha_s and the scale of that.
+SCALES = 3
 #: NumPy computes this many terms of amplitudes in about the time that their kernels take to build.
 _MOST_TERMS_IN_NUMPY = 5e5
 
 
 def numbers_per_event(legs: int) -> int:
-    """The scale, alpha_s, (pz, E) of each incoming and (px, py, pz, E) of each outgoing leg."""
-    return 2 + 2 * 2 + 4 * (legs - 2)
+    """The `SCALES`, (pz, E) of each incoming and (px, py, pz, E) of each outgoing leg."""
+    return SCALES + 2 * 2 + 4 * (legs - 2)
 
 
 class EventBlock(NamedTuple):
@@ -71,7 +73,8 @@ def complete_events(
     ]
     a, b = fw.where(turned, (momenta[1], momenta[0]), (momenta[0], momenta[1]))
     rest = (p[k] for p in momenta[2:] for k in (1, 2, 3, 0))
-    for k, value in enumerate((luminosity.scale[x], alpha_s[x], a[3], a[0], b[3], b[0], *rest)):
+    scales = luminosity.scale[x], alpha_s[x], luminosity.scales[0, x]
+    for k, value in enumerate((*scales, a[3], a[0], b[3], b[0], *rest)):
         numbers[k, x] = value
 
 
@@ -132,7 +135,7 @@ def _inputs(chunk: Chunk) -> list[fw.Field]:
     """The fields that a `_Completion` reads."""
     points, luminosity = chunk.points, chunk.luminosity
     of_partons = luminosity.factor, luminosity.scale, luminosity.member, chunk.evaluator.alpha_s
-    return [points.number, points.momenta, points.boost, *of_partons]
+    return [points.number, points.momenta, points.boost, luminosity.scales, *of_partons]
 
 
 def _room_for(events: float) -> int:

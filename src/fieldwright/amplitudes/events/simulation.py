@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from functools import partial
 from pathlib import Path
@@ -13,9 +13,12 @@ import fieldwright as fw
 from fieldwright import runs
 from fieldwright.amplitudes.beams.running import Z_MASS
 from fieldwright.amplitudes.events import lhe as lhe_format
+from fieldwright.amplitudes.events.event_rows import rows_of
 from fieldwright.amplitudes.events.event_text import EventFormat
 from fieldwright.amplitudes.events.grids import GRIDS, fingerprint, grids_text, read_grids
 from fieldwright.amplitudes.events.integration import Integration
+from fieldwright.amplitudes.events.lheh5 import is_hdf5, new_tables
+from fieldwright.amplitudes.events.records import EventBlock
 from fieldwright.amplitudes.events.unweighting import Unweighting
 from fieldwright.amplitudes.events.writer import BackgroundWriter
 from fieldwright.amplitudes.settings.experiment import Experiment
@@ -39,6 +42,13 @@ def _integrate(integration: Integration, after_round: Callable[[], None] = lambd
             after_round()
 
 
+def _blocks(unweighting: Unweighting, events: int) -> Iterator[EventBlock]:
+    with runs.Progress("event", events, unweighting.state["events"]) as progress:
+        while not unweighting.is_done:
+            yield unweighting.next_block()
+            progress.update(unweighting.state["events"])
+
+
 def _write_events(
     integration: Integration,
     unweighting: Unweighting,
@@ -52,17 +62,26 @@ def _write_events(
             lhe_format.header(experiment, integration.by_process(), unweighting.weight)
         )
     event_format = EventFormat(unweighting.generators, unweighting.weight)
-    with runs.Progress(
-        "event", experiment.settings.events, unweighting.state["events"]
-    ) as progress:
-        while not unweighting.is_done:
-            block = unweighting.next_block()
-            with fw.region("writing"):
-                writer.append(partial(event_format.text, block))
-            progress.update(unweighting.state["events"])
-            after_block()
+    for block in _blocks(unweighting, experiment.settings.events):
+        with fw.region("writing"):
+            writer.append(partial(event_format.text, block))
+        after_block()
     with fw.region("writing"):
         writer.flush()
+
+
+def _write_tables(integration: Integration, unweighting: Unweighting, file: BinaryIO) -> None:
+    """Write all events as LHEH5. The first rank does that, with the rows of all."""
+    experiment, weight = integration.experiment, unweighting.weight
+    start = lhe_format.header(experiment, integration.by_process(), weight)
+    count = len(experiment.variations.weights) if experiment.variations else 0
+    names = [str(k) for k in range(1, count + 1)]
+    with new_tables(file, start, names) if fw.world.rank == 0 else nullcontext() as tables:
+        for block in _blocks(unweighting, experiment.settings.events):
+            with fw.region("writing"):
+                for rows in fw.world.gather(rows_of(block, unweighting.generators, weight)):
+                    if tables:
+                        tables.append(*rows)
 
 
 def cross_section(
@@ -101,7 +120,8 @@ def cross_section(
         accuracy: The relative error to reach, by default 0.002.
         seed: The seed of the random numbers, by default 0 or the run card's.
         events: How many unweighted events to write.
-        lhe: The Les Houches file for the events, which is compressed if its name ends in `.gz`.
+        lhe: The Les Houches file for the events. It is compressed if its name ends in `.gz`, and
+            LHEH5 if in `.hdf5` or `.h5`.
         overwrite: Whether that file and `grids` may replace ones that exist.
         model: `"sm"`, or the folder or name of a UFO model.
         restrict: A restriction of the model, by its name or as a card.
@@ -141,6 +161,7 @@ def cross_section(
     table |= given(cuts=dict(cuts) if cuts else cuts, accuracy=accuracy, seed=seed)
     table |= given(events=events if lhe else 0)
     settings = EventInput.from_dict(table).seeded()
+    is_hdf5(lhe or "")  # Without h5py, that is refused before the integration.
     for path in filter(None, (lhe, grids)):
         fw.world.first(partial(refuse_existing, path, overwrite))
     integration = Integration(Experiment(settings, sqrt_s))
@@ -158,6 +179,9 @@ def cross_section(
 def _write_file(integration: Integration, file: BinaryIO, path: Path) -> dict[str, Any]:
     """Write all events of a finished integration, and return the results of the unweighting."""
     unweighting = Unweighting(integration)
+    if is_hdf5(path):
+        _write_tables(integration, unweighting, file)
+        return unweighting.results()
     with BackgroundWriter(file, compressed=path.suffix == ".gz") as writer:
         _write_events(integration, unweighting, writer)
         writer.append_once(lhe_format.FOOTER)
@@ -183,7 +207,7 @@ def generate_batch(
     Args:
         grids: The file that `cross_section` has written, or the folder of a finished run.
         events: How many events to write.
-        lhe: The Les Houches file, which is compressed if its name ends in `.gz`.
+        lhe: The Les Houches file, whose name chooses the format as in `cross_section`.
         seed: The seed of this batch. By default it is a new one.
         pdf: The PDF set of the integration, or a folder of sets, if it has moved.
         model: The folder of its model, if that has moved.
