@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from helpers import assert_close, assert_compatible
+from helpers import assert_close, assert_compatible, quick_integration
 
 import fieldwright as fw
+from fieldwright.amplitudes import EventFile, cross_section
+from fieldwright.amplitudes.events import records
 from fieldwright.amplitudes.events.generator import Generator
 from fieldwright.amplitudes.events.integration import Integration
 from fieldwright.amplitudes.matrix_elements.momenta import check_momenta
@@ -110,6 +112,17 @@ def test_peaks_that_it_would_not_follow_are_left_to_the_branchings(uncompiled, t
     cuts = JETS | {"pta": 10, "draj": 0.4}
     setup = experiment(process + " QED=3" * process.endswith("d~"), toy, cuts=cuts)
     assert not Generator(setup, setup.families[0]).learnt
+
+
+def test_each_way_to_complete_the_records_gives_the_same_events(toy, tmp_path, monkeypatch):
+    found = []
+    for most in math.inf, 0:
+        monkeypatch.setattr(records, "MOST_TERMS_IN_STAGES", most)
+        with quick_integration():
+            path = tmp_path / f"{most}.lhe"
+            cross_section("g g > t t~", 900, pdf=toy, accuracy=0.1, events=200, lhe=path)
+        found.append([(e.helicities.tolist(), e.colours.tolist()) for e in EventFile(path)])
+    assert found[0] == found[1]
 
 
 @pytest.mark.validation

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from helpers import COMMAND, CONFIGURATIONS, DATA, assert_close, command, json_of
 
+from fieldwright.amplitudes import EventFile
 from fieldwright.geometry.split import best_grid
 from fieldwright.runs.crc import SharedCrc
 
@@ -143,6 +144,17 @@ def test_a_seed_gives_the_same_events_on_any_number_of_ranks(tmp_path, toy, rank
     one, many = (re.sub("<[^>]+>", "", text.split("</init>")[1]).split() for text in texts)
     assert len(one) == 500 * (6 + 4 * 13 + 3)
     assert np.allclose(np.array(many, float), np.array(one, float), rtol=1e-8, atol=1e-8)
+
+
+def test_two_ranks_write_the_same_hdf5_file(tmp_path):
+    line = "amplitudes", "xsec", "e+ e- > mu+ mu-", "--sqrt-s", 50, "--accuracy", 0.05
+    line += "--backend", "numpy", "--events", 9, "--lhe"
+    done = job(2, *COMMAND, *line, tmp_path / "two.h5")
+    assert done.returncode == 0, done.stderr
+    json_of(*line, tmp_path / "one.h5")
+    one, two = ([e.momenta for e in EventFile(tmp_path / name)] for name in ("one.h5", "two.h5"))
+    assert len(two) == 9
+    assert_close(np.array(two), np.array(one), 1e-8)
 
 
 def test_a_scan_of_a_script_gives_the_same_table_on_two_ranks(tmp_path):

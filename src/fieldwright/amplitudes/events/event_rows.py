@@ -65,18 +65,21 @@ def rows_of(
         tables[family] = _particles(
             generators[family], block.labels[own], block.numbers[own, SCALES:]
         )
-    most = max((table.shape[1] for table in tables.values()), default=0)
-    particles = np.zeros((len(block.families), most, 13))
+    counts = np.zeros(len(block.families), int)
     for family, table in tables.items():
-        particles[block.families == family, : table.shape[1]] = table
-    exists = particles[..., _STATUS] != 0
+        counts[block.families == family] = np.count_nonzero(table[..., _STATUS], axis=1)
+    particles, starts = np.empty((counts.sum(), 13)), counts.cumsum() - counts
+    for family, table in tables.items():
+        exists = table[..., _STATUS] != 0
+        places = starts[block.families == family, None] + exists.cumsum(axis=1) - 1
+        particles[places[exists]] = table[exists]
     process = np.array([generator.family.request.number for generator in generators])
     scale, alpha_s, mu_r = block.numbers[:, :SCALES].T
     alpha_qed = 1 / generators[0].experiment.parameters["inverse_alpha"]
     weights = weight * block.labels[:, 4]
-    columns = process[block.families], exists.sum(axis=1), 0, 1, scale, scale, mu_r, alpha_qed
+    columns = process[block.families], counts, 0, 1, scale, scale, mu_r, alpha_qed
     events = np.column_stack(np.broadcast_arrays(*columns, alpha_s, weights))
-    return np.hstack([events, weights[:, None] * block.ratios]), particles[exists]
+    return np.hstack([events, weights[:, None] * block.ratios]), particles
 
 
 def _event_row(file: EventFile, text: EventText, event: Event) -> list[float]:

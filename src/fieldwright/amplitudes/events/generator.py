@@ -131,9 +131,11 @@ class Generator:
         events = min(most, *fw.world.gather(size))
         return Chunk(self.new_evaluator(events, schedule), has_slots=not self.learnt)
 
-    def new_evaluator(self, events: int, schedule: str) -> Evaluator:
+    def new_evaluator(self, events: int, schedule: str, details: bool = False) -> Evaluator:
         parameters, by_helicity = self.experiment.parameters, self._helicity_weights is not None
-        return Evaluator(self.program, parameters, events, schedule, by_helicity=by_helicity)
+        return Evaluator(
+            self.program, parameters, events, schedule, by_helicity=by_helicity, details=details
+        )
 
     def make_points(self, out: Points) -> None:
         """Make the momenta of the events whose numbers are in `out`."""

@@ -29,7 +29,7 @@ _LEAST_ROUNDS, _MOST_ROUNDS = 4, 24
 #: the map, in a family that has the whole cross section.
 _MOST_DOUBLINGS, _POINTS_PER_TERM = 5, 80
 #: In terms of a matrix element: the work of fitting a term to a point, and of the rest of a trial.
-_COST_OF_A_TERM, _COST_OF_A_TRIAL = 40, 400
+_COST_OF_A_TERM, _COST_OF_A_TRIAL = 120, 400
 #: A round of adaptation must be smaller than this part of the work that it could shorten.
 _WORTHWHILE = 0.1
 #: A family with less than this part of the cross section needs no correlations.

@@ -17,7 +17,9 @@ _SCALING_ERROR = 1e-4
 
 def joined(*columns: np.ndarray | bytes) -> np.ndarray:
     """The texts of the columns one after another. Their shapes are broadcast."""
-    arrays = {f"column {k}": np.asarray(column) for k, column in enumerate(columns)}
+    # An empty text would take a byte of padding, and `as_bytes` is far faster without any.
+    filled = (column for column in columns if isinstance(column, np.ndarray) or column)
+    arrays = {f"column {k}": np.asarray(column) for k, column in enumerate(filled)}
     shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
     records = np.empty(shape, [(name, array.dtype) for name, array in arrays.items()])
     for name, array in arrays.items():

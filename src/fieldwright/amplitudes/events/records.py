@@ -11,7 +11,11 @@ import fieldwright as fw
 from fieldwright.amplitudes.events.generator import Chunk, Generator
 from fieldwright.amplitudes.events.sampler import Sampler
 from fieldwright.amplitudes.events.varied_weights import varied_weights
-from fieldwright.amplitudes.matrix_elements.evaluator import size_of
+from fieldwright.amplitudes.matrix_elements.evaluator import (
+    possible_schedules,
+    power_of_two_within,
+    size_of,
+)
 from fieldwright.amplitudes.matrix_elements.staged import by_flow
 from fieldwright.amplitudes.phase_space.channels import DiagramTable, by_share, window_of
 from fieldwright.amplitudes.phase_space.kinematics import in_laboratory, turned_round
@@ -27,6 +31,10 @@ LABELS = 7
 SCALES = 3
 #: NumPy computes this many terms of amplitudes in about the time that their kernels take to build.
 _MOST_TERMS_IN_NUMPY = 5e5
+#: Beyond this many, an unrolled formula repays its longer compilation.
+MOST_TERMS_IN_STAGES = 5e7
+#: Its chunk has at most this many amplitudes, which then stay in a processor's cache.
+_MOST_AMPLITUDES = 2**19
 
 
 def numbers_per_event(legs: int) -> int:
@@ -146,16 +154,23 @@ def _room_for(events: float) -> int:
 class Records:
     """The records of one family's accepted events, of which there will be about `expected`.
 
-    A chunk has room for a `usual` count. Only the schedule "stages" keeps the amplitudes of each
-    helicity and flow. For a few events NumPy runs it before a compiler would be done, and the rest
-    then takes the kernels and the chunk of the `sampler`.
+    A chunk has room for a `usual` count. The schedules "stages" and "unrolled" can keep the
+    amplitudes of each helicity and flow. For a few events NumPy runs the first before a compiler
+    would be done, and the rest then takes the kernels and the chunk of the `sampler`.
     """
 
     def __init__(self, sampler: Sampler, usual: float, expected: float) -> None:
         generator = sampler.generator
-        terms = expected * size_of(generator.program).terms
+        size, backend = size_of(generator.program), fw.current_backend()
+        terms, fastest = expected * size.terms, possible_schedules(generator.program, backend)[0]
         if generator.samples_helicities:  # Its sampler has all that is needed.
             self._chunk = sampler.chunk
+            self._completion = _Completion(generator, self._chunk)
+        elif terms > MOST_TERMS_IN_STAGES and fastest == "unrolled":
+            room = max(_MOST_AMPLITUDES // size.amplitudes, 16 * backend.concurrency)
+            events = min(_room_for(usual), power_of_two_within(room))
+            evaluator = generator.new_evaluator(events, "unrolled", details=True)
+            self._chunk = Chunk(evaluator, has_slots=not generator.learnt)
             self._completion = _Completion(generator, self._chunk)
         elif terms > _MOST_TERMS_IN_NUMPY:
             self._chunk = generator.new_chunk("stages", longer=16, most=_room_for(usual))

@@ -62,7 +62,7 @@ class SamplingGenerator(Generator):
         chunk.points = chunk.points._replace(slots=slots.like(indices=sum(slots.indices) + 1))
         return chunk
 
-    def new_evaluator(self, events: int, schedule: str) -> Any:
+    def new_evaluator(self, events: int, schedule: str, details: bool = False) -> Any:
         experiment = self.experiment
         return OneHelicity(self.program, experiment.parameters, events, experiment.scratch)
 

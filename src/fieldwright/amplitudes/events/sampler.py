@@ -16,7 +16,11 @@ import fieldwright as fw
 from fieldwright.amplitudes.events import tallies
 from fieldwright.amplitudes.events.generator import Chunk, Generator
 from fieldwright.amplitudes.events.varied_weights import varied_weights
-from fieldwright.amplitudes.matrix_elements.evaluator import possible_schedules, power_of_two_within
+from fieldwright.amplitudes.matrix_elements.evaluator import (
+    possible_schedules,
+    power_of_two_within,
+    size_of,
+)
 from fieldwright.amplitudes.phase_space.cuts import apply_cuts
 from fieldwright.amplitudes.phase_space.points import Points, number_trials, queue_points
 from fieldwright.amplitudes.phase_space.variables import padded, real_table
@@ -25,6 +29,8 @@ from fieldwright.amplitudes.settings.histograms import first_bins
 _CHUNKS_BETWEEN_STOPS = 8
 #: The hits of up to so many chunks, and so many events, come back to the host together.
 _CHUNKS_OF_HITS, _EVENTS_OF_HITS = 16, 2**19
+#: With fewer terms in all events, the schedule "turns" saves less time than it takes to compile.
+_LEAST_TERMS_IN_TURNS = 1e11
 #: A squared mass below this part of s is light.
 _LIGHT = 1e-8
 _PAIR = fw.Element((2,), "real")
@@ -39,6 +45,9 @@ class _WeightedEvents:
         # The last chunk of a round is partly empty, so a chunk must not be long beside a round.
         most = power_of_two_within(min(fw.world.gather(256 * backend.concurrency)))
         schedule = possible_schedules(generator.program, backend)[0]
+        work = generator.experiment.settings.events * size_of(generator.program).terms
+        if schedule == "turns" and 0 < work < _LEAST_TERMS_IN_TURNS:
+            schedule = "stages"  # The records of the events need those kernels anyway.
         self.chunk = chunk = generator.new_chunk(schedule, longer=4, most=most)
         lattice, queue, me2 = chunk.lattice, chunk.points, chunk.evaluator.me2
         self.weights = me2.like()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from functools import partial
@@ -182,7 +183,7 @@ def _write_file(integration: Integration, file: BinaryIO, path: Path) -> dict[st
     if is_hdf5(path):
         _write_tables(integration, unweighting, file)
         return unweighting.results()
-    with BackgroundWriter(file, compressed=path.suffix == ".gz") as writer:
+    with BackgroundWriter(file, path.suffix == ".gz", partial(os.fsync, file)) as writer:
         _write_events(integration, unweighting, writer)
         writer.append_once(lhe_format.FOOTER)
         writer.flush()
@@ -322,7 +323,7 @@ class _EventRun:
             return unweighting.results()
         with (
             run.growing_file(_EVENTS, self._state["bytes"]) as file,
-            BackgroundWriter(file, compressed=False) as writer,
+            BackgroundWriter(file, False, partial(os.fsync, file)) as writer,
         ):
             self._writing = unweighting, writer
             _write_events(self._integration, unweighting, writer, self._checkpoint_if_due)

@@ -19,10 +19,15 @@ class BackgroundWriter:
     """Appends to a file that all ranks have open. Use it in a `with` block, and `flush` it there.
 
     All ranks make the same calls. With `compressed`, each text becomes a member of a gzip file.
+    `sync` forces the file to disk. A thread keeps calling it, so that little is left at the end.
     """
 
-    def __init__(self, file: BinaryIO, compressed: bool) -> None:
-        self._file, self._compressed = file, compressed
+    def __init__(
+        self, file: BinaryIO, compressed: bool, sync: Callable[[], None] = lambda: None
+    ) -> None:
+        self._file, self._compressed, self._sync = file, compressed, sync
+        self._syncer = ThreadPoolExecutor(1)
+        self._syncing = self._syncer.submit(lambda: None)
         # NumPy and zlib let go of Python's lock, so several texts can be made at once.
         self._formatters = ThreadPoolExecutor(min(_MOST_PENDING, os.cpu_count() or 1))
         self._disk = ThreadPoolExecutor(1)
@@ -34,6 +39,7 @@ class BackgroundWriter:
     def __exit__(self, *error: object) -> None:
         self._disk.shutdown(cancel_futures=True)
         self._formatters.shutdown(cancel_futures=True)
+        self._syncer.shutdown()
 
     def append(self, make_text: Callable[[], list[bytes]]) -> None:
         """Append each rank's text in the order of the ranks. Another thread calls `make_text`."""
@@ -54,6 +60,7 @@ class BackgroundWriter:
         """Wait until the file has all texts so far, and return its length."""
         while self._pending:
             self._pending.popleft().result()
+        self._syncing.result()
         return self._file.tell()
 
     def _encoded(self, make_text: Callable[[], list[bytes]]) -> list[bytes]:
@@ -67,3 +74,6 @@ class BackgroundWriter:
         self._file.seek(before, os.SEEK_CUR)
         self._file.writelines(content.result())
         self._file.seek(after, os.SEEK_CUR)
+        if self._syncing.done():
+            self._syncing.result()  # The system reports a failed write only once.
+            self._syncing = self._syncer.submit(self._sync)

@@ -14,7 +14,6 @@ import numpy as np
 
 from fieldwright.amplitudes.phase_space.learnt_map import (
     FLOOR,
-    MOST_LOG,
     NODES,
     LearntMap,
     monomials,
@@ -48,13 +47,14 @@ class _Conditional:
         along = (values - nodes[self._node]) / np.diff(nodes)[self._node]
         #: The nodes on both sides of each point, as places in an array of nodes by points.
         self._sides = np.array([self._node, self._node + 1]) * count + np.arange(count)
+        self._side_widths = self._widths[self._sides // count]
         self._shares = np.array([1 - along, along])
         self._floor = np.interp(values, nodes, FLOOR / NODES / self._widths)
         self._heights = np.empty((NODES, count))
 
     def density(self, coefficients: np.ndarray) -> np.ndarray:
         heights = np.matmul(coefficients.T, self._terms, out=self._heights)
-        np.exp(np.clip(heights, -MOST_LOG, MOST_LOG, out=heights), out=heights)
+        np.exp(heights, out=heights)
         self._norm = self._widths @ heights
         self._parts = heights.take(self._sides) * self._shares * ((1 - FLOOR) / self._norm)
         self._density: np.ndarray = self._parts.sum(axis=0) + self._floor
@@ -64,9 +64,8 @@ class _Conditional:
         """The gradient of the sum of pull * log(density), at the last coefficients."""
         parts, by_node = self._parts * (pull / self._density), self._heights
         by_node *= -parts.sum(axis=0) / self._norm
-        by_node *= self._widths[:, None]
-        by_node.ravel()[self._sides] += parts
-        return np.asarray(self._terms @ by_node.T)
+        by_node.ravel()[self._sides] += parts / self._side_widths
+        return np.asarray(self._terms @ by_node.T * self._widths)
 
     def overlaps(self, weights: np.ndarray) -> np.ndarray:
         """The weighted sum of the products of two nodes' shares in each point."""
@@ -122,7 +121,7 @@ def _minimum(loss: _Loss, x: np.ndarray) -> np.ndarray:
             step += (alpha - (y * step).sum() / (s * y).sum()) * s
         step *= length
         new_value, new_gradient = loss(x + step)
-        if not new_value < value:
+        if not (new_value < value and np.isfinite(new_gradient).all()):
             length /= 4
             continue
         if (step * (new_gradient - gradient)).sum() > 0:
@@ -141,7 +140,7 @@ def _roughness() -> np.ndarray:
 def _softmax(logs: np.ndarray) -> tuple[float, np.ndarray]:
     """The logarithm of the sum of the exponentials, and the share of each."""
     terms = np.exp(logs - logs.max())
-    return math.log(terms.sum()) + logs.max(), terms / terms.sum()
+    return np.log(terms.sum()) + logs.max(), terms / terms.sum()
 
 
 def learn(learnt: LearntMap, points: np.ndarray, volumes: np.ndarray, weights: np.ndarray) -> None:
@@ -199,6 +198,7 @@ def learn(learnt: LearntMap, points: np.ndarray, volumes: np.ndarray, weights: n
         np.linalg.solve(left, own[: len(left)]) @ np.linalg.inv(right).T
         for own, (left, _, right) in zip(learnt.coefficients, bases, strict=True)
     ]
-    best = coefficients(_minimum(loss, np.concatenate(start) / scales))
+    with np.errstate(all="ignore"):  # A step that overflows is taken back.
+        best = coefficients(_minimum(loss, np.concatenate(start) / scales))
     for own, found in zip(learnt.coefficients, best, strict=True):
         own[: len(found)] = found

@@ -22,7 +22,7 @@ NODES = 24
 #: arbitrarily large. The points that a map learns from have more, so that its corners are seen too.
 FLOOR, FLOOR_FOR_LEARNING = 0.004, 0.15
 #: No logarithm of a height goes beyond this, so that their sum stays finite.
-MOST_LOG = 200.0
+_MOST_LOG = 200.0
 _DEGREE = 3
 
 
@@ -52,7 +52,8 @@ class MapTables(NamedTuple):
     widths: Any
     floors: Any
     shapes: Any
-    #: For each coordinate: its first row of `coefficients`, and how many monomials it has.
+    #: For each coordinate: its first row of `coefficients`, and how many monomials the one
+    #: before it and it itself have.
     rows: Any
     coefficients: Any
     #: Each monomial is an earlier one times a coordinate, whose two indices are here.
@@ -68,24 +69,34 @@ def draw_coordinates(
     seen = fw.Local([0.0], out.indices[0])
     terms = fw.Local([1.0], tables.factors.indices[0])
 
-    def next_term(_: fw.Scalar, k: fw.Scalar) -> fw.Scalar:
+    def multiply(k: fw.Scalar) -> None:
         terms[k] = terms[tables.factors[k, 0]] * seen[tables.factors[k, 1]]
-        return k + 1
 
-    def draw(d: fw.Scalar, state: Any) -> Any:
-        density, known = state
-        first, count = tables.rows[d, 0], tables.rows[d, 1]
-        fw.fold(count - known, next_term, known)
+    def draw(d: fw.Scalar, density: fw.Scalar) -> fw.Scalar:
+        first, known, count = (tables.rows[d, k] for k in range(3))
+        fw.for_each(count - known, lambda k: multiply(known + k))
         logs = fw.sum_over(count, lambda k: tables.coefficients[first + k] * terms[k])
         nodes, widths = tables.nodes[d], tables.widths[d]
-        h = fw.Vector(fw.exp(fw.maximum(fw.minimum(a, MOST_LOG), -MOST_LOG)) for a in logs)
+        h = fw.Vector(map(_nearly_exp, logs))
         scale = 1 / h.inner(widths)
         heights = [scale * h[k] + tables.floors[d][k] for k in range(NODES)]
         value, height = _invert(nodes, heights, random.uniform())
         out[d, x], seen[d] = value, squashed(value, *tables.shapes[d])
-        return density * height, count
+        return density * height
 
-    volume[x] = 1 / fw.fold(out.indices[0], draw, (1.0, 1))[0]
+    volume[x] = 1 / fw.fold(out.indices[0], draw, 1.0)
+
+
+def _nearly_exp(x: fw.Scalar) -> fw.Scalar:
+    """exp(x) to 1e-4 for |x| < 30, without leaving the vector unit.
+
+    The weights stay exact, since the density is computed from the same heights as the point.
+    """
+    t = fw.maximum(fw.minimum(x, _MOST_LOG), -_MOST_LOG) * (1 / 256)
+    value = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24))))
+    for _ in range(8):
+        value *= value
+    return value
 
 
 def _invert(nodes: Any, heights: Any, r: fw.Scalar) -> tuple[fw.Scalar, fw.Scalar]:
@@ -135,7 +146,7 @@ class LearntMap:
         by_node, pair = fw.Element((NODES,), "real"), fw.Element((2,), "real")
         self.tables = MapTables(
             *(fw.Buffer(dimensions, element) for element in (by_node, by_node, by_node, pair)),
-            _integers(np.transpose([counts.cumsum() - counts, counts])),
+            _integers(np.transpose([counts.cumsum() - counts, [1, *counts[:-1]], counts])),
             fw.Buffer(len(self._rows), by_node),
             _integers(np.array(factors)),
         )

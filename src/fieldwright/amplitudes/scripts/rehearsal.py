@@ -4,8 +4,9 @@ import math
 from pathlib import Path
 
 from fieldwright.amplitudes.events.integration import Integration
-from fieldwright.amplitudes.events.records import Records
+from fieldwright.amplitudes.events.records import MOST_TERMS_IN_STAGES, Records
 from fieldwright.amplitudes.events.simulation import generate_events
+from fieldwright.amplitudes.matrix_elements.evaluator import size_of
 from fieldwright.amplitudes.scripts.scans import points_of, scans_in
 from fieldwright.amplitudes.settings.experiment import Experiment
 from fieldwright.amplitudes.settings.inputs import EventInput
@@ -27,5 +28,6 @@ def rehearse_events(settings: EventInput, out: Path) -> None:
         # A rare family had no event in so few, and many events are completed by other kernels.
         for part in Integration(Experiment(short)).parts:
             part.sampler.prepare()
-            for expected in 1, math.inf:
+            middling = MOST_TERMS_IN_STAGES // size_of(part.generator.program).terms
+            for expected in 1, middling, math.inf:
                 Records(part.sampler, _EVENTS, expected)
