@@ -114,7 +114,7 @@ def test_events_with_cuts_and_histograms(
     assert 0 < sum(results["histograms"][0]["cross_section_pb"]) < results["cross_section_pb"]
     assert ("make_recoil" if phase_space == "automatic" else "make_points") in audited()
     assert {"fill_histograms", "complete_events", "gather_kept"} <= audited()
-    assert {"choose_channels", "cluster", "vary_partons"} <= audited()
+    assert {"choose_by_amplitudes", "cluster", "vary_partons"} <= audited()
 
 
 @pytest.mark.parametrize("schedule", ["tables", "stages", "helicities"])

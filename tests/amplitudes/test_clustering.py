@@ -132,6 +132,18 @@ def test_madgraphs_default_cards(compiled, shared, process, name, reference):
     assert found["cross_section_pb"] == pytest.approx(reference, rel=0.01)
 
 
+@pytest.mark.validation
+@pytest.mark.parametrize(
+    ("process", "model", "reference"),
+    [("g u > e+ ve d g", "sm", 157.0), ("p p > t j", "sm-no_b_mass", 118.1)],
+)
+def test_further_default_cards(compiled, shared, tmp_path, process, model, reference):
+    """For single tops, MadEvent 3.5.7 was corrected to give each beam its own scale."""
+    (card := tmp_path / "card.dat").write_text("1 = iseed")
+    found = cross_section(process, run_card=card, pdf=shared / "pdf", model=model, accuracy=0.002)
+    assert found["cross_section_pb"] == pytest.approx(reference, rel=0.01)
+
+
 @pytest.mark.parametrize(
     ("process", "name"),
     [

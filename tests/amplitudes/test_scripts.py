@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import tomllib
+from pathlib import Path
 
 import pytest
 from helpers import quick_integration, write_card
@@ -11,7 +12,10 @@ from helpers import quick_integration, write_card
 import fieldwright as fw
 from fieldwright import commands
 from fieldwright.amplitudes import cross_section, width
+from fieldwright.amplitudes.model.loading import load_model
+from fieldwright.amplitudes.processes.notation import Labels, parse_requests
 from fieldwright.amplitudes.scripts.arithmetic import read_list
+from fieldwright.amplitudes.scripts.default_card import default_card
 from fieldwright.amplitudes.scripts.script import Script
 from fieldwright.launch.variants import Variants
 
@@ -36,6 +40,7 @@ define l = ta+ ta-
 add process p p > l l
 output madevent zz -nojpeg
 """
+TOY_MODEL = Path(__file__).parents[1] / "data" / "toy_model"
 HIGGS = "generate e+ e- > z h\noutput zh\nlaunch zh\n"
 
 
@@ -179,3 +184,32 @@ def test_mistakes_in_a_script(script, tmp_path, text, message):
 def test_a_scan_is_only_arithmetic(text):
     with pytest.raises(ValueError, match="cannot read"):
         read_list(text)
+
+
+@pytest.mark.parametrize(
+    ("model", "process", "scale", "strategy"),
+    [
+        ("sm", "p p > h j j QCD=0", None, "2"),
+        ("sm", "p p > h j j $ z QCD=0", None, None),
+        ("sm", "p p > e+ e- QCD=0", None, None),
+        ("sm", "p p > t t~", None, None),
+        (TOY_MODEL, "g g > o", "3", None),
+        (TOY_MODEL, "g g > s0", None, None),
+    ],
+)
+def test_the_default_scale_depends_on_the_process(model, process, scale, strategy):
+    card = default_card(parse_requests([process], Labels(load_model(model)[0])))
+    assert (card.get("dynamical_scale_choice"), card.get("sde_strategy")) == (scale, strategy)
+
+
+def test_a_model_is_found_in_the_madgraph_on_the_path(tmp_path, monkeypatch):
+    (program := tmp_path / "bin" / "mg5_aMC").parent.mkdir()
+    program.touch(0o755)
+    (tmp_path / "models").symlink_to(TOY_MODEL.parent)
+    monkeypatch.setenv("PATH", str(program.parent))
+    assert "s0" in load_model("toy_model")[0].by_name
+
+
+def test_a_process_whose_couplings_are_zero(toy):
+    with pytest.raises(fw.FieldwrightError, match=r"a coupling that is 0 .* such as `.* C1 "):
+        cross_section("g g > o", 13000, pdf=toy, model=TOY_MODEL, parameters={"c": 0})

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 import re
-import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,6 +15,7 @@ import numpy as np
 
 import fieldwright as fw
 from fieldwright.amplitudes.beams.metadata import Metadata
+from fieldwright.amplitudes.madgraph import madgraph_folders
 from fieldwright.amplitudes.text import card_lines, number
 
 MAX_GRID_BYTES = 2**26
@@ -63,12 +63,6 @@ def _search_path() -> list[Path]:
     return folders + [Path(prefix, "share", "LHAPDF") for prefix in prefixes]
 
 
-def _madgraph_folders() -> list[Path]:
-    """The folder in which the MadGraph on the PATH keeps the sets that are built into it."""
-    program = shutil.which("mg5_aMC")
-    return [Path(program).resolve().parents[1] / "Template/LO/lib/Pdfdata"] if program else []
-
-
 def set_name(info: Path) -> str:
     """The name of the set for a file that `find_set` gives."""
     return info.stem.removesuffix("_mem0") if info.suffix == ".grid" else info.stem
@@ -104,7 +98,7 @@ def find_set(name: str, beside: Path | None = None) -> tuple[Path, int]:
         for folder in (Path(), *folders):
             if found := info_file(folder / base):
                 return found, member
-    for folder in (Path(), *folders, *_madgraph_folders()):
+    for folder in (Path(), *folders, *madgraph_folders("Template/LO/lib/Pdfdata")):
         if (found := folder / f"{name}_mem0.grid").is_file():
             return found, 0
     raise fw.FieldwrightError(

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import fieldwright as fw
+from fieldwright.amplitudes.madgraph import madgraph_folders
 from fieldwright.amplitudes.model.additions import Loader, with_addition
 from fieldwright.amplitudes.model.definition import Model
 from fieldwright.amplitudes.model.inputs import Values
@@ -18,6 +19,7 @@ BUILT_IN = "sm"
 
 def _folder(name: str) -> Path | None:
     places = ["", *os.environ.get("FIELDWRIGHT_MODELS", "").split(os.pathsep)]
+    places += map(str, madgraph_folders("models"))
     paths = (Path(place, os.path.expanduser(name)) for place in places)
     return next((path for path in paths if name and os.path.isdir(path)), None)
 
@@ -32,7 +34,7 @@ def find_model(name: str | Path) -> tuple[Path | None, str | None]:
             return folder, restriction
     raise fw.FieldwrightError(
         f"there is no model {one_line(name)!r}; give `sm`, the folder of a UFO model, or the name "
-        "of one in a folder that FIELDWRIGHT_MODELS lists"
+        "of one in a folder that FIELDWRIGHT_MODELS lists, or in MadGraph if mg5_aMC is on the PATH"
     )
 
 

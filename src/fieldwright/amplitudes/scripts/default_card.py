@@ -7,10 +7,14 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from fieldwright.amplitudes.model.definition import Vertex
 from fieldwright.amplitudes.phase_space.cuts import OFF, TABLES
+from fieldwright.amplitudes.processes.chains import initial_states, processes_of
 from fieldwright.amplitudes.processes.notation import Request
+from fieldwright.amplitudes.processes.process import Condition
+from fieldwright.amplitudes.processes.trees import Trees
 
 _PARTONS = {21, *range(-5, 0), *range(1, 6)}
 _CHARGED, _NEUTRINOS = {11, -11, 13, -13}, {12, -12, 14, -14, 16, -16}
@@ -30,6 +34,46 @@ def differ_by_jets(requests: Sequence[Request]) -> bool:
         few.total() == min(sizes) < many.total() == max(sizes)
         and all(codes & _PARTONS for codes in many - few)
         for few, many in itertools.permutations(finals, 2)
+    )
+
+
+def _vertices(trees: Trees) -> Iterator[Vertex]:
+    meetings = itertools.chain(trees.top, *trees.grown.values(), *trees.central.values())
+    yield from (meeting.vertex for meeting in meetings)
+    for branch in trees.branches:
+        if isinstance(branch, Trees):
+            yield from _vertices(branch)
+
+
+def _has_gluon_outside_qcd(request: Request) -> bool:
+    """Whether a diagram has a vertex of a gluon and other colours whose orders lack QCD.
+
+    Chromomagnetic operators are often written so. MadGraph does not trust its clustering then.
+    """
+    suspects = {
+        vertex
+        for vertex in request.model.vertices
+        if not vertex.orders.get("QCD") and all(p.colour != 1 for p in vertex.particles)
+        if any(p.pdg == 21 for p in vertex.particles)
+    }
+    processes = processes_of(request, initial_states(request, mirror=True)) if suspects else []
+    return any(not suspects.isdisjoint(_vertices(Trees(process))) for process in processes)
+
+
+def _has_channels_by_propagators(requests: Sequence[Request]) -> bool:
+    """Whether all have `QCD=0` and no `$`, unless they only make leptons from partons."""
+
+    def only_makes_leptons(request: Request) -> bool:
+        before, after = (
+            frozenset().union(*(_codes(request, word) for word in words))
+            for words in (request.incoming, request.outgoing)
+        )
+        return before <= _PARTONS and {abs(code) for code in after} <= {*range(11, 17), 22}
+
+    return not all(map(only_makes_leptons, requests)) and all(
+        {Condition("QCD", "<=", 0), Condition("QCD", "==", 0)} & {*request.selection.orders}
+        and not request.selection.off_shell
+        for request in requests
     )
 
 
@@ -57,4 +101,8 @@ def default_card(requests: Sequence[Request]) -> dict[str, str]:
     steps = (step for request in requests for step in request.steps())
     if any(order.is_squared for step in steps for order in step.selection.orders):
         card |= {"use_syst": "False", "dynamical_scale_choice": "3"}
+    elif any(map(_has_gluon_outside_qcd, requests)):
+        card["dynamical_scale_choice"] = "3"
+    if _has_channels_by_propagators(requests):
+        card["sde_strategy"] = "2"
     return card

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal
 
 import fieldwright as fw
@@ -22,6 +22,7 @@ from fieldwright.amplitudes.phase_space.kinematics import CLUSTERED
 from fieldwright.amplitudes.phase_space.windows import can_decay, check_widths, from_decays, windows
 from fieldwright.amplitudes.processes.notation import Labels, Request, parse_requests
 from fieldwright.amplitudes.processes.process import BWCUTOFF, Process, all_decays
+from fieldwright.amplitudes.processes.recursion import Current, diagrams_of
 from fieldwright.amplitudes.processes.subprocesses import Family, families, refuse_duplicates
 from fieldwright.amplitudes.settings.histograms import Histogram, histograms_of
 from fieldwright.amplitudes.settings.inputs import EventInput
@@ -40,6 +41,24 @@ def _usual_kind(choices: list[Particle], pdf: str | None) -> Literal["proton", "
     if is_coloured and len(choices) > 1:
         return "proton"
     return "proton" if pdf and (is_coloured or is_photon) else "fixed"
+
+
+def _zero_couplings(process: Process, parameters: Mapping[str, float]) -> set[str]:
+    """Couplings of 0 that leave a process no diagram, or none if it has one."""
+
+    def of_sum(terms: Iterable[set[str]]) -> set[str]:
+        found = list(terms)
+        return set().union(*found) if all(found) else set()
+
+    @cache
+    def of_current(current: Current) -> set[str]:
+        return of_sum(
+            {name} if name and not parameters[name] else set().union(*map(of_current, inputs))
+            for (_, name, inputs), _ in current.terms
+        )
+
+    products = (product for terms in diagrams_of(process).values() for product, _ in terms)
+    return of_sum(of_current(product.small) | of_current(product.rest) for product in products)
 
 
 class Experiment:
@@ -307,6 +326,12 @@ class Experiment:
                 f"and {self.bwcutoff:g} widths (`bwcutoff`)"
             )
         refuse_duplicates(found)
+        if all(_zero_couplings(family.process, self.parameters) for family in found):
+            name = min(_zero_couplings(found[0].process, self.parameters))
+            raise self.request.error(
+                f"each diagram has a coupling that is 0 with these parameters, such as `{name}`; "
+                "set those that it depends on, with a parameter card or `--set`"
+            )
         return found
 
     def _widen(self, found: list[Family]) -> None:
