@@ -35,10 +35,11 @@ $(SYCL)/bin/icpx:
 	$(CONDA) create --yes --prefix $(SYCL) --channel conda-forge dpcpp_linux-64 gxx_linux-64=13
 
 # Every benchmark's kernels for sm_70, sm_80 and sm_90, with NVRTC 12.2 and with 13. It needs no GPU.
+CARD_MARKS ?=
 test-cards: $(VENV)/.test
 	$(BIN)/pip install --quiet --upgrade --no-deps --target $(TOOLS)/nvrtc12 nvidia-cuda-nvrtc-cu12==12.2.140
-	FIELDWRIGHT_NVRTC=$(TOOLS)/nvrtc12/nvidia/cuda_nvrtc/lib/libnvrtc.so.12 $(BIN)/pytest -m "" tests/test_cuda_cards.py
-	$(BIN)/pytest -m "" tests/test_cuda_cards.py
+	FIELDWRIGHT_NVRTC=$(TOOLS)/nvrtc12/nvidia/cuda_nvrtc/lib/libnvrtc.so.12 $(BIN)/pytest -m "$(CARD_MARKS)" tests/test_cuda_cards.py
+	$(BIN)/pytest -m "$(CARD_MARKS)" tests/test_cuda_cards.py
 
 # The main job with cc, GCC 8 and clang, whose histories must be equal, and the core with GCC 8.
 test-compilers: $(VENV)/.test $(TOOLS)/gcc8

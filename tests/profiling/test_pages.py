@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -91,6 +92,18 @@ def mpi_run(tmp_path_factory):
     content["root"]["seconds"] += 100
     out.write_text(json.dumps(content))
     return out
+
+
+@pytest.fixture(scope="module")
+def run_of(tmp_path_factory):
+    """Gives the folder of one of RUNS, which is made once."""
+
+    @cache
+    def run_of(name):
+        commands.run(DATA / RUNS[name][0], out := tmp_path_factory.mktemp("run"))
+        return out
+
+    return run_of
 
 
 @pytest.fixture(scope="module")
@@ -281,6 +294,28 @@ def test_a_search(seen, many_callers):
     assert page.locator(".frame").evaluate_all(colours) == before
 
 
+@pytest.mark.parametrize("where", ["gpu", "mpi"])
+def test_a_run_is_searched_and_walked_by_keyboard(seen, where, request):
+    profile = GPU_RUN if where == "gpu" else request.getfixturevalue("mpi_run")
+    page = seen(profile)
+    colours = "a => a.map(x => getComputedStyle(x).backgroundColor)"
+    before = page.locator(".frame").evaluate_all(colours)
+    page.fill("#search", "no such name")
+    expect(page.locator("#matched")).to_contain_text("No frame matches")
+    page.fill("#search", "right_hand_side" if where == "gpu" else "relax")
+    expect(page.locator("#matched")).to_contain_text("Matches have")
+    assert " 0.0%" not in page.inner_text("#matched")
+    assert_readable(page)
+    page.click("#reset")
+    assert page.locator(".frame").evaluate_all(colours) == before
+    page.focus("#reset")
+    page.keyboard.press("Tab")
+    expect(frames(page, "run").first).to_be_focused()
+    page.keyboard.press("ArrowDown")
+    assert page.evaluate("document.activeElement.matches('.frame')")
+    expect(frames(page, "run").first).not_to_be_focused()
+
+
 def test_frames_by_keyboard(seen, spilling):
     page = seen(spilling)
     page.focus("#reset")
@@ -305,11 +340,10 @@ def test_frames_by_keyboard(seen, spilling):
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_the_report_of_a_run(report_of, tmp_path, name):
-    source, region, kernel = RUNS[name]
-    commands.run(DATA / source, tmp_path)
-    functions = commands.import_profile(tmp_path)["functions"]
-    page = report_of(tmp_path)
+def test_the_report_of_a_run(report_of, run_of, name):
+    _, region, kernel = RUNS[name]
+    functions = commands.import_profile(run_of(name))["functions"]
+    page = report_of(run_of(name))
     whole = width(page.locator("#flames"))
     assert width(frames(page, region)) < whole - 1
     frames(page, region).first.dispatch_event("click")
@@ -322,9 +356,6 @@ def test_the_report_of_a_run(report_of, tmp_path, name):
     assert told == pytest.approx(100 * share, abs=0.5)
     page.click("#reset")
     assert width(frames(page, region)) < whole - 1
-    if name == "black holes":
-        flops = {f["name"]: f["flops"] for f in functions}
-        assert flops["restrict"] > 0 < flops["sommerfeld_step"]
 
     assert page.locator("#rooflines circle").count() > 0
     listing = page.locator(".kernel", has=page.locator("summary", has_text=kernel)).first
@@ -334,6 +365,14 @@ def test_the_report_of_a_run(report_of, tmp_path, name):
     expect(listing.locator(".generated")).not_to_contain_text("fw_chunk")
     expect(listing.locator(".generated")).to_contain_text("const f64")
     assert page.locator("section").last.get_attribute("id") == "findings"
+
+
+def test_work_inside_when_has_a_rate(seen, run_of):
+    page = seen(run_of("black holes"))
+    assert_readable(page)
+    for name in "restrict", "sommerfeld_step":
+        assert float(hot_spot(page, name)["GFlop/s"].lstrip("<>~")) > 0
+        assert page.locator(f'svg .dot[aria-label^="{name}: "]').count() > 0
 
 
 def test_names_stay_text(report_of, tmp_path):

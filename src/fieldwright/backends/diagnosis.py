@@ -55,7 +55,9 @@ def _driver() -> str:
         return (
             presence.sign_of_a_gpu() or "There is none. A GPU's node needs no other CUDA than it."
         )
-    return "It is for CUDA {}.{}. For it, {}.".format(*release, presence.which_extra())
+    return "It is for CUDA {}.{}. If the cuda back end is missing, {}.".format(
+        *release, presence.which_extra()
+    )
 
 
 def _nvrtc() -> str:

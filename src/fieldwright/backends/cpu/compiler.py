@@ -72,6 +72,11 @@ class Compiler:
         return 16 if "__x86_64__" in self.defined and "__AVX512F__" not in self.defined else 32
 
     @property
+    def lacking_here(self) -> list[str]:
+        """Without flags the compiler has asked the processor, which an old kernel knows less of."""
+        return processor.lacks(self.defined) if self.target_flags else []
+
+    @property
     def line(self) -> list[str]:
         return [*self.command, *self.flags]
 
@@ -151,10 +156,10 @@ def installed_compiler(target_flags: str | None) -> Compiler:
 
 def checked(compiler: Compiler) -> Compiler:
     """The compiler, unless its code would not run here or would change results."""
-    if lacking := processor.lacks(compiler.defined):
+    if lacking := compiler.lacking_here:
         raise BackendUnavailable(
-            f"`{' '.join(compiler.line)}` writes code for {', '.join(lacking)}, which this "
-            "processor lacks; change FIELDWRIGHT_CFLAGS"
+            f"`{compiler.target_flags}` gives code with {', '.join(lacking)}, which this processor "
+            "lacks; change FIELDWRIGHT_CFLAGS"
         )
     if taken := arithmetic.liberties(compiler.load("fw_probes", arithmetic.SOURCE)):
         raise BackendUnavailable(

@@ -29,7 +29,7 @@ class PreparingBackend(CpuBackend):
     def __init__(self, threads: int | None, cpu: str | None) -> None:
         flags = target_flags_for(cpu) if cpu else os.environ.get("FIELDWRIGHT_CFLAGS") or None
         self.target = installed_compiler(flags)
-        self._runs_here = not processor.lacks(self.target.defined)
+        self._runs_here = not self.target.lacking_here
         own = checked(self.target if self._runs_here else installed_compiler(None))
         super().__init__(threads, own)
         self._vector_bytes = self.target.vector_bytes

@@ -42,8 +42,8 @@ def sign_of_a_gpu() -> str | None:
         status = driver.cuInit(0)
         if status == _NO_DEVICE:
             return None
-        if status == _SUCCESS:
-            return "its driver is for CUDA {}.{}".format(*driver_release() or "??")
+        if status == _SUCCESS and (release := driver_release()):
+            return "its driver is for CUDA {}.{}".format(*release)
         trouble = f"its driver does not start, with error {status}"
     # A batch system denies a job the files of those devices that it has not asked for.
     for device in sorted(_DEVICE_FOLDER.glob("nvidia[0-9]*")):
