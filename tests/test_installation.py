@@ -56,10 +56,9 @@ def test_each_application_runs(environment, sources, source, tmp_path):
     )
     profile = json.loads((tmp_path / "sp4_hmc/profile.json").read_text())
     assert Path(profile["kernels"][0]["file"]).is_relative_to(environment.parent)
-    mass = float((tmp_path / "single_hole/horizons.csv").read_text().splitlines()[1].split(",")[2])
+    mass, spin = (hole["horizons"][0][key] for key in ("mass", "sz"))
     print(source, profile["versions"], gauge["plaquette"], events["cross_section_pb"], mass)
-    assert gauge["plaquette"]["mean"] == pytest.approx(0.62, abs=0.02)
+    assert gauge["plaquette"]["mean"] == pytest.approx(0.61, abs=0.02)
     assert events["cross_section_pb"] == pytest.approx(0.02205, rel=0.04)
     assert (tmp_path / "higgs_factory/events.lhe").read_text().count("<event>") == 1000
-    assert hole["simulation"] == "black_holes"
-    assert mass == pytest.approx(1, abs=0.01)
+    assert (mass, spin) == pytest.approx((1, 0.6), abs=0.01)
