@@ -45,7 +45,8 @@ def test_structured_matrices_store_less_and_compute_the_same(backend, structure,
     out = fw.Field(EVENTS, fw.Element((4, 4)))
     combine(EVENTS, out, *(fw.Field(EVENTS, element).assign(m) for m in (A, B)))
     inner = np.einsum("nij,nij->n", A.conj(), B)[:, None, None]
-    number = np.einsum("nii,n,jk->njk", A, np.linalg.det(B), np.eye(4))
+    with np.errstate(divide="ignore", invalid="ignore"):  # NumPy's det on Arm warns for no reason.
+        number = np.einsum("nii,n,jk->njk", A, np.linalg.det(B), np.eye(4))
     expected = (A @ dagger(B) - 2j * A.swapaxes(1, 2) + B.conj() @ B) * inner + number
     assert_close(out.to_numpy(), expected)
 
