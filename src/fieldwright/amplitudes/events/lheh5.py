@@ -47,14 +47,14 @@ def is_hdf5(path: str | Path) -> bool:
 class Tables:
     """The tables of a new file, which `new_tables` opens."""
 
-    def __init__(self, root: Any, weight_names: Sequence[str], numbers: Sequence[int]) -> None:
+    def __init__(self, root: Any, weight_names: Sequence[str], numbers: np.ndarray) -> None:
         if len(weight_names) > MAX_WEIGHTS:
             raise fw.FieldwrightError(f"an LHEH5 file has at most {MAX_WEIGHTS} further weights")
         self.events = _growing(root, "events", weight_names)
         self.particles = _growing(root, "particles")
         #: The most particles in an event of each process.
         self.counts = np.zeros(len(numbers), int)
-        self._numbers = np.array(numbers)
+        self._numbers = numbers
 
     def append(self, events: np.ndarray, particles: np.ndarray) -> None:
         """Add some events, whose `start` is filled in here, and their particles."""

@@ -58,7 +58,7 @@ class _Conditional:
         self._norm = self._widths @ heights
         self._parts = heights.take(self._sides) * self._shares * ((1 - FLOOR) / self._norm)
         self._density: np.ndarray = self._parts.sum(axis=0) + self._floor
-        return self._density
+        return np.asarray(self._density)
 
     def gradient(self, pull: np.ndarray) -> np.ndarray:
         """The gradient of the sum of pull * log(density), at the last coefficients."""

@@ -115,7 +115,7 @@ def _invert(nodes: Any, heights: Any, r: fw.Scalar) -> tuple[fw.Scalar, fw.Scala
 def widths_of(nodes: np.ndarray) -> np.ndarray:
     """The weight of each node in the trapezoidal rule, along the last axis."""
     edges = np.concatenate([nodes[..., :1], nodes, nodes[..., -1:]], axis=-1)
-    return np.asarray(edges[..., 2:] - edges[..., :-2]) / 2
+    return np.asarray((edges[..., 2:] - edges[..., :-2]) / 2)
 
 
 class LearntMap:
@@ -145,7 +145,10 @@ class LearntMap:
         factors = [(0, 0), *((terms.index(term[:-1]), term[-1]) for term in terms[1:])]
         by_node, pair = fw.Element((NODES,), "real"), fw.Element((2,), "real")
         self.tables = MapTables(
-            *(fw.Buffer(dimensions, element) for element in (by_node, by_node, by_node, pair)),
+            fw.Buffer(dimensions, by_node),
+            fw.Buffer(dimensions, by_node),
+            fw.Buffer(dimensions, by_node),
+            fw.Buffer(dimensions, pair),
             _integers(np.transpose([counts.cumsum() - counts, [1, *counts[:-1]], counts])),
             fw.Buffer(len(self._rows), by_node),
             _integers(np.array(factors)),
