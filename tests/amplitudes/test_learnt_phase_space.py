@@ -1,13 +1,14 @@
 """The learnt map of the unit cube, and the phase space of a core that recoils against jets."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import assert_close, assert_compatible, quick_integration
 
 import fieldwright as fw
-from fieldwright.amplitudes import EventFile, cross_section
+from fieldwright.amplitudes import EventFile, cross_section, generate_batch
 from fieldwright.amplitudes.events import records
 from fieldwright.amplitudes.events.generator import Generator
 from fieldwright.amplitudes.events.integration import Integration
@@ -123,6 +124,13 @@ def test_each_way_to_complete_the_records_gives_the_same_events(toy, tmp_path, m
             cross_section("g g > t t~", 900, pdf=toy, accuracy=0.1, events=200, lhe=path)
         found.append([(e.helicities.tolist(), e.colours.tolist()) for e in EventFile(path)])
     assert found[0] == found[1]
+
+
+def test_a_stored_map_gives_the_events_that_it_gave(uncompiled, toy, tmp_path):
+    grids = Path(__file__).parents[1] / "data" / "formats" / "grids_1_learnt"
+    generate_batch(grids, 3, tmp_path / "events.lhe", seed=1, pdf=toy)
+    energies = [event.momenta[-1, 0] for event in EventFile(tmp_path / "events.lhe")]
+    assert energies == pytest.approx([38.209523116, 156.3706141, 74.409476353], rel=1e-8)
 
 
 @pytest.mark.validation
