@@ -29,6 +29,7 @@ POINTS = random_momenta([0] * 4, 2, 3)
         ("p p > t t~", "`p` stands for several particles"),
         ("g g > t t~ [QCD]", "NLO corrections"),
         ("g g t t~", "needs one `>`"),
+        ("g g > g g g g g g", "over 7 gluons"),
         ("g g > g g g g g g g", "3 to 8 in all"),
     ],
 )

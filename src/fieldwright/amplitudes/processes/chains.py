@@ -26,6 +26,8 @@ from fieldwright.amplitudes.processes.recursion import diagrams_of
 
 #: The most final states that the labels of one step may stand for, and subprocesses in all.
 _MAX_FINAL_STATES, _MAX_SUBPROCESSES = 10**6, 20_000
+#: One more would make 5,040 flows, whose colour matrix takes gigabytes to work out.
+_MAX_OCTETS = 7
 _States = Collection[tuple[Particle, ...]]
 
 
@@ -118,9 +120,14 @@ def _steps(
             for most in weighted_orders(request.model, len(request.incoming + request.outgoing))
         ]
     for selection in selections:
-        if found := list(
-            filter(diagrams_of, _balanced(request, selection, initial, dropped_widths))
-        ):
+        balanced = list(_balanced(request, selection, initial, dropped_widths))
+        for process in balanced:
+            if sum(particle.colour == 8 for particle in process.particles) > _MAX_OCTETS:
+                raise request.error(
+                    f"`{process}` has over {_MAX_OCTETS} gluons or other octets, and so too many "
+                    "colour flows"
+                )
+        if found := list(filter(diagrams_of, balanced)):
             return found
     step = f"`{request.incoming[0]} > {' '.join(request.outgoing)}`" if is_decay else "it"
     limited = " with those coupling orders" if request.selection.orders else ""
