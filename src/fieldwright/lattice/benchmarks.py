@@ -13,6 +13,8 @@ import fieldwright as fw
 from fieldwright.lattice.dynamics.actions import Action, GaugeAction
 from fieldwright.lattice.dynamics.hmc import HMC, kinetic_energy, refresh_momenta
 from fieldwright.lattice.dynamics.integrators import Level
+from fieldwright.lattice.dynamics.pseudofermions import fermion_actions
+from fieldwright.lattice.fermions.wilson import Wilson
 from fieldwright.lattice.gauge.field import GaugeField, link_update
 
 Benchmark = tuple[Callable[[], Any], Callable[[int], float]]
@@ -73,6 +75,18 @@ def _update(U: GaugeField, action: GaugeAction) -> Benchmark:
 
 def _trajectory(U: GaugeField, action: GaugeAction) -> Benchmark:
     hmc = HMC(U, [Level([action], steps=10)])
+    return hmc.trajectory, _irreversibility(hmc)
+
+
+def _with_two_flavours(U: GaugeField, action: GaugeAction) -> Benchmark:
+    """All trajectories are accepted, so that the links leave their hot start."""
+    quarks = fermion_actions(Wilson(U, -0.6), 2, tolerance=1e-10, force_tolerance=1e-7)
+    hmc = HMC(U, [Level(quarks, steps=10), Level([action], steps=2)])
+    return partial(hmc.trajectory, metropolis=False), _irreversibility(hmc)
+
+
+def _irreversibility(hmc: HMC) -> Callable[[int], float]:
+    U = hmc.U
 
     def error(calls: int) -> float:
         """The same recorded sequence must retrace its steps."""
@@ -83,7 +97,7 @@ def _trajectory(U: GaugeField, action: GaugeAction) -> Benchmark:
         hmc.evolve()
         return _distance(U, start) / moved
 
-    return hmc.trajectory, error
+    return error
 
 
 def _set_up(make: Any, group: str, beta: float, lattice: fw.Lattice, precision: str) -> Any:
@@ -99,4 +113,4 @@ BENCHMARKS = {
         ("hmc", _trajectory),
     )
     for suffix, group, beta in (("su3", "SU(3)", 6.0), ("sp4", "Sp(4)", 7.7))
-}
+} | {"hmc_two_flavours": partial(_set_up, _with_two_flavours, "Sp(4)", 6.9)}
