@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from helpers import assert_close, noisy_field
 
@@ -47,6 +48,28 @@ def test_schedules(backend, monkeypatch, shape, schedule):
     for found, wanted in zip(sums, expected[1:], strict=True):
         # Only a GPU tunes the order of the sites, and only there do sums not depend on it.
         assert_close(found, wanted, 0 if backend.name == "cuda" else 1e-12)
+
+
+def far_and_near(x, out, f):
+    """Each neighbour has the other parity."""
+    mu, last = x.directions[0], x.directions[-1]
+    around = fw.sum_over(x.directions, lambda nu: f[x + nu] - 2 * f[x - nu])
+    out[x] = around + 3 * f[x + 3 * mu] + 5 * f[x - mu + 2 * last]
+
+
+@pytest.mark.parametrize(
+    ("shape", "precision", "parity"),
+    [((1031,), "double", None), ((37, 5, 7), "single", None), ((42, 6, 6), "double", 1)],
+)
+def test_neighbours_on_extents_that_do_not_fill_the_lanes(compiled, shape, precision, parity):
+    lattice = fw.Lattice(shape)
+    source, target = (lattice.even, lattice.odd) if parity else (lattice, lattice)
+    f = noisy_field(source, fw.COMPLEX, precision=precision)[0]
+    out, v, axes = f.like(domain=target), f.to_numpy(), range(len(shape))
+    fw.kernel(far_and_near)(target, out, f)
+    expected = sum(np.roll(v, -1, axis) - 2 * np.roll(v, 1, axis) for axis in axes)
+    expected += 3 * np.roll(v, -3, 0) + 5 * np.roll(np.roll(v, 1, 0), -2, -1)
+    assert_close(out.to_numpy(), expected, 1e-6 if precision == "single" else 1e-13)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import math
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from fieldwright.geometry.cover import LaunchGeometry
 from fieldwright.geometry.directions import Direction
@@ -21,8 +21,12 @@ from fieldwright.geometry.schedule import in_tiles
 from fieldwright.geometry.site import Position, Site, wrap
 from fieldwright.ir.checks import declare_range
 from fieldwright.ir.control import pick
+from fieldwright.ir.functions import widen
 from fieldwright.ir.graph import LANE, TASK, current_graph, kernel_error
-from fieldwright.ir.values import Scalar, Value, emit, parameter, select
+from fieldwright.ir.values import Scalar, Value, cast, emit, parameter, select
+
+#: On a smaller lattice most steps wrap around, so code for those that do not is of no use.
+_PAIRS_FROM_SITES = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,17 @@ class SiteNumbers:
     #: If they are one stored vector: its first site, and (flag, lanes) if it may be rotated.
     first: Scalar | None = None
     turn: tuple[Any, ...] = ()
+    #: Otherwise they may lie in two stored vectors, unless a step wraps around the lattice.
+    pair: Pair | None = None
+
+
+class Pair(NamedTuple):
+    """Two stored vectors, each by its first site, and which of their lanes a task wants."""
+
+    holds_all: Scalar
+    first: Scalar
+    second: Scalar
+    lanes: Scalar
 
 
 class NeedsWindow(BaseException):
@@ -204,14 +219,36 @@ class Walk:
             lanes = self._rotated_lanes(turn)
             first = number * self.width
             return SiteNumbers(first + lanes, first, (turn, lanes) if site._steps else ())
-        if (
-            self.is_simd
-            and site._is_own
-            and one_parity == self._one_parity
-            and not self.geometry.is_windowed
-        ):
+        if not self.is_simd or one_parity != self._one_parity or self.geometry.is_windowed:
+            return SiteNumbers(number)
+        if site._is_own:
             return SiteNumbers(number, self._vector * self.width)
-        return SiteNumbers(number)
+        is_large = math.prod(order.shape) >= _PAIRS_FROM_SITES
+        return SiteNumbers(number, pair=self._pair(site) if is_large and site._steps else None)
+
+    def _pair(self, site: Site) -> Pair:
+        """Where the neighbours of consecutive sites lie: they are consecutive too, or wrap around.
+
+        This serves extents that cannot be cut into lanes. It needs no arithmetic in the lanes.
+        """
+        shift, width = int(self._one_parity), self.width
+        start, span = self._vector * width << shift, width << shift
+        place, extents = decode(start, self._extents), [size.value for size in self._extents]
+        # A block has the sites that differ only in the coordinates up to its axis.
+        blocks = [math.prod(extents[:axis]) for axis in range(len(extents) + 1)]
+        in_block = [encode(place[: k + 1], extents[: k + 1]) for k in range(len(extents))]
+        holds_all: Any = True
+        moved: Scalar = 0
+        for axis, distance, _ in site._separate_steps():
+            step = widen(distance) * pick(axis, blocks[:-1])
+            here, last = pick(axis, in_block), pick(axis, blocks[1:]) - span
+            holds_all &= select(distance > 0, here <= last - step, (here >= -step) & (here <= last))
+            moved += cast(step, "i32")
+        # These are the same for all tasks, so the compiler takes them out of the loop.
+        first, second = ((moved + end) >> shift & -width for end in (0, span - 1))
+        in_span = self._number - start if self._one_parity else self.lane
+        lanes = (in_span + (moved - (first << shift))) >> shift
+        return Pair(holds_all, self._vector * width + first, self._vector * width + second, lanes)
 
     def numbers_across(
         self,

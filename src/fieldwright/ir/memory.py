@@ -9,7 +9,7 @@ from typing import Any
 
 from fieldwright.ir.checks import counting_type, narrowed, safe_index, sound_lanes
 from fieldwright.ir.control import fold, for_each
-from fieldwright.ir.graph import LANE, Access, Memory, current_graph, kernel_error, wrapping
+from fieldwright.ir.graph import LANE, Access, DType, Memory, current_graph, kernel_error, wrapping
 from fieldwright.ir.packing import join, packing_of
 from fieldwright.ir.values import Scalar, Value, cast, dtype_of, emit, wider
 
@@ -21,11 +21,14 @@ def load(
 ) -> list[Value]:
     """The numbers of one element, which start at `offset`, with `stride` between packs.
 
-    `turn` is (flag, lanes): when the flag is set, lane l reads what lane lanes[l] would.
+    `turn` is (flag, lanes): when the flag is set, lane l reads what lane lanes[l] would. If the
+    offset differs between lanes, `turn` may be (flag, lanes, first, second): when the flag is set,
+    the same numbers are those `lanes` of the two vectors at these offsets, and need no gathering.
     """
     graph, memory = current_graph(), access.memory
     _check_owner(memory)
-    args = (cast(offset, "i64"), cast(stride, "i64"), *(cast(x, "i32") for x in turn))
+    types: tuple[DType, ...] = "i64", "i64", "i32", "i32", "i64", "i64"
+    args = tuple(map(cast, (offset, stride, *turn), types))
     depends = 0 if memory.kind == "buffer" else LANE
     node = emit("load", None, args, access, depends=depends, key=(memory, graph.epoch))
     return [emit("part", memory.dtype, (node,), k) for k in range(memory.size)]

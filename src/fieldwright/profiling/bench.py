@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fieldwright.algebra.element import COMPLEX
 from fieldwright.backends.registry import current_backend
 from fieldwright.comm import world
 from fieldwright.errors import FieldwrightError
@@ -56,9 +57,36 @@ def _axpy(lattice: Lattice, precision: str) -> Any:
     return axpy.bind(lattice, y, 0.5, v), error
 
 
+@kernel
+def laplacian(x: Any, out: Any, f: Any) -> None:
+    out[x] = sum(f[x + mu] + f[x - mu] - 2 * f[x] for mu in x.directions)
+
+
+def _stencil(lattice: Lattice, precision: str) -> Any:
+    """The Laplacian of a complex field. The time is for one site."""
+    values = np.random.default_rng(0).normal(size=(*lattice.shape, 2)) @ [1, 1j]
+    f = Field(lattice, COMPLEX, precision=precision).assign(values)
+    out, axes = f.like(), range(values.ndim)
+
+    def error(calls: int) -> float:
+        shifted = (np.roll(values, step, axis) - values for axis in axes for step in (1, -1))
+        return float(np.abs(out.to_numpy() - sum(shifted)).max())
+
+    return laplacian.bind(lattice, out, f), error, lattice.volume
+
+
 #: "launch" is the same kernel on so few sites that only the cost of launching it is left.
-BENCHMARKS: dict[str, SetUp] = {"axpy": _axpy, "launch": _axpy}
-FIXED_SHAPES = {"launch": (2, 2, 2, 2)}
+BENCHMARKS: dict[str, SetUp] = {
+    "axpy": _axpy,
+    "launch": _axpy,
+    "stencil_even_extents": _stencil,
+    "stencil_odd_extents": _stencil,
+}
+FIXED_SHAPES = {
+    "launch": (2, 2, 2, 2),
+    "stencil_even_extents": (64, 48, 48),
+    "stencil_odd_extents": (61, 45, 51),
+}
 
 
 def time_benchmark(name: str, set_up: SetUp, lattice: Lattice, precision: str) -> dict[str, Any]:

@@ -25,6 +25,17 @@ typedef FW_MASK boolv FW_VECTOR(FW_MASK);
     _Pragma("GCC unroll 16") FW_EACH_LANE fw_to[l] = fw_from[l]; \
   fw_to; })
 #endif
+/* Each is one instruction, for which gcc would take four. */
+#if !defined(__clang__) && defined(__AVX512F__) && FW_LANES == 8
+#define fw_widen_i32(x) __builtin_ia32_pmovsxdq512_mask(x, (i64v){0}, -1)
+#define fw_widen_u32(x) __builtin_ia32_pmovzxdq512_mask((i32v)(x), (i64v){0}, -1)
+#elif !defined(__clang__) && defined(__AVX2__) && FW_LANES == 4
+#define fw_widen_i32(x) __builtin_ia32_pmovsxdq256(x)
+#define fw_widen_u32(x) __builtin_ia32_pmovzxdq256((i32v)(x))
+#else
+#define fw_widen_i32(x) fw_convert(i64v, x)
+#define fw_widen_u32(x) fw_convert(i64v, x)
+#endif
 #define fw_splat(T, x) ((T)(x) - (T##v){0})
 #define fw_splat_mask(x) (-(FW_MASK)(x) - (boolv){0})
 #define fw_per_lane(T, value) ({ T##v r; FW_EACH_LANE r[l] = value; r; })
@@ -92,8 +103,11 @@ FW_INLINE f32v fw_fma_f32(f32v a, f32v b, f32v c) { return fw_per_lane(f32, fw_f
 
 #if !defined(__clang__)
 #define fw_shuffle(T, BITS, x, lanes) __builtin_shuffle(x, fw_convert(BITS, lanes))
+#define fw_shuffle_two(T, BITS, x, y, lanes) __builtin_shuffle(x, y, fw_convert(BITS, lanes))
 #else
 #define fw_shuffle(T, BITS, x, lanes) __builtin_shufflevector(x, fw_convert(BITS, lanes))
+#define fw_shuffle_two(T, BITS, x, y, lanes) fw_select(T##v, BITS, lanes < FW_LANES, \
+  fw_shuffle(T, BITS, x, lanes & (FW_LANES - 1)), fw_shuffle(T, BITS, y, lanes & (FW_LANES - 1)))
 #endif
 
 /* A store that does not first fetch the line that it fills. */
@@ -113,6 +127,9 @@ FW_INLINE f32v fw_fma_f32(f32v a, f32v b, f32v c) { return fw_per_lane(f32, fw_f
   FW_INLINE void fw_rotate_##T(T##v *to, const T *from, i64 stride, int size, i32v lanes) { \
     _Pragma("GCC unroll 32") for (int k = 0; k < size; k++) \
       to[k] = fw_shuffle(T, BITS, *(const T##u *)(from + k * stride), lanes); } \
+  FW_INLINE void fw_pick_##T(T##v *to, const T *a, const T *b, i32v lanes, i64 stride, int size) { \
+    _Pragma("GCC unroll 32") for (int k = 0; k < size; k++, a += stride, b += stride) \
+      to[k] = fw_shuffle_two(T, BITS, *(const T##u *)a, *(const T##u *)b, lanes); } \
   FW_INLINE void fw_gather_##T(T##v *to, const T *from, i64v offset, i64 stride, int size) { \
     for (int k = 0; k < size; k++, from += stride) to[k] = (T##v){FW_GATHERED(from, offset)}; } \
   FW_INLINE void fw_gather_strides_##T(T##v *to, const T *from, i64v offset, i64v stride, int size) { \

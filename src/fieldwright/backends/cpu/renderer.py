@@ -115,9 +115,14 @@ class CpuRenderer(Renderer):
             if op in ("shl", "shr") and not node.args[1].varying:
                 args[1] = self.name(node.args[1])
             text = f"{args[0]} {OPERATORS[op]} {args[1]}"
-            return f"fw_convert(boolv, {text})" if op in _COMPARISONS else text
+            if op not in _COMPARISONS:
+                return text
+            is_narrow = node.args[0].dtype[1:] == "32" and self.graph.real == "f64"
+            return f"fw_widen_i32({text})" if is_narrow else f"fw_convert(boolv, {text})"
         if op == "select":
             return self._blend(dtype, node.args[0], args[1], args[2])
+        if op == "cast" and dtype == "i64" and node.args[0].dtype in ("i32", "u32"):
+            return f"fw_widen_{node.args[0].dtype}({args[0]})"
         if op == "cast":
             sign = "-" if node.args[0].dtype == "bool" else ""  # A true lane of a mask is -1.
             return f"fw_convert({dtype}v, {sign}{args[0]})"
@@ -149,6 +154,12 @@ class CpuRenderer(Renderer):
                 offset = f"fw_or_halo({offset}, {self.array(halo)} - {array})"
             gather = "fw_gather_strides" if node.args[1].varying else "fw_gather"
             self.write(f"{dtype}v {copy}[{size}];")
+            if len(node.args) > 4:
+                holds_all, _, first, second = map(self.name, node.args[2:])
+                pair = f"{array} + {first}, {array} + {second}, {self.in_lanes(node.args[3])}"
+                self.write(f"if (__builtin_expect({holds_all}, 1))")
+                self.write(f"  fw_pick_{dtype}({copy}, {pair}, {stride}, {size});")
+                self.write("else")
             self.write(f"{gather}_{dtype}({copy}, {array}, {offset}, {stride}, {size});")
             start, stride = f"({dtype} *){copy}", "FW_LANES"
         self.write(f"const {dtype} *{name} = {start}; i64 {name}_stride = {stride};")
@@ -161,6 +172,8 @@ class CpuRenderer(Renderer):
             with self.braces(f"if ({turn})"):
                 self.write(f"fw_rotate_{dtype}({copy}, {name}, {stride}, {size}, {lanes});")
                 self.write(f"{name} = ({dtype} *){copy}; {name}_stride = FW_LANES;")
+            # Otherwise gcc reads the whole element in both branches, and spills most of it.
+            self.write(f'__asm__("" : "+r"({name}));')
 
     def _look_ahead(self, node: Node) -> None:
         """Prefetch what later tasks will need, if the access says how far ahead that lies."""

@@ -75,28 +75,33 @@ class LatticeHandle(Handle):
         return access, select(beyond, ~far_offset, offset), select(beyond, far_stride, stride), turn
 
     def _as_vector(self, place: Place, numbers: SiteNumbers) -> bool:
+        return numbers.first is not None and self._is_in_vectors(place)
+
+    def _is_in_vectors(self, place: Place) -> bool:
         """Unless lanes differ in where they step to, or in their indices."""
         steps = [n for s in place.site._steps for n in (s.distance, s.direction.index)]  # type: ignore[union-attr]
-        return (
-            numbers.first is not None
-            and self._layout.keeps_together(self._walk.width)
-            and not any(
-                getattr(n, "varying", False) for n in (*steps, *(k.index for k in place.keys))
-            )
+        return self._layout.keeps_together(self._walk.width) and not any(
+            getattr(n, "varying", False) for n in (*steps, *(k.index for k in place.keys))
         )
 
     def _in_field(
         self, place: Place, numbers: SiteNumbers
     ) -> tuple[Scalar, Scalar, tuple[Any, ...]]:
-        memory, as_vector = self._memory, self._as_vector(place, numbers)
-        offset, stride = self._layout.address(
-            numbers.first if as_vector else numbers.each,
-            encode([index.index for index in place.indices][::-1], self.indices[::-1]),
-            memory.size,
-            math.prod(self.indices),
-            parameter(f"{memory.name}_sites", "i64", self._padded, memory),
-        )
-        return self._batch_offset(place) + offset, stride, numbers.turn if as_vector else ()
+        memory = self._memory
+        index = encode([index.index for index in place.indices][::-1], self.indices[::-1])
+        padded = parameter(f"{memory.name}_sites", "i64", self._padded, memory)
+
+        def address(site: Scalar) -> tuple[Scalar, Scalar]:
+            sizes = memory.size, math.prod(self.indices), padded
+            offset, stride = self._layout.address(site, index, *sizes)
+            return self._batch_offset(place) + offset, stride
+
+        if self._as_vector(place, numbers):
+            return *address(numbers.first), numbers.turn
+        if (pair := numbers.pair) and self._is_in_vectors(place):
+            first, second = address(pair.first)[0], address(pair.second)[0]
+            return *address(numbers.each), (pair.holds_all, pair.lanes, first, second)
+        return *address(numbers.each), ()
 
     def _in_halo(self, place: Place, numbers: SiteNumbers) -> tuple[Scalar, Scalar]:
         """There the members of a batch count as indices, so that they travel together."""
