@@ -1,5 +1,6 @@
 """The cuda back end as far as it goes without a GPU: kernels compile, and launches do nothing."""
 
+import os
 import re
 
 import pytest
@@ -9,6 +10,9 @@ from fieldwright.backends.cuda import compiler
 from fieldwright.backends.cuda.renderer import mangled
 from fieldwright.backends.cuda.runtime import CudaBackend
 from fieldwright.backends.program import Launch, Launcher, LoadedCode
+
+# Beside a driver, NVRTC 13 keeps what it has compiled, and then gives no log of the registers.
+os.environ.setdefault("CUDA_CACHE_DISABLE", "1")
 
 
 class Compiled(LoadedCode, Launcher, Launch):

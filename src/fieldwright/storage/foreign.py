@@ -53,6 +53,8 @@ def view_of(value: Any) -> Any:
                 "this tensor requires a gradient, which would be lost here; detach it, or make "
                 "the kernels a function for PyTorch with fw.Differentiable"
             )
+        if value.dtype == sys.modules["torch"].bfloat16:  # CuPy may take it, and NumPy never does.
+            raise FieldwrightError("cannot take this Tensor of bfloat16; convert it to float32")
         value = value.resolve_conj().resolve_neg()  # PyTorch puts these operations off.
     elif is_jax(value) and isinstance(value, sys.modules["jax"].core.Tracer):
         raise FieldwrightError(
