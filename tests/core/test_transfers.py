@@ -68,6 +68,11 @@ def test_whole_arrays_agree_with_pieces(backend, domain, kind):
         assert np.array_equal(field.read_sites(0, domain.lattice.volume), by_site(field, values))
         field.write_sites(0, by_site(field, 2 * values))
         assert np.array_equal(field.to_numpy(), 2 * values)
+        start, stop = domain.lattice.volume // 3, domain.lattice.volume - 1
+        expected, some = by_site(field, 2 * values), field._index_of(start, stop)
+        expected[some] = by_site(field, values)[some]
+        field.write_sites(start, expected[some])
+        assert np.array_equal(by_site(field, field.to_numpy()), expected)
 
 
 def test_a_view_leaves_the_other_members_alone(backend):

@@ -117,6 +117,10 @@ class FieldArray(DeviceArray):
         if self._is_block(start, start + count):
             transfer(self, self._by_coordinates(stored), write=True)
             return
+        if self._is_in_plain_order:
+            for member, sites in self._consecutive(start, start + count, write=True):
+                sites[...] = stored[member].reshape(sites.shape)
+            return
         for member, blocks, present, block, within in self._slots(start, start + count, write=True):
             blocks[block, :, within, :] = stored[member][present].reshape(-1, *blocks.shape[1::2])
 
@@ -127,6 +131,10 @@ class FieldArray(DeviceArray):
         stored = xp.zeros(shape, self.numbers.dtype)
         if self._is_block(start, stop):
             transfer(self, self._by_coordinates(stored), write=False)
+            return self._decoded(stored)
+        if self._is_in_plain_order:
+            for member, sites in self._consecutive(start, stop):
+                stored[member][...] = sites.reshape(-1, *self.indices, self.size)
             return self._decoded(stored)
         for member, blocks, present, block, within in self._slots(start, stop):
             numbers = blocks[block, :, within, :]
@@ -176,11 +184,33 @@ class FieldArray(DeviceArray):
         """Whether this rank has the present values of all these sites."""
         return bool(self._block_coordinates(start, stop)[1].all())
 
+    def _check_range(self, start: int, stop: int) -> None:
+        if not 0 <= start <= stop <= self.domain.lattice.volume:
+            raise FieldwrightError(f"{self.domain.lattice} has no sites {start} to {stop}")
+
+    @property
+    def _is_in_plain_order(self) -> bool:
+        """Whether consecutive sites lie in consecutive blocks, so that they need no addresses."""
+        return False
+
+    def _consecutive(self, start: int, stop: int, write: bool = False) -> Iterator[tuple[Any, Any]]:
+        """For each member, a copy of the numbers of some sites, which `write` puts back."""
+        self._check_range(start, stop)
+        size: Any = self.layout.block
+        low, high, per_block = start // size, -(-stop // size), self.per_site * size
+        for member, first in self.member_starts() if start < stop else ():
+            touched = self.numbers[first + low * per_block : first + high * per_block]
+            with self.device.opened(touched, write) as opened:
+                blocks = opened.reshape(high - low, -1, size, self.layout.pack).swapaxes(1, 2)
+                sites = blocks.reshape(-1, self.per_site)
+                yield member, sites[start - low * size : stop - low * size]
+                if write:
+                    blocks[...] = sites.reshape(blocks.shape)
+
     def _block_coordinates(self, start: int, stop: int) -> tuple[list[Any], Any]:
         """Those of a range of sites, and which of the sites lie within this rank's block."""
         lattice = self.domain.lattice
-        if not 0 <= start <= stop <= lattice.volume:
-            raise FieldwrightError(f"{lattice} has no sites {start} to {stop}")
+        self._check_range(start, stop)
         xp, split, held = self.device.xp, lattice._split, True
         coordinates, rest = [], xp.arange(start, stop)
         for axis, extent in enumerate(lattice.shape):  # CuPy's `unravel_index` waits for the GPU.
@@ -230,6 +260,11 @@ class LatticeArray(FieldArray):
         self.layout = Layout.named(self.format.layout, self.halo_layout)
         self.padded = self.layout.padded(math.prod(split.extents) >> one_parity)
         return 0
+
+    @property
+    def _is_in_plain_order(self) -> bool:
+        is_whole = self.domain.parity is None and max(self.domain.ranks) == 1
+        return is_whole and self.order.lanes == 1 and self.layout.block is not None
 
     def halo_order(self, name: str = "") -> HaloOrder:
         return HaloOrder(self.domain._split, self.lanes, self.domain.parity is not None, name)
