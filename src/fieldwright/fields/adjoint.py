@@ -59,6 +59,14 @@ class Increment(NamedTuple):
     factor: Scalar
     transform: Any
     source: Any
+    complete: Any = None
+
+    def primal(self, place: Place) -> list[Any]:
+        """The numbers that an adjoint kernel takes for an element that the formula has read."""
+        numbers, handle = read(place), place.handle
+        if self.complete is None or handle is not self.source:
+            return numbers
+        return handle.element._packing.split(self.complete(handle._assemble(numbers)))
 
     def add(self, place: Place, gradient: Sequence[Scalar]) -> None:
         """In a kernel, add to `out` at the place where the gradient has these numbers."""
@@ -127,7 +135,7 @@ class Adjoint:
         ) -> None:
             if target._memory.kind == "field":
                 for_each(fresh, lambda _: for_each_place(target, y, _zero))
-            _AdjointFormula(self, y, arrays, numbers, seeds, target).gather(loads)
+            _AdjointFormula(self, y, arrays, numbers, seeds, target, then).gather(loads)
             if then:
                 for_each_place(target, y, lambda place: then.add(place, read(place)))
 
@@ -142,7 +150,8 @@ class Adjoint:
             then: Any,
         ) -> None:
             place, total = Place(target, y, (mu,), ()), Local([[0.0] * target._memory.size])
-            _AdjointFormula(self, y, arrays, numbers, seeds, target).gather(loads, (mu, total))
+            formula = _AdjointFormula(self, y, arrays, numbers, seeds, target, then)
+            formula.gather(loads, (mu, total))
             for_each(1 - fresh, lambda _: _increase(total, read(place)))
             (then.add if then else write)(place, total[0])
 
@@ -247,8 +256,16 @@ class _AdjointFormula:
     """The formula of an adjoint kernel, at the site `y`."""
 
     def __init__(
-        self, adjoint: Adjoint, y: Site, arrays: Any, numbers: Any, seeds: Any, target: Any
+        self,
+        adjoint: Adjoint,
+        y: Site,
+        arrays: Any,
+        numbers: Any,
+        seeds: Any,
+        target: Any,
+        then: Increment | None = None,
     ) -> None:
+        self._read = then.primal if then else read
         trace = self._trace = adjoint.trace
         self._dependencies, self._y, self._target = adjoint.dependencies, y, target
         self._arrays = dict(zip(trace.memories, arrays, strict=True))
@@ -333,7 +350,7 @@ class _AdjointFormula:
         def supply(primal: Primal, node: Node) -> Any:
             if node.op != "load" or (x is None and node.access.memory.kind != "buffer"):
                 raise _no_way_back(node if reason is None else reason)
-            return read(_place(primal, node, self._arrays[node.access.memory], x))
+            return self._read(_place(primal, node, self._arrays[node.access.memory], x))
 
         if x is not None:
             known = known | dict(zip(self._trace.walk.site._origin, x.coordinates, strict=True))
