@@ -54,7 +54,7 @@ def test_each_key_of_an_input(toy, tmp_path):
         "beams.kinds": ["proton", "antiproton"], "scales.renormalisation": "ht/2",
         "scales.factorisation": 50, "scales.factor": 2, "alpha_s.at_mz": 0.13, "alpha_s.loops": 1,
         "cuts": {"ptheavy": 50}, "histograms.observable": "mass", "histograms.particles": [],
-        "histograms.range": [0, 200], "histograms.bins": 4,
+        "histograms.range": [0, 200], "histograms.bins": 4, "helicities": "sampled",
     }  # fmt: skip
     refusals = {"format": 2, "simulation": "event", "beams.polarisations": [0, 80]}
     elsewhere = {key for key in input_keys(EventInput) if key.startswith("systematics.")}

@@ -3,6 +3,7 @@
 import itertools
 import json
 import shutil
+import subprocess
 import warnings
 from pathlib import Path
 
@@ -146,6 +147,9 @@ def test_a_guided_build_is_other_code_with_the_same_result(compiler, tmp_path, m
     for tool in {"gcc": ["gcc"], "clang": ["clang", "llvm-profdata"]}[compiler]:
         if not shutil.which(tool):
             pytest.skip(f"there is no {tool}")
+    counting = [compiler, "-fprofile-generate", "-x", "c", "-", "-o", tmp_path / "program"]
+    if subprocess.run(counting, input=b"int main(void) {}", capture_output=True).returncode:
+        pytest.skip(f"{compiler} lacks its library for profiles, which is a package of its own")
     monkeypatch.setenv("CC", compiler)
     monkeypatch.setenv("FIELDWRIGHT_CACHE", str(tmp_path))
     lattice = fw.Lattice([8, 8, 8, 8])
