@@ -66,7 +66,7 @@ class Increment(NamedTuple):
         numbers, handle = read(place), place.handle
         if self.complete is None or handle is not self.source:
             return numbers
-        return handle.element._packing.split(self.complete(handle._assemble(numbers)))
+        return list(handle.element._packing.split(self.complete(handle._assemble(numbers))))
 
     def add(self, place: Place, gradient: Sequence[Scalar]) -> None:
         """In a kernel, add to `out` at the place where the gradient has these numbers."""
