@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any
 
 from fieldwright.ir.checks import counting_type, narrowed, safe_index, sound_lanes
-from fieldwright.ir.control import fold, for_each
+from fieldwright.ir.control import for_each
 from fieldwright.ir.graph import LANE, Access, DType, Memory, current_graph, kernel_error, wrapping
 from fieldwright.ir.packing import join, packing_of
 from fieldwright.ir.values import Scalar, Value, cast, dtype_of, emit, wider
@@ -102,17 +102,16 @@ class Local:
         self._access = Access(Memory(name, "local", dtype, size, length=self._length * size))
         memories.append(self._access.memory)
 
-        def fill(repeat: Scalar, state: tuple[()]) -> tuple[()]:
+        def fill(repeat: Scalar) -> None:
             for k, value in enumerate(values):
                 self[repeat * len(values) + k] = value
-            return state
 
         if item:
             for_each(self._length, lambda k: self.__setitem__(k, item(k)))
         elif self._length == len(values):
-            fill(0, ())
+            fill(0)
         else:
-            fold(self._length // len(values), fill, ())
+            for_each(self._length // len(values), fill)
 
     def __len__(self) -> int:
         return self._length

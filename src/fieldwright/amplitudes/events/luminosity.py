@@ -81,11 +81,10 @@ def scales_and_partons(
         count, scale = flavours[beam, MAX_FLAVOURS], fw.pick(beam, mu[1:])
         xf, outside = densities.at(points.log_x[beam, x], 2 * fw.log(scale))
 
-        def fill(k: fw.Scalar, nothing: tuple[()]) -> tuple[()]:
+        def fill(k: fw.Scalar) -> None:
             partons[beam * MAX_FLAVOURS + k] = xf(flavours[beam, k])
-            return nothing
 
-        fw.fold(count, fill, ())
+        fw.for_each(count, fill)
         least = fw.pick(beam, [_LEAST_CLUSTERED * is_clustered[k] for k in (1, 2)])
         found = fw.where(outside, 1, flags[0]), fw.where(scale < least, 1, flags[1])
         return fw.where(count > 0, found, flags)
@@ -107,9 +106,8 @@ def polarise(x: fw.Site, me2: Any, squares: Any, colour_sums: Any, weights: Any)
     weighted = fw.sum_over(count, lambda h: weights[h] * squares[h, x])
     me2[x] *= fw.where(plain == 0, 0, weighted / plain)
 
-    def weigh(h: fw.Scalar, nothing: tuple[()]) -> tuple[()]:
+    def weigh(h: fw.Scalar) -> None:
         colour_sums[h, x] *= weights[h]
-        return nothing
 
     if colour_sums is not None:
-        fw.fold(count, weigh, ())
+        fw.for_each(count, weigh)

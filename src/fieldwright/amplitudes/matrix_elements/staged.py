@@ -176,11 +176,10 @@ def tabulated_matrix_element(
     *_, small, rests = stages
 
     def add_tile(tile: fw.Scalar, total: fw.Scalar) -> Any:
-        def fill(flow: fw.Scalar, nothing: tuple[()]) -> tuple[()]:
+        def fill(flow: fw.Scalar) -> None:
             found = _tile(tile * flows + flow, small, rests, products, coefficients, g, tiling)
             for member, amplitude in enumerate(found):
                 amplitudes[member * flows + flow] = amplitude
-            return nothing
 
         def add_helicity(term: Any, total: fw.Scalar) -> fw.Scalar:
             start = term[0] * flows
@@ -191,7 +190,7 @@ def tabulated_matrix_element(
                 squares[term[1], x] = square
             return total + square
 
-        fw.fold(flows, fill, ())
+        fw.for_each(flows, fill)
         return fold_row(members, tile, [add_helicity], total)
 
     out[x] = fw.fold(tiles, add_tile, 0.0) * (1 / outline.divisor)

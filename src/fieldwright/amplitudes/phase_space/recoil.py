@@ -27,7 +27,7 @@ _TYPICAL_RAPIDITY, _MOST_RAPIDITY = 2.0, 40.0
 
 
 @dataclass(frozen=True)
-class Legs:
+class JetsAndCore:
     """The outgoing particles, counted from 0, that are jets, and those of the core."""
 
     jets: tuple[int, ...]
@@ -42,7 +42,7 @@ class Legs:
 class Recoil(NamedTuple):
     """The phase space of one family, as its kernel sees it."""
 
-    legs: Legs
+    legs: JetsAndCore
     #: The least pt of each jet, and the least distance between the first and each of the others.
     least_pts: tuple[float, ...]
     least_distances: tuple[float, ...]
@@ -85,7 +85,7 @@ class Recoil(NamedTuple):
             quantity = Quantity(kinematics.abs_rapidity, (leg,))
             return min([_MOST_RAPIDITY, *(cut.high for cut in cuts if cut.quantity == quantity)])
 
-        legs_of = Legs(tuple(jets), tuple(core))
+        legs_of = JetsAndCore(tuple(jets), tuple(core))
         return cls(legs_of, tuple(pts), tuple(distances), tuple(map(most_rapidity, outgoing)))
 
 

@@ -222,7 +222,7 @@ class GaugeAction(Action):
         return action  # type: ignore[no-any-return]
 
     def kick(self, P: fw.Field, U: GaugeField, step: float) -> None:
-        """Add `step` times the force to `P`. It is written by hand, which saves a pass over `U`."""
+        """Add `step` times the force on `U` to `P`. It is written by hand, which is faster."""
         self._check_boundaries(U)
         scale, two_rows = step / (2 * U.group.n), _loads_two_rows(U)
         with fw.region("gauge force"):
