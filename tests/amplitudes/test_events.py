@@ -95,20 +95,27 @@ def test_flavours_follow_their_beam_when_both_are_alike(uncompiled, toy, tmp_pat
     assert (events["spin"][:, :2] == -np.sign(events["id"][:, :2])).all()
 
 
-def test_helicities_and_colour_flows_follow_the_amplitudes(uncompiled, tmp_path):
-    cross_section("g g > t t~", 600, events=4000, lhe=tmp_path / "t.lhe", accuracy=0.01)
-    *_, events = read(tmp_path / "t.lhe")
+def assert_tops_follow_the_amplitudes(events, me2, energy, count):
+    """The helicities and flows of `count` events of g g > t t~, with this energy in each beam."""
     assert_colour_is_conserved(events)
-    me2, p = MatrixElement("g g > t t~"), events["p"]
+    p = events["p"]
     squares, helicities = me2.by_helicity(p), np.array(me2.helicities)
     for i, k in ((0, 1), (2, 3), (0, 2)):
         expected = squares @ (helicities[:, i] * helicities[:, k]) / squares.sum(axis=1)
-        excess = (events["spin"][:, i] * events["spin"][:, k] - expected) * (1 + p[:, 2, 3] / 300)
-        assert_compatible((excess.mean(), excess.std() / math.sqrt(4000)), (0, 0))
+        excess = (events["spin"][:, i] * events["spin"][:, k] - expected) * (
+            1 + p[:, 2, 3] / energy
+        )
+        assert_compatible((excess.mean(), excess.std() / math.sqrt(count)), (0, 0))
     # The flow in which the top takes the first gluon's colour has the t-channel pole.
-    t, u = (1 - sign * p[:, 2, 3] / 300 for sign in (1, -1))
+    t, u = (1 - sign * p[:, 2, 3] / energy for sign in (1, -1))
     excess = ((events["color1"][:, 2] == events["color1"][:, 0]) - u**2 / (t**2 + u**2))[t < u]
     assert_compatible((excess.mean(), excess.std() / math.sqrt(len(excess))), (0, 0))
+
+
+def test_helicities_and_colour_flows_follow_the_amplitudes(uncompiled, tmp_path):
+    cross_section("g g > t t~", 600, events=4000, lhe=tmp_path / "t.lhe", accuracy=0.01)
+    *_, events = read(tmp_path / "t.lhe")
+    assert_tops_follow_the_amplitudes(events, MatrixElement("g g > t t~"), 300, 4000)
 
 
 def test_only_leading_flows_are_written(uncompiled, tmp_path):

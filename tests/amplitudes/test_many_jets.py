@@ -2,11 +2,14 @@
 
 import math
 
-import numpy as np
 import pytest
 from dense_gluons import dense_tops_and_gluons
 from helpers import assert_close, assert_compatible, quick_integration, write_card
-from test_events import assert_colour_is_conserved, assert_pythia_showers, read
+from test_events import (
+    assert_pythia_showers,
+    assert_tops_follow_the_amplitudes,
+    read,
+)
 from test_matrix_elements import boosted
 
 import fieldwright as fw
@@ -89,17 +92,7 @@ def test_sampled_helicities_and_their_flows_follow_the_amplitudes(quickly, tmp_p
     card = MatrixElement("g g > t t~", parameters={"WT": 0})
     assert_compatible(sigma(results), (13.798076 * (0.118 / 0.13) ** 2, 0))
     *_, events = read(tmp_path / "events.lhe")
-    assert_colour_is_conserved(events)
-    p = events["p"]
-    squares, helicities = card.by_helicity(p), np.array(card.helicities)
-    for i, k in ((0, 1), (2, 3), (0, 2)):
-        expected = squares @ (helicities[:, i] * helicities[:, k]) / squares.sum(axis=1)
-        excess = (events["spin"][:, i] * events["spin"][:, k] - expected) * (1 + p[:, 2, 3] / 500)
-        assert_compatible((excess.mean(), excess.std() / math.sqrt(800)), (0, 0))
-    # The flow in which the top takes the first gluon's colour has the t-channel pole.
-    t, u = (1 - sign * p[:, 2, 3] / 500 for sign in (1, -1))
-    excess = ((events["color1"][:, 2] == events["color1"][:, 0]) - u**2 / (t**2 + u**2))[t < u]
-    assert_compatible((excess.mean(), excess.std() / math.sqrt(len(excess))), (0, 0))
+    assert_tops_follow_the_amplitudes(events, card, 500, 800)
 
 
 def test_sampled_helicities_are_those_of_polarised_beams(quickly, tmp_path):
