@@ -164,3 +164,14 @@ def test_a_gpu_gives_what_the_cpu_does(compiled, whole, tmp_path):
     run(tmp_path)
     for name, table in tables(whole).items():
         assert_close(tables(tmp_path)[name][:, 2:], table[:, 2:], 1e-9)
+
+
+def test_a_common_horizon_is_timed_to_a_step_however_seldom_horizons_are_measured(tmp_path):
+    apart = "punctures.0.position.1=1.1", "punctures.1.position.1=-1.1"
+    formed = run(tmp_path / "all", *apart, "output.horizons_every=0.01")["common_horizon_time"]
+    assert 0 < formed < 5
+    seldom = *apart, "output.horizons_every=6"
+    run(tmp_path / "few", *seldom, "end_time=5")
+    assert run(tmp_path / "few", *seldom, resume=True)["common_horizon_time"] == formed
+    rows = (tmp_path / "few" / "horizons.csv").read_text().splitlines()[1:]
+    assert {float(row.split(",")[0]) for row in rows} <= {0, 6}

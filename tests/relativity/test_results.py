@@ -177,7 +177,11 @@ def test_the_results_of_a_whole_inspiral(tmp_path):
         for name, own in rows.items():
             histories[name].append(*own.tolist())
         measured = SimpleNamespace(
-            histories=histories, horizons=lambda: last, last_slice=list, empty_searches=[]
+            histories=histories,
+            horizons=lambda: last,
+            last_slice=list,
+            empty_searches=[],
+            formed_at=None,
         )
         found = write_results(settings, run, data, measured)
     assert (found["warnings"], found["energy_balance"]["holds"]) == ([], True)
@@ -212,13 +216,14 @@ def fake_runs(monkeypatch, run):
 
 def test_the_order_and_the_error_of_a_phase_are_found(tmp_path, monkeypatch):
     def run(settings, out):
-        """An orbit whose frequency has an error of the order 5.5."""
+        """An orbit whose frequency has an error of the order 5.5, and echoes in its Psi4."""
         t, error = np.arange(0, 600, settings.plans[0].dt), (96 / settings.grid.cells) ** 5.5
         orbit = np.exp(1j * t * (0.03 + 1e-4 * error))
         place = np.column_stack([orbit.real, orbit.imag, 0 * t])
         with h5py.File(out / "data.h5", "w") as file:
             file.update(time=t, track=np.stack([place, -place], 1), radii=[60], modes=[(2, 2)])
-            file["psi4"] = orbit[:, None, None] ** -2
+            file["strain"] = orbit[:, None, None] ** -2
+            file["psi4"] = (orbit**-2 + np.exp(1j * error * t) * (t < 400))[:, None, None]
         detector = {"radius": 60, "mode": [2, 2]}
         numbers = {"merger_time": 900 - error, "remnant": None, "adm_mass": 1}
         return {"infinity": detector, "binary": {"separation": 10}, **numbers}

@@ -88,6 +88,7 @@ class _Evolution:
         run.begin()
         self.measurements = Measurements(settings, run, self.spacetime, self.data)
         self.measurements.has_merged = saved.get("has_merged", False)
+        self.measurements.formed_at = saved.get("formed_at")
         self.measurements.empty_searches = saved.get("empty_searches", [])
         for doubt in health.doubts_about_the_grid(settings, self.data):
             log(f"warning: {doubt}")
@@ -187,6 +188,7 @@ class _Evolution:
             "positions": spacetime.positions.tolist(),
             "corners": [corners.tolist() for corners in spacetime.corners],
             "has_merged": self.measurements.has_merged,
+            "formed_at": self.measurements.formed_at,
             "merged_at": self._merged_at,
             "empty_searches": list(self.measurements.empty_searches),
             "choices": self.settings.choices,

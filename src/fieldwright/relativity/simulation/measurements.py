@@ -54,7 +54,8 @@ class Measurements:
 
     Attributes:
         histories: The CSV files by name.
-        has_merged: Whether a common horizon has been found. A checkpoint keeps this.
+        has_merged: Whether horizons.csv has a common horizon. A checkpoint keeps this.
+        formed_at: When one formed, if that was before its first row. A checkpoint keeps this.
         empty_searches: The times at which no horizon at all was found. A checkpoint keeps these.
     """
 
@@ -73,6 +74,7 @@ class Measurements:
         self._horizons: dict[int, Horizon] = {}
         self._searched_at: int | None = None
         self.has_merged = False
+        self.formed_at: float | None = None
         self.empty_searches: list[float] = []
         self.histories = {
             name: run.history(name, ["time", *columns])
@@ -114,6 +116,10 @@ class Measurements:
                 self.empty_searches.append(spacetime.time)
             self._append("horizons", ([hole, *horizon] for hole, horizon in horizons.items()))
             self._matter.measure_charges(horizons)
+        elif self._output.horizons_every and not self.has_merged and self.formed_at is None:
+            with fw.region("horizons"):  # Other codes give this time as that of the merger.
+                if self._common_horizon() is not None:
+                    self.formed_at = spacetime.time
 
     def _write(self, name: str, patches: Iterable[snapshots.Patch]) -> None:
         with fw.region("snapshots"):
@@ -134,18 +140,22 @@ class Measurements:
             self._searched_at = self._spacetime.steps
         return self._horizons
 
-    def _search(self) -> dict[int, Horizon]:
+    def _common_horizon(self) -> Horizon | None:
         positions, masses = self._spacetime.positions, self._masses
         centre = masses @ positions / masses.sum()
         reach = float(np.linalg.norm(positions - centre, axis=1).max())
-        if len(masses) > 1 and reach < _COMMON_WITHIN * masses.sum():
-            common = self._finder.find(centre, 0.5 * reach + masses.sum(), positions)
-            if common is not None:
-                return {COMMON: common}
-            if self.has_merged:
-                return {}
+        if len(masses) == 1 or reach >= _COMMON_WITHIN * masses.sum():
+            return None
+        return self._finder.find(centre, 0.5 * reach + masses.sum(), positions)
+
+    def _search(self) -> dict[int, Horizon]:
+        if (common := self._common_horizon()) is not None:
+            return {COMMON: common}
+        if self.has_merged:
+            return {}
         horizons = {}
-        for n, (position, mass) in enumerate(zip(positions, masses, strict=True), 1):
+        holes = zip(self._spacetime.positions, self._masses, strict=True)
+        for n, (position, mass) in enumerate(holes, 1):
             horizon = self._finder.find(position, 0.7 * mass, position[None])
             if horizon is not None:
                 horizons[n] = horizon

@@ -44,7 +44,7 @@ def write_results(
     t = tables["track"][:, 0]
     track = tables["track"][:, 1:].reshape(-1, len(data.punctures), 3)
     separation = np.linalg.norm(np.ptp(track, axis=1), axis=1)
-    common_times = tables["horizons"][tables["horizons"][:, 1] == COMMON, 0]
+    common_times = tables["horizons"][tables["horizons"][:, 1] == COMMON, 0].tolist()
     found = analyse_waves(settings, t, tables["psi4"], data.adm_mass, separation[0])
     is_binary = len(data.punctures) == 2
 
@@ -55,7 +55,7 @@ def write_results(
         "binary": _binary(data, track) if is_binary else None,
         "positions": track[-1].tolist(),
         "merger_time": _crossing(t, separation, sum(data.puncture_masses)),
-        "common_horizon_time": float(common_times[0]) if len(common_times) else None,
+        "common_horizon_time": measurements.formed_at or min(common_times, default=None),
         "eccentricity": _eccentricity(settings, data, t, track, found) if is_binary else None,
         "horizons": [
             {"hole": n, **h._asdict(), "spin": h.dimensionless_spin} for n, h in horizons.items()

@@ -111,7 +111,7 @@ def _curves(series: Series, cells: Sequence[int], results: Sequence[Any]) -> dic
     """Compare the runs at the times that all have, and their phases only until the first merger."""
     import h5py
 
-    t, tracks, waves = [], [], []
+    t, tracks, psi4, strain = [], [], [], []
     finest = results[2]
     detector = finest["infinity"] or (finest["detectors"] or [None])[-1]
     for n in cells:
@@ -124,7 +124,8 @@ def _curves(series: Series, cells: Sequence[int], results: Sequence[Any]) -> dic
             if detector:
                 radius = file["radii"][()].tolist().index(detector["radius"])
                 mode = file["modes"][()].tolist().index(detector["mode"])
-                waves.append(file["psi4"][shared, radius, mode])
+                psi4.append(file["psi4"][shared, radius, mode])
+                strain.append(file["strain"][shared, radius, mode])
     time = min(t, key=len)
     merger = min(own["merger_time"] or math.inf for own in results)
 
@@ -137,11 +138,12 @@ def _curves(series: Series, cells: Sequence[int], results: Sequence[Any]) -> dic
     curves = {}
     if detector and detector["mode"][1] and finest["binary"]:
         start = detector["radius"] + _BURST * finest["adm_mass"]
-        curves["wave_phase"] = curve(waves, start, merger + detector["radius"], True)
+        # Not that of Psi4, in which echoes of the first burst can be as loud as the wave.
+        curves["wave_phase"] = curve(strain, start, merger + detector["radius"], True)
     if finest["binary"] and tracks[2][0][time.searchsorted(min(merger, time[-1])) - 1] > 1e-6:
         curves["orbital_phase"] = curve([own[0] for own in tracks], 0, merger, False)
     if detector:
-        curves["psi4"] = curve(waves, 0, math.inf, False)
+        curves["psi4"] = curve(psi4, 0, math.inf, False)
     if finest["binary"]:
         curves["separation"] = curve([own[1] for own in tracks], 0, merger, False)
     return {name: own for name, own in curves.items() if len(own.time) and own.fine.any()}
