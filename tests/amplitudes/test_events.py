@@ -231,5 +231,6 @@ def assert_pythia_showers(path, events, capfd):
     report = capfd.readouterr().out
     assert "Messages Statistics" in report
     # The shower's own retries are not about the input: MadEvent's events cause them too.
+    report = report.replace("Error in Pythia::next: hadronLevel failed; try again", "")
     assert not re.search(r"Abort|ProcessLevel|ProcessContainer|Error in Pythia::", report)
     assert_colour_is_conserved(read(path)[2])
