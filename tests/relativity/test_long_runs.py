@@ -71,7 +71,7 @@ def all_within(**figures):
 
 
 def test_gw150914_and_its_convergence(compiled, tmp_path):
-    """The remnant is that of lalsuite's fits, and the merger that of `accuracy = "high"`."""
+    """The Einstein Toolkit's gallery merges at 899. The remnant is that of lalsuite's fits."""
     only_on_a_gpu(compiled)
     results = commands.run(EXAMPLES / "gw150914.toml", finest := tmp_path / "cells96")
     print(results)
@@ -82,7 +82,8 @@ def test_gw150914_and_its_convergence(compiled, tmp_path):
     print(found)
     remnant, fitted = results["remnant"], results["detectors"][-1]["ringdown"]
     all_within(
-        merger=(results["merger_time"] - 905.05, 1),
+        merger=(results["merger_time"] - 899, 5),
+        converged=(results["merger_time"] - 905.05, 1),  # That of `accuracy = "high"`.
         mass=(remnant["mass"] - 0.95248, 3e-4),
         spin=(remnant["spin"] - 0.68698, 1e-3),
         mismatch=(min(mismatch(t[kept], h[kept], model) for model in MODELS.values()), 1e-3),
@@ -90,8 +91,6 @@ def test_gw150914_and_its_convergence(compiled, tmp_path):
         order=((found["order"] or 0) - 6, 2),  # Refinement boundaries are of fourth order in time.
         warnings=(len(results["warnings"]), 1),
     )
-    if abs(results["merger_time"] - 899) >= 5:
-        pytest.xfail("the Einstein Toolkit's gallery merges at 899, over 5 M before our limit")
 
 
 @pytest.mark.parametrize(("q", "mass", "spin"), [(2, 0.96121, 0.62339), (4, 0.97789, 0.47162)])
