@@ -19,6 +19,7 @@ from fieldwright.relativity.inputs import BlackHoleInput
 from fieldwright.relativity.matter.measurements import MatterMeasurements
 
 #: A common horizon is sought once the punctures lie within this many total masses of their centre.
+#: For equal masses one forms at 0.6 in an inspiral, and at 0.8 in a head-on collision.
 _COMMON_WITHIN = 1.25
 
 
