@@ -184,3 +184,10 @@ def test_black_hole_kernels(kernels, formulation):
         "retime_ghosts",
     ):
         assert kernels[name].local_bytes == 0, name
+
+
+def test_the_kernels_of_matter(kernels):
+    settings = BlackHoleInput.from_dict(tomllib.loads((DATA / "small_matter.toml").read_text()))
+    Mesh(settings.system, settings.plans, [(0, 0, 0)])._advance(0, 0.0, [0, 0, 0])
+    assert kernels["right_hand_side"].local_bytes <= 128
+    assert kernels["advect_and_step"].local_bytes == 0
