@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from helpers import assert_close
+from helpers import DATA, assert_close
 from scipy.optimize import curve_fit
 
 import fieldwright as fw
@@ -140,6 +140,29 @@ def test_data_that_cannot_be_solved_are_refused(field, message):
 
 def history(path):
     return np.genfromtxt(path, delimiter=",", names=True)
+
+
+@pytest.mark.parametrize("formulation", ["bssn", pytest.param("z4c", marks=pytest.mark.validation)])
+def test_matter_in_split_stages_is_as_in_the_whole_stages_of_a_cpu(
+    compiled, tmp_path, monkeypatch, formulation
+):
+    """A GPU splits each stage into two kernels, and stores the rates between them."""
+
+    def run(way):
+        monkeypatch.setattr(fw, "choice", lambda _, ways: way if way in ways else ways[0])
+        equations = [f"evolution.formulation={formulation}"]
+        commands.run(DATA / "small_matter.toml", tmp_path / way, overrides=equations)
+
+    run("split")
+    assert "advect_and_step" in (tmp_path / "split" / "profile.json").read_text()
+    with fw.use("cpu"):
+        run("whole")
+    for name in ("scalar", "maxwell", "charges", "psi4", "constraints", "horizons"):
+        split, whole = (
+            np.loadtxt(tmp_path / way / f"{name}.csv", delimiter=",", skiprows=1)[:, 2:]
+            for way in ("split", "whole")
+        )
+        assert_close(split, whole, 1e-8)
 
 
 @pytest.mark.validation
